@@ -1,0 +1,1 @@
+"""The browser process of a sandbox. Internal: the daemon starts it on first use."""

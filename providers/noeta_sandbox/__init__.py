@@ -1,0 +1,1 @@
+"""Sandbox providers for the Noeta SDK."""

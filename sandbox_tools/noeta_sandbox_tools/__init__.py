@@ -1,0 +1,1 @@
+"""The daemon that runs in each sandbox. Internal: its interface is the wire."""
