@@ -1,0 +1,1 @@
+"""Engines: what is running, and how to reach it."""

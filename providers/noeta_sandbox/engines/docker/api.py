@@ -1,0 +1,64 @@
+"""Connecting to Docker, and the one place where its library's errors become ours."""
+
+import http.client
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import docker
+import docker.errors
+import urllib3.exceptions
+
+from noeta_sandbox.errors import (
+    EngineError,
+    EnginePermissionDenied,
+    EngineUnavailable,
+    SandboxError,
+)
+
+# More than the library's 10, or parallel allocations would open and drop a connection a call.
+_POOL_SIZE = 32
+# A loaded engine can take minutes to remove a container with many files.
+_TIMEOUT = 180
+
+
+def connect() -> docker.APIClient:
+    """The engine that the `docker` command would use: `DOCKER_HOST`, else the current context."""
+    with translated("connect to Docker"):
+        api = docker.from_env(max_pool_size=_POOL_SIZE, timeout=_TIMEOUT).api
+    return api
+
+
+@contextmanager
+def translated(doing: str) -> Iterator[None]:
+    """`doing` completes the sentence "Could not ..."."""
+    try:
+        yield
+    except SandboxError:
+        raise
+    except docker.errors.APIError as error:
+        raise EngineError(f"Could not {doing}: Docker says: {error.explanation}") from error
+    except (
+        docker.errors.DockerException,
+        urllib3.exceptions.HTTPError,
+        http.client.HTTPException,
+        OSError,
+    ) as error:
+        cause = _root_cause(error)
+        if isinstance(cause, PermissionError):
+            raise EnginePermissionDenied(
+                f"Could not {doing}: permission denied on the Docker socket. Add this user to the "
+                "'docker' group and log in again, or use rootless Docker."
+            ) from error
+        raise EngineUnavailable(
+            f"Could not {doing}: no Docker engine answers ({cause}). Start Docker, or point "
+            "DOCKER_HOST or the Docker context at an engine that is running."
+        ) from error
+
+
+def _root_cause(error: BaseException) -> BaseException:
+    while not (isinstance(error, OSError) and error.errno):
+        cause = error.__cause__ or error.__context__
+        if cause is None:
+            break
+        error = cause
+    return error

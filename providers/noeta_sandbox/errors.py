@@ -1,0 +1,73 @@
+"""The error tree. Library errors are translated into it at the boundary, and keep their cause."""
+
+from datetime import datetime
+
+
+class SandboxError(Exception):
+    """Base of every error that this package raises."""
+
+
+class ConfigError(SandboxError, ValueError):
+    """A setting, spec or argument cannot be used. Nothing was created."""
+
+
+class EngineError(SandboxError):
+    """The container engine refused a request."""
+
+
+class EngineUnavailable(EngineError):
+    """The container engine does not answer."""
+
+
+class EnginePermissionDenied(EngineError):
+    """This user may not use the container engine."""
+
+
+class ImageError(SandboxError):
+    """An image could not be found, pulled or built."""
+
+
+class StartFailed(SandboxError):
+    """The sandbox's daemon died at start, or never answered."""
+
+
+class LimitReached(SandboxError):
+    """As many sandboxes are running as `max_running` allows."""
+
+
+class IncompatibleSandbox(SandboxError):
+    """The sandbox speaks a wire version that this release does not."""
+
+
+class SandboxGone(SandboxError):
+    """The sandbox no longer exists. `when` is None if no record says."""
+
+    def __init__(self, sandbox_id: str, reason: str, when: datetime | None = None) -> None:
+        super().__init__(sandbox_id, reason, when)
+        self.sandbox_id = sandbox_id
+        self.reason = reason
+        self.when = when
+
+    def __str__(self) -> str:
+        since = f" since {self.when:%Y-%m-%d %H:%M:%S %Z}" if self.when else ""
+        return f"Sandbox {self.sandbox_id} is gone{since}: {self.reason}. Start a new session."
+
+
+class LedgerError(SandboxError):
+    """The ledger cannot be opened, read or written."""
+
+
+class VersionConflict(LedgerError):
+    """Someone else changed the record since it was read. Nothing was written."""
+
+
+class ProtocolError(SandboxError):
+    """What came out of the sandbox is not a valid reply."""
+
+
+class SandboxTimeout(SandboxError, TimeoutError):
+    """The sandbox did not answer in time. What it was asked to do may still be running."""
+
+
+class OutcomeUnknown(SandboxError):
+    """The daemon died during an operation, which may or may not have taken effect."""
