@@ -1,0 +1,21 @@
+# Sourced by the set-up scripts, which then run from the top of the checkout.
+set -euo pipefail
+cd "$(dirname "${BASH_SOURCE[0]}")/.."
+PATH=$PATH:/usr/sbin:/sbin
+
+# Outside the checkout, so that all clones share one engine and its build cache.
+PRIVATE_ENGINE=/var/lib/noeta-sandbox-engine
+PRIVATE_HOST=unix://$PRIVATE_ENGINE/docker.sock
+
+say() { echo "==> $*" >&2; }
+fail() { echo "error: $*" >&2; exit 1; }
+have() { command -v "$1" >/dev/null; }
+root_on_debian() { [ "$(id -u)" = 0 ] && [ -f /etc/debian_version ]; }
+
+apt_install() {
+    say "Installing $*"
+    # One unreachable source fails the update, though the install may not need that source.
+    apt-get update -qq || true
+    DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends \
+        -o DPkg::Lock::Timeout=300 "$@" >&2
+}
