@@ -1,0 +1,55 @@
+"""Answers tool calls from stdin on stdout, one JSON object a line, until stdin ends."""
+
+import argparse
+import asyncio
+import json
+import logging
+import sys
+from pathlib import Path
+from typing import Any
+
+from .session import Session
+from .tools import call_tool, text_result
+from .watchdog import CALL_SECONDS
+
+logger = logging.getLogger(__name__)
+
+
+async def serve(session: Session) -> None:
+    try:
+        await asyncio.wait_for(session.prepare(), CALL_SECONDS)
+    except Exception:
+        logger.exception("Chromium did not start; the first call will try again")
+    try:
+        # Read in a thread, so that dialogs and downloads are handled between calls too.
+        while line := await asyncio.to_thread(sys.stdin.buffer.readline):
+            reply = json.dumps(await _answer(session, line), ensure_ascii=False)
+            sys.stdout.buffer.write(reply.encode(errors="replace") + b"\n")
+            sys.stdout.buffer.flush()
+        await session.chromium.checkpoint()
+    finally:
+        await session.chromium.stop()
+
+
+async def _answer(session: Session, line: bytes) -> dict[str, Any]:
+    try:
+        request = json.loads(line)
+    except ValueError:
+        request = None
+    if not isinstance(request, dict):
+        return text_result("A request must be one JSON object on one line.", is_error=True)
+    return await call_tool(session, request.get("name"), request.get("arguments", {}))
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="noeta_sandbox_browser", description=__doc__)
+    parser.add_argument("--workspace", type=Path, required=True, help="for uploads and downloads")
+    parser.add_argument("--state-dir", type=Path, required=True, help="kept across restarts")
+    options = parser.parse_args()
+    logging.basicConfig()
+    options.state_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
+    asyncio.run(serve(Session(options.workspace.resolve(), options.state_dir)))
+
+
+if __name__ == "__main__":
+    main()

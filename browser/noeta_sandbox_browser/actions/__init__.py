@@ -1,0 +1,1 @@
+"""One module for each thing the model can do. `tools.TOOLS` gives them their names."""

@@ -1,0 +1,85 @@
+"""Open a URL."""
+
+import re
+import time
+from urllib.parse import urlsplit
+
+from playwright.async_api import Error
+from playwright.async_api import TimeoutError as NoResponse
+
+from ..errors import BrowserError
+from ..page.loading import until
+from ..page.tab import RESPONSE_SECONDS
+from ..session import Session
+from ..text import one_line, quote
+from ..view.snapshot import take_snapshot
+
+_SCHEMES = ("http", "https", "file", "about", "data")
+_REMEDIES = {
+    "ERR_CONNECTION_REFUSED": "Nothing listens there; check the port and that the server runs.",
+    "ERR_NAME_NOT_RESOLVED": "Check the host name, and that the sandbox has network access.",
+    "ERR_UNSAFE_PORT": "Chromium blocks this port; serve on another, such as 8000.",
+}
+_HANDOVER_SECONDS = 2
+
+
+async def navigate(session: Session, url: str) -> str:
+    url = _checked(url.strip())
+    await _leave_stuck_page(session)
+    tab = session.tab
+    since, downloads = time.time(), session.downloads.started
+    try:
+        await tab.page.goto(url, wait_until="commit", timeout=RESPONSE_SECONDS * 1000)
+    except NoResponse as error:
+        await tab.cdp.send("Page.stopLoading")
+        raise BrowserError(
+            f"{quote(url)} did not answer in {RESPONSE_SECONDS} s. Check that its server works."
+        ) from error
+    except Error as error:
+        if "Download is starting" in error.message:
+            await until(lambda: session.downloads.started > downloads, _HANDOVER_SECONDS)
+            await session.await_downloads()
+            return f"{quote(url)} is a file, not a page. The tab still shows {tab.url}"
+        # Chromium's error page would otherwise interrupt the next navigation.
+        await until(lambda: not tab.loading.is_loading, _HANDOVER_SECONDS)
+        if not (code := re.search(r"net::(\w+)", error.message)):
+            raise BrowserError(f"Could not open {quote(url)}: {_reason(error)}") from error
+        status = f" (HTTP {tab.loading.status})" if tab.loading.status else ""
+        remedy = _REMEDIES.get(code[1], "")
+        raise BrowserError(f"Could not open {quote(url)}: {code[1]}{status}. {remedy}") from error
+
+    await tab.settle(since)
+    await session.tidy_tabs()
+    snapshot = await take_snapshot(session)
+    status = session.tab.loading.status
+    lines = [f"Status: HTTP {status}" if status else "Status: opened", snapshot.header]
+    return "\n".join([*lines, *session.notes.take(), "", snapshot.elements])
+
+
+def _checked(url: str) -> str:
+    try:
+        parts = urlsplit(url)
+        is_valid = parts.scheme in _SCHEMES and (parts.hostname or "http" not in parts.scheme)
+    except ValueError:
+        is_valid = False
+    if not is_valid:
+        raise BrowserError(
+            f"{quote(url)} is not a URL that can be opened. "
+            "Give a whole http://, https:// or file:// address."
+        )
+    return url
+
+
+async def _leave_stuck_page(session: Session) -> None:
+    """A script that never yields would keep the next page from loading in its tab."""
+    tab = session.tab
+    if tab.loading.is_navigating:
+        await tab.cdp.send("Page.stopLoading")
+    if not await tab.answers_within(_HANDOVER_SECONDS):
+        session.notes.add("The previous page was not responding, so its tab was closed.")
+        await session.close_tab(tab)
+    await session.tidy_tabs()
+
+
+def _reason(error: Error) -> str:
+    return one_line(error.message.partition("\n")[0].removeprefix("Page.goto: "))

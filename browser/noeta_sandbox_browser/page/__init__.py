@@ -1,0 +1,1 @@
+"""One tab, and our scripts inside its frames."""

@@ -1,0 +1,15 @@
+// What World.call can reach.
+
+const API = {
+  adoptRoots, aim, beginFill, currentDocument, currentState, filledValue, guardPress, nodeOf,
+  noteListeners, read, releaseGuard, scroll, settle, takeCensus, throughFrame, title,
+};
+
+async function call(name, ...values) {
+  try {
+    return await API[name](...values);
+  } catch (error) {
+    if (error instanceof Refusal) throw error.message;
+    throw error;
+  }
+}

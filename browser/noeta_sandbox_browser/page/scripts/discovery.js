@@ -1,0 +1,25 @@
+// Takes in what only the DevTools protocol can see: closed shadow roots and event listeners.
+
+const clickListeners = new WeakSet();
+const hoverListeners = new WeakSet();
+let census = [];
+
+function takeCensus() {
+  census = [...allElements()].filter((element) => !element.matches("a[href], script, style"));
+  return census;
+}
+
+function adoptRoots(...roots) {
+  for (const root of roots) closedRoots.set(root.host, root);
+}
+
+/** Each target is an element, or its position in the last census. */
+function noteListeners(kinds, ...targets) {
+  targets.forEach((target, i) => {
+    const element = typeof target === "number" ? census[target] : target;
+    (kinds[i] === "click" ? clickListeners : hoverListeners).add(element);
+  });
+  census = [];
+}
+
+const currentDocument = () => [document];

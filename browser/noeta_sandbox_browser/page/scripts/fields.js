@@ -1,0 +1,102 @@
+// Puts values into form fields, or readies them for the keyboard.
+
+// These have a picker instead of a caret, and typed digits would land in the wrong segment.
+const PICKER_FORMATS = {
+  date: "a date such as 2031-04-15",
+  time: "a time such as 14:30",
+  "datetime-local": "a date and time such as 2031-04-15T14:30",
+  month: "a month such as 2031-04",
+  week: "a week such as 2031-W16",
+  color: "a colour such as #ff8800",
+  range: "a number that fits its min, max and step",
+};
+const TEXT_INPUTS = new Set(["text", "search", "email", "url", "tel", "password", "number"]);
+
+function announceChange(element) {
+  element.dispatchEvent(new Event("input", { bubbles: true, composed: true }));
+  element.dispatchEvent(new Event("change", { bubbles: true }));
+}
+
+function findOption(select, label) {
+  const options = visibleOptions(select);
+  const wanted = oneLine(label);
+  const lowered = (option) => oneLine(option.label).toLowerCase();
+  return (
+    options.find((option) => oneLine(option.label) === wanted) ??
+    options.find((option) => lowered(option) === wanted.toLowerCase()) ??
+    options.find((option) => option.value === label)
+  );
+}
+
+function choose(select, text) {
+  const isList = select.multiple && !findOption(select, text);
+  const chosen = (isList ? text.split(/[,\n]/).filter(oneLine) : [text]).map((label) => {
+    const option = findOption(select, label);
+    if (option?.matches(":disabled")) throw new Refusal(`has ${quote(label)} disabled.`);
+    if (option) return option;
+    const all = visibleOptions(select);
+    const near = all.filter((o) => o.label.toLowerCase().includes(oneLine(label).toLowerCase()));
+    throw new Refusal(`has no option ${quote(label)}. Try: ${listOptions(near.length ? near : all)}`);
+  });
+  select.focus();
+  select.selectedIndex = -1;
+  for (const option of chosen) option.selected = true;
+  announceChange(select);
+}
+
+function pick(input, text) {
+  const trial = input.cloneNode();
+  trial.value = text;
+  const isAccepted = {
+    range: text !== "" && Number(trial.value) === Number(text),
+    color: trial.value === text.toLowerCase(),
+  }[input.type] ?? (trial.value !== "" || text === "");
+  if (!isAccepted) throw new Refusal(`takes ${PICKER_FORMATS[input.type]}, not ${quote(text)}.`);
+  input.focus();
+  input.value = text;
+  announceChange(input);
+}
+
+function placeCaret(element, selectAll) {
+  element.focus();
+  const focused = element.getRootNode().activeElement;
+  if (!focused || !isWithin(focused, element)) {
+    throw new Refusal("did not take the keyboard focus. Click it, then extract again.");
+  }
+  if (element.isContentEditable) getSelection().selectAllChildren(element);
+  else element.select();
+  if (!selectAll) getSelection().modify("move", "forward", "documentboundary");
+}
+
+/** Does what can be done here. `needs` is what is left to the caller: "keys", "files" or null. */
+function beginFill(id, text, clear) {
+  const element = lookUp(id);
+  const type = element.localName === "input" ? element.type : null;
+  if (isDisabled(element)) throw new Refusal("is disabled.");
+  if (element.readOnly) throw new Refusal("is read-only. Clicking it may open a picker.");
+  if (!surfacesOf(element).some(isShown)) {
+    throw new Refusal("is not visible now. Extract again to see what is.");
+  }
+  const cover = coverOver(element);
+  if (cover) throw coveredBy(cover);
+
+  const result = { label: identify(element), needs: null, multiple: element.multiple === true };
+  if (type === "file") return { ...result, needs: "files" };
+  if (element instanceof HTMLSelectElement) choose(element, text);
+  else if (Object.hasOwn(PICKER_FORMATS, type)) pick(element, text.trim());
+  else if (TEXT_INPUTS.has(type) || element.localName === "textarea" || element.isContentEditable) {
+    if (type === "number" && !Number.isFinite(Number(text))) {
+      throw new Refusal(`takes a number, not ${quote(text)}.`);
+    }
+    placeCaret(element, clear);
+    result.needs = "keys";
+  } else {
+    throw new Refusal(`is ${result.label}, which takes no text. Click it instead.`);
+  }
+  return result;
+}
+
+/** What the field holds now: the page may have cut or reformatted what was typed. */
+function filledValue(id) {
+  return valueOf(nodeOf(id)).replace(/ (options|suggestions)=\[.*\]$/, "");
+}

@@ -1,0 +1,141 @@
+// Finds where the mouse must go to hit an element, and keeps it from hitting any other.
+
+const PRESS_EVENTS = ["pointerdown", "mousedown", "pointerup", "mouseup", "click"];
+const SPOTS = [[0.5, 0.5], [0.15, 0.5], [0.85, 0.5], [0.5, 0.15], [0.5, 0.85], [0.03, 0.03]];
+const PATIENCE_MS = 1000;
+
+const surfacesOf = (element) => [element, ...(element.labels ?? [])];
+const coveredBy = (cover) => new Refusal(
+  `is covered by ${identify(cover)}. Close or move that first, then extract again.`,
+);
+
+/** Whether a click on `hit` goes to the element, and not to a control nested in it. */
+function reaches(hit, element) {
+  const surfaces = surfacesOf(element);
+  const path = lineage(hit);
+  const end = path.findIndex((node) => surfaces.includes(node));
+  return end >= 0 && !path.slice(0, end).some((node) => node.matches("a[href], button, input"));
+}
+
+/** A point at which the element is on top, or else what was found there. */
+function findPoint(element, accepts) {
+  let cover = null;
+  let nested = null;
+  for (const surface of surfacesOf(element)) {
+    const rects = [surface, ...surface.children].slice(0, 5).flatMap((n) => [...n.getClientRects()]);
+    for (const area of rects.map(inViewport).filter(Boolean)) {
+      for (const [across, down] of SPOTS) {
+        const point = { x: area.left + area.width * across, y: area.top + area.height * down };
+        const hit = elementAt(point.x, point.y);
+        if (accepts(hit, element)) return { point };
+        if (isWithin(hit, element)) nested ??= point;
+        else cover ??= hit;
+      }
+    }
+  }
+  // A tab or menu item that is wholly filled by its link is clicked through that link.
+  const isFilled = nested && element.querySelectorAll(NATIVE_CONTROLS).length === 1;
+  return isFilled ? { point: nested } : { cover };
+}
+
+/** Scrolls as far as needed, and waits briefly for a passing cover to go. */
+async function aim(id, gesture) {
+  const accepts = gesture === "hover" ? isWithin : reaches;
+  const deadline = performance.now() + PATIENCE_MS;
+  for (;;) {
+    const element = lookUp(id);
+    if (gesture === "click") refuseClick(element);
+    const surface = surfacesOf(element).find(isShown);
+    let found = surface ? findPoint(element, accepts) : {};
+    for (const block of ["center", "end", "start"]) {
+      if (found.point && window === top) break;
+      surface?.scrollIntoView({ block, inline: "nearest", behavior: "instant" });
+      found = surface ? findPoint(element, accepts) : {};
+      if (found.point) break;
+    }
+    if (found.point) {
+      return { ...found.point, label: identify(element), downloads: element.matches("a[download]") };
+    }
+    if (performance.now() > deadline) {
+      if (found.cover) throw coveredBy(coverOver(element) ?? found.cover);
+      throw new Refusal("is not visible now. Extract again to see what is.");
+    }
+    await tick();
+  }
+}
+
+function refuseClick(element) {
+  if (isDisabled(element)) throw new Refusal("is disabled.");
+  if (element instanceof HTMLSelectElement) {
+    const options = listOptions(visibleOptions(element));
+    throw new Refusal(`is a select. Type the label of an option into it: ${options}`);
+  }
+}
+
+/** Turns a point in a child frame into a point in this one. */
+function throughFrame(id, x, y) {
+  const frame = nodeOf(id);
+  const rect = frame.getBoundingClientRect();
+  const style = getComputedStyle(frame);
+  const scale = rect.width / frame.offsetWidth;
+  const point = {
+    x: rect.left + (frame.clientLeft + parseFloat(style.paddingLeft) + x) * scale,
+    y: rect.top + (frame.clientTop + parseFloat(style.paddingTop) + y) * scale,
+  };
+  const hit = elementAt(point.x, point.y);
+  if (!hit) throw new Refusal("is in a frame that cannot be scrolled into view.");
+  if (hit !== frame) throw coveredBy(hit);
+  return point;
+}
+
+let guard = null;
+
+/** The page can move between aiming and pressing; a press that would miss is swallowed. */
+function guardPress(id) {
+  const element = lookUp(id);
+  releaseGuard();
+  const current = (guard = { verdict: "unseen", listeners: new AbortController() });
+  const check = (event) => {
+    if (!event.isTrusted) return;
+    if (current.verdict === "unseen") {
+      const hit = elementAt(event.clientX, event.clientY);
+      const isOnTarget = surfacesOf(element).some((surface) => isWithin(hit, surface));
+      current.verdict = isOnTarget && meansTheSame(records[id], element) ? "hit" : "missed";
+    }
+    if (current.verdict === "missed") {
+      event.preventDefault();
+      event.stopImmediatePropagation();
+    }
+  };
+  for (const type of PRESS_EVENTS) {
+    addEventListener(type, check, { capture: true, signal: current.listeners.signal });
+  }
+}
+
+/** Whether the press was swallowed. */
+function releaseGuard() {
+  guard?.listeners.abort();
+  return guard?.verdict === "missed";
+}
+
+const currentState = (id) => stateOf(nodeOf(id));
+
+/** Scrolls a screen at a time until the page reacts, so a virtual list skips no rows. */
+async function scroll(id, direction) {
+  const element = lookUp(id);
+  if (element !== document.scrollingElement) {
+    element.scrollIntoView({ block: "nearest", behavior: "instant" });
+  }
+  const sign = direction === "up" ? -1 : 1;
+  const changes = watchChanges();
+  const deadline = performance.now() + PATIENCE_MS;
+  while (scrollDirections(element).includes(direction) && !changes.count) {
+    const isLate = performance.now() > deadline;
+    const distance = isLate ? element.scrollHeight : element.clientHeight * 0.9;
+    element.scrollBy({ top: sign * distance, behavior: "instant" });
+    await nextFrame();
+    await nextFrame();
+    if (isLate) break;
+  }
+  changes.stop();
+}

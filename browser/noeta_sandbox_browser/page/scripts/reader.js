@@ -1,0 +1,166 @@
+// Walks the page from a bookmark until a budget is spent, so a long page costs no more than a
+// short one. Text and element lines come from the same walk and so stay in step.
+
+// With less than this left, a part ends at the next block rather than inside one.
+const PREFERRED_BREAK = 1200;
+
+const bookmarks = [];
+
+function bookmark(node, offset = 0, after = false) {
+  return bookmarks.push({ node: new WeakRef(node), offset, after }) - 1;
+}
+
+class Reader {
+  markdown = new Markdown();
+  listing = new Listing();
+  stop = null;
+  skippedCovered = false;
+  controlDepth = 0;
+
+  constructor(start, budget) {
+    this.start = start;
+    this.budget = budget;
+    this.pathToStart = start && new Set(lineage(start.node.deref()));
+    this.cover = findCover();
+    this.coverLineage = new Set(lineage(this.cover));
+    this.revealSelector = hoverRevealSelector();
+    this.fragmentTarget = document.querySelector(":target");
+  }
+
+  get room() {
+    return this.budget - this.markdown.size - this.listing.size;
+  }
+
+  visit(node, parentStyle) {
+    let offset = 0;
+    if (this.pathToStart) {
+      if (!this.pathToStart.has(node)) return;
+      if (node === this.start.node.deref()) {
+        this.pathToStart = null;
+        if (this.start.after) return;
+        offset = this.start.offset;
+      }
+    }
+    if (node instanceof Element) this.visitElement(node, parentStyle);
+    else if (node instanceof Text && paintsText(parentStyle)) {
+      this.visitText(node, offset, parentStyle);
+    }
+  }
+
+  visitText(node, offset, style) {
+    let text = node.data.slice(offset);
+    const keepsLines = style.whiteSpaceCollapse !== "collapse";
+    const cost = (piece) => piece.length + piece.split("\n").length;
+    if (text.trim() && cost(text) > this.room) {
+      let end = Math.max(this.room, 0);
+      end -= text.slice(0, end).split("\n").length > 1 ? Math.ceil(end / 2) : 0;
+      const wordEnd = text.slice(0, end).search(/\s\S{0,80}$/);
+      if (wordEnd >= 0) end = wordEnd + 1;
+      else if (end && /[\udc00-\udfff]/.test(text[end] ?? "")) end--;
+      text = text.slice(0, end);
+      this.stop = { next: bookmark(node, offset + end) };
+    }
+    if (style.webkitTextSecurity !== "none") text = text.replace(/\S/g, "•");
+    if (this.markdown.currentRow) text = text.replaceAll("|", "¦");
+    if (keepsLines && text) this.markdown.verbatim(text.slice(0, Math.max(this.room, 0)));
+    else this.markdown.flow(text);
+  }
+
+  visitElement(element, parentStyle) {
+    const style = getComputedStyle(element);
+    if (hidesSubtree(element, style)) return;
+    // The ancestors of the starting point were listed in an earlier part.
+    const isNew = !this.pathToStart;
+    const startsBlock = !this.markdown.inlineDepth && /^(block|list-item|table-row)$/.test(style.display);
+    if (isNew && this.room < (startsBlock ? PREFERRED_BREAK : 0)) {
+      this.stop = { next: bookmark(element) };
+      return;
+    }
+    if (element === this.fragmentTarget) this.fragmentTarget = null;
+
+    const isVisible = isNew && style.visibility === "visible";
+    const isControl = isVisible && this.list(element, style, parentStyle);
+    if (isVisible && element.matches("iframe, frame")) {
+      if (!element.clientWidth || !element.clientHeight) return;
+      this.stop = { next: bookmark(element, 0, true), frame: register(element) };
+      return;
+    }
+    if (isVisible && element.localName === "img" && element.alt.trim()) {
+      this.markdown.write(`![${clip(oneLine(element.alt), 300)}]`);
+    }
+    if (OPAQUE.has(element.localName)) return this.markdown.separate(SPACE);
+
+    this.controlDepth += isControl;
+    this.markdown.element(element, style, () => this.visitChildren(element, style));
+    this.controlDepth -= isControl;
+  }
+
+  visitChildren(element, style) {
+    const surroundsCover = element !== this.cover && this.coverLineage.has(element);
+    for (const child of childrenOf(element)) {
+      if (surroundsCover && !this.coverLineage.has(child) && !isInFront(child)) {
+        this.skippedCovered ||= child instanceof Element && isShown(child) &&
+          (child.matches(NATIVE_CONTROLS) || Boolean(visibleText(child, 1)));
+        continue;
+      }
+      this.visit(child, style);
+      if (this.stop) return;
+    }
+  }
+
+  /** Lists what can be done with the element. True if clicks inside it are its own. */
+  list(element, style, parentStyle) {
+    const isDeclared = isDeclaredControl(element);
+    const isControl = isDeclared || (!this.controlDepth && looksClickable(element, style, parentStyle));
+    const field = element.localName === "label" && element.control;
+    const standsInForField = Boolean(field) && !isShown(field);
+    const hovers = opensOnHover(element, this.revealSelector);
+    const scrolls = /auto|scroll/.test(style.overflowY) && !OPAQUE.has(element.localName) &&
+      element !== document.documentElement;
+    if (!(isControl || standsInForField || hovers || scrolls)) return Boolean(field);
+    if (element.closest("[inert]")) return false;
+
+    if (isControl && hasArea(element)) this.listing.addControl(element);
+    if (standsInForField) this.listing.addControl(field);
+    if (hovers) this.listing.addGesture(element, "hover");
+    if (scrolls) scrollDirections(element).forEach((way) => this.listing.addGesture(element, way));
+    return Boolean(field) || element.matches("a[href], button, summary, [role=button]");
+  }
+}
+
+const hasArea = (element) =>
+  element.matches("input") ||
+  [element, ...element.children].some((node) => {
+    const rect = node.getBoundingClientRect();
+    return rect.width > 0 && rect.height > 0;
+  });
+
+/** Reads on from a bookmark, or from the top. Stops early at a frame, which has its own reader. */
+function read(from, budget) {
+  const start = from === null ? null : bookmarks[from];
+  if (start && !isOnPage(start.node.deref())) return null;
+  const reader = new Reader(start, budget);
+  if (document.documentElement) reader.visit(document.documentElement, null);
+  if (reader.pathToStart) return null;
+
+  const scroller = document.scrollingElement;
+  const elements = reader.listing.lines();
+  if (!reader.stop && !reader.skippedCovered && scroller) {
+    if (scrollDirections(scroller).includes("down")) {
+      const line = `<scroll> Scroll the ${window === top ? "page" : "frame"} down, which may load more`;
+      elements.push({ id: register(scroller), gesture: "down", line });
+      reader.listing.size += line.length + LINE_OVERHEAD;
+    }
+  }
+  return {
+    text: reader.markdown.text,
+    elements,
+    size: budget - reader.room,
+    next: reader.stop?.next ?? null,
+    frame: reader.stop?.frame ?? null,
+    covered: reader.skippedCovered,
+    fragment: reader.stop && reader.fragmentTarget ? bookmark(reader.fragmentTarget) : null,
+  };
+}
+
+const title = () => clip(oneLine(document.title), 200);

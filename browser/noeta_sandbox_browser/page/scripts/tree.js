@@ -1,0 +1,136 @@
+// The tree as it is rendered (through shadow roots and slots), and what of it can be seen.
+
+/** A request that cannot be met; its message is for the model. */
+class Refusal extends Error {}
+
+const closedRoots = new WeakMap();
+const shadowOf = (element) => closedRoots.get(element) ?? element.shadowRoot;
+
+// A form's fields hide the form's own properties of the same name, so ask the prototype.
+const nodeGetter = (name) => Object.getOwnPropertyDescriptor(Node.prototype, name).get;
+const getParentNode = nodeGetter("parentNode");
+const getChildNodes = nodeGetter("childNodes");
+
+function childrenOf(node) {
+  if (node instanceof HTMLSlotElement && node.assignedNodes().length) return node.assignedNodes();
+  if (node instanceof HTMLDetailsElement && !node.open) {
+    return [...node.children].filter((child) => child.localName === "summary").slice(0, 1);
+  }
+  return getChildNodes.call(shadowOf(node) ?? node);
+}
+
+function parentOf(node) {
+  const parent = getParentNode.call(node);
+  if (parent instanceof ShadowRoot) return parent.host;
+  if (!(parent instanceof Element)) return null;
+  const slots = shadowOf(parent)?.querySelectorAll("slot") ?? [];
+  return [...slots].find((slot) => slot.assignedNodes().includes(node)) ?? parent;
+}
+
+/** The node, then each of its ancestors. */
+function lineage(node) {
+  const nodes = [];
+  for (; node; node = parentOf(node)) nodes.push(node);
+  return nodes;
+}
+
+const isWithin = (node, ancestor) => lineage(node).includes(ancestor);
+const isOnPage = (node) => Boolean(node?.isConnected) && node.ownerDocument === document;
+
+function* allElements(root = document) {
+  for (const element of root.querySelectorAll("*")) {
+    yield element;
+    if (shadowOf(element)) yield* allElements(shadowOf(element));
+  }
+}
+
+/** The innermost element that a mouse at this point would hit. */
+function elementAt(x, y) {
+  let hit = document.elementFromPoint(x, y);
+  while (hit && shadowOf(hit)) {
+    const inner = shadowOf(hit).elementFromPoint(x, y);
+    if (!inner || inner.getRootNode() !== shadowOf(hit)) break;
+    hit = inner;
+  }
+  return hit;
+}
+
+/** The part of a rectangle that lies in the viewport, or null. */
+function inViewport(rect) {
+  const left = Math.max(rect.left, 0);
+  const top = Math.max(rect.top, 0);
+  const width = Math.min(rect.right, innerWidth) - left;
+  const height = Math.min(rect.bottom, innerHeight) - top;
+  return width > 0 && height > 0 ? { left, top, width, height } : null;
+}
+
+/** Whether the element hides itself and everything in it. */
+function hidesSubtree(element, style) {
+  if (style.display === "none") return true;
+  if (style.display === "contents") return false;
+  if (!element.checkVisibility()) return true;
+  // Styled form fields are often a transparent native one on top of a drawing.
+  if (style.opacity === "0" && !element.matches("input, select")) return true;
+  if (element === document.body || element === document.documentElement) return false;
+
+  const positioned = style.position === "absolute" || style.position === "fixed";
+  const clips = style.overflow !== "visible" && style.display !== "inline";
+  if (!positioned && !clips) return false;
+  const rect = element.getBoundingClientRect();
+  if (clips && (rect.width <= 1 || rect.height <= 1)) return true;
+  if (!positioned) return false;
+  if (/^rect\(([01]px,? ?){4}\)$/.test(style.clip)) return true;
+  if (/^inset\((50|100)%\)$/.test(style.clipPath)) return true;
+  if (!rect.width || !rect.height) return false;
+  if (style.position === "fixed" && !element.offsetParent) return !inViewport(rect);
+  return (rect.right < 0 || rect.bottom < 0) && liesBeforePage(element, rect);
+}
+
+/** Whether no amount of scrolling back would bring the rectangle into view. */
+function liesBeforePage(element, rect) {
+  let { right, bottom } = rect;
+  for (const ancestor of lineage(element).slice(1)) {
+    right += ancestor.scrollLeft;
+    bottom += ancestor.scrollTop;
+  }
+  return right < 0 || bottom < 0;
+}
+
+function paintsText(style) {
+  if (style.visibility !== "visible" || style.fontSize === "0px") return false;
+  if (style.contentVisibility === "hidden" || parseFloat(style.textIndent) <= -999) return false;
+  return !/^rgba\(.*, 0\)$/.test(style.color) || style.backgroundClip === "text";
+}
+
+const isShown = (element) =>
+  getComputedStyle(element).visibility === "visible" &&
+  !lineage(element).some((node) => hidesSubtree(node, getComputedStyle(node)));
+
+// Their child nodes are fallbacks or values, not text on the page.
+const OPAQUE = new Set(
+  "audio canvas embed frame iframe input object select textarea video".split(" "),
+);
+
+const oneLine = (text) => text.replace(/[\s\x00-\x1f\x85]+/g, " ").trim();
+const clip = (text, limit) => (text.length > limit ? `${text.slice(0, limit)}…` : text);
+const quote = (text, limit = 100) => JSON.stringify(clip(oneLine(text), limit));
+
+/** The start of the text that a person sees in an element, on one line. */
+function visibleText(root, limit, skip = () => false) {
+  let text = "";
+  const collect = (element) => {
+    const style = getComputedStyle(element);
+    if (OPAQUE.has(element.localName)) return;
+    if (element !== root && (skip(element) || hidesSubtree(element, style))) return;
+    const gap = style.display === "inline" && element.localName !== "br" ? "" : " ";
+    text += gap + (element.localName === "img" ? ` ${element.alt} ` : "");
+    for (const child of childrenOf(element)) {
+      if (text.length > 4 * limit) break;
+      if (child instanceof Element) collect(child);
+      else if (child instanceof Text && paintsText(style)) text += child.data.replace(/\s+/g, " ");
+    }
+    text += gap;
+  };
+  collect(root);
+  return clip(oneLine(text), limit);
+}

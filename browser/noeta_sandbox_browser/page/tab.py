@@ -1,0 +1,156 @@
+"""One tab: its documents, and waiting for it to settle."""
+
+import asyncio
+import time
+from contextlib import suppress
+from typing import Self
+
+from playwright.async_api import CDPSession, Error, Page
+
+from ..errors import DocumentGoneError
+from ..notes import Notes
+from ..text import one_line
+from .loading import Loading, until
+from .world import World
+
+RESPONSE_SECONDS = 20
+_PARSE_SECONDS = 8
+# A page is usable without its last images, so they get less time than its markup.
+_LOAD_SECONDS = 3
+_REACTION_SECONDS = 3
+
+
+class Tab:
+    def __init__(self, page: Page, cdp: CDPSession, frame_id: str, notes: Notes) -> None:
+        self.page = page
+        self.cdp = cdp
+        self.loading = Loading(cdp, frame_id)
+        self.has_crashed = False
+        self._frame_id = frame_id
+        self._notes = notes
+        self._world: World | None = None
+        page.on("crash", self._on_crash)
+
+    @classmethod
+    async def attach(cls, page: Page, notes: Notes) -> Self:
+        cdp = await page.context.new_cdp_session(page)
+        tab = cls(page, cdp, await _target_id(cdp), notes)
+        await asyncio.gather(
+            cdp.send("Page.enable"),
+            # Only the events are wanted, not the bodies.
+            cdp.send("Network.enable", {"maxTotalBufferSize": 0, "maxResourceBufferSize": 0}),
+        )
+        return tab
+
+    @property
+    def url(self) -> str:
+        return one_line(self.loading.unreachable_url or self.page.url, 500)
+
+    async def world(self) -> World:
+        """Our scripts in the document that the tab shows now."""
+        if self._world is None or not await self._world.is_alive():
+            self._world = await World.create(self.cdp, self._frame_id)
+        return self._world
+
+    async def frame_world(self, parent: World, element_id: int) -> World:
+        """Our scripts in the document of one of `parent`'s frames."""
+        world = parent.children.get(element_id)
+        if world is None or not await world.is_alive():
+            element = await parent.handle("nodeOf", element_id)
+            node = (await parent.send("DOM.describeNode", objectId=element.object_id))["node"]
+            frame_id = node.get("frameId", "")
+            cdp = parent.cdp if "contentDocument" in node else await self._remote_frame(frame_id)
+            world = parent.children[element_id] = await World.create(cdp, frame_id)
+            world.owner = (parent, element_id)
+        return world
+
+    async def _remote_frame(self, frame_id: str) -> CDPSession:
+        for frame in self.page.frames[1:]:
+            with suppress(Error):  # Only a frame in another process has a session of its own.
+                cdp = await self.page.context.new_cdp_session(frame)
+                if await _target_id(cdp) == frame_id:
+                    return cdp
+                await cdp.detach()
+        raise DocumentGoneError
+
+    async def answers_within(self, seconds: float) -> bool:
+        try:
+            await asyncio.wait_for(self.cdp.send("Runtime.evaluate", {"expression": "0"}), seconds)
+        except TimeoutError:
+            return False
+        except Error:
+            pass  # A refusal, as between two documents, is an answer too.
+        return True
+
+    async def await_response(self) -> None:
+        """Let a pending navigation commit or give up on it, so that scripts can run."""
+        if not await until(
+            lambda: not self.loading.is_navigating or self.is_gone, RESPONSE_SECONDS
+        ):
+            await self.cdp.send("Page.stopLoading")
+            self._notes.add(
+                f"The next page did not answer in {RESPONSE_SECONDS} s and was stopped."
+            )
+
+    @property
+    def is_gone(self) -> bool:
+        return self.has_crashed or self.page.is_closed()
+
+    async def settle(
+        self, since: float, world: World | None = None, awaited_visit: int | None = None
+    ) -> None:
+        """Wait, within bounds, for what began after `since`: loads, requests, timers, changes.
+
+        The load of `awaited_visit` is not waited for again.
+        """
+        loading = self.loading
+        deadline = time.monotonic() + _REACTION_SECONDS
+        # A page that redirects for ever must not hold the call.
+        last_renewal = time.monotonic() + _PARSE_SECONDS
+        while not self.is_gone:
+            await self.await_response()
+            if loading.visits != awaited_visit and time.monotonic() < last_renewal:
+                awaited_visit = loading.visits
+                await self._await_load()
+                deadline = time.monotonic() + _REACTION_SECONDS
+            remaining = deadline - time.monotonic()
+            if remaining <= 0:
+                break
+            if not await self._await_quiet(world, since, remaining):
+                world = None
+            elif loading.has_requests_since(since):
+                await until(
+                    lambda: not loading.has_requests_since(since) or self.is_gone,
+                    deadline - time.monotonic(),
+                )
+            elif not loading.is_navigating and loading.visits == awaited_visit:
+                return
+        if not self.is_gone and not loading.is_loading and loading.has_requests_since(since):
+            self._notes.add("The page is still waiting for data; extract again to see more.")
+
+    async def _await_load(self) -> None:
+        loading = self.loading
+        await until(lambda: not loading.is_parsing or self.is_gone, _PARSE_SECONDS)
+        if not await until(lambda: not loading.is_loading or self.is_gone, _LOAD_SECONDS):
+            self._notes.add("The page is still loading; this is what has arrived so far.")
+
+    async def _await_quiet(self, world: World | None, since: float, seconds: float) -> bool:
+        """False if the document went away, or began to, in the meantime."""
+
+        async def quiet() -> None:
+            await (world or await self.world()).call("settle", since * 1000, seconds * 1000)
+
+        waiting = asyncio.create_task(quiet())
+        try:
+            await until(lambda: waiting.done() or self.loading.is_navigating, seconds + 1)
+            return waiting.done() and waiting.exception() is None
+        finally:
+            waiting.cancel()
+
+    def _on_crash(self, _: Page) -> None:
+        self.has_crashed = True
+
+
+async def _target_id(cdp: CDPSession) -> str:
+    """A target's id is that of its top frame."""
+    return str((await cdp.send("Target.getTargetInfo"))["targetInfo"]["targetId"])

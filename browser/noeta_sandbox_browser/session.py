@@ -1,0 +1,194 @@
+"""The browser as a whole: its tabs, and what happens in them between calls."""
+
+import asyncio
+import time
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
+from pathlib import Path
+
+from playwright.async_api import BrowserContext, Error, FileChooser, Page
+
+from .chromium import Chromium
+from .dialogs import Dialogs
+from .errors import DocumentGoneError, ElementError
+from .files import Downloads
+from .notes import Notes
+from .page.loading import until
+from .page.tab import Tab
+from .page.world import World
+from .state import StateFile
+from .text import quote
+from .view.parts import Pager
+from .view.targets import Element, Target, Targets
+
+# Bounds memory, and the tabs' lines in a snapshot.
+_MAX_TABS = 8
+_ARRIVAL_SECONDS = 5
+_DOWNLOAD_SECONDS = 10
+_CLOSE_SECONDS = 2
+
+
+class Session:
+    _context: BrowserContext
+
+    def __init__(self, workspace: Path, state_dir: Path) -> None:
+        self.workspace = workspace
+        self.chromium = Chromium(state_dir)
+        self.targets = Targets(state_dir)
+        self.notes = Notes()
+        self.dialogs = Dialogs(self.notes)
+        self.downloads = Downloads(workspace, self.notes)
+        #: The current one comes last.
+        self.tabs: list[Tab] = []
+        self.file_chooser: FileChooser | None = None
+        #: The elements that go with the text just given, for the second half of an extract.
+        self.pending_elements: str | None = None
+        self._has_run = StateFile(state_dir / "has-run.json", False)
+        self._new_pages: list[Page] = []
+        self._pagers: dict[Tab, Pager] = {}
+
+    @property
+    def tab(self) -> Tab:
+        return self.tabs[-1]
+
+    async def prepare(self) -> None:
+        """Make sure of a running Chromium with a live tab."""
+        if not await self.chromium.checkpoint():
+            await self._restart()
+        await self.tidy_tabs()
+
+    async def _restart(self) -> None:
+        await self.chromium.stop()
+        for tab in list(self.tabs):
+            self._drop(tab)
+        self._new_pages.clear()
+        self._context = await self.chromium.start()
+        self._context.on("page", self._on_page)
+        self._context.on("dialog", self.dialogs.answer)
+        if self._has_run.value:
+            self.notes.add("The browser was restarted: earlier tabs are gone, cookies are kept.")
+        self._has_run.save(True)
+
+    def _on_page(self, page: Page) -> None:
+        self._new_pages.append(page)
+        page.on("download", self.downloads.save)
+        page.on("filechooser", self._on_file_chooser)
+
+    def _on_file_chooser(self, chooser: FileChooser) -> None:
+        self.file_chooser = chooser
+        self.notes.add("A file chooser opened. Extract, and type a workspace path into it.")
+
+    async def tidy_tabs(self) -> None:
+        """Drop the tabs that closed or crashed, and follow the ones that opened."""
+        for tab in [tab for tab in self.tabs if tab.is_gone]:
+            fate = "crashed, perhaps for lack of memory" if tab.has_crashed else "closed"
+            self.notes.add(f"The tab with {quote(tab.url)} {fate}.")
+            await self.close_tab(tab)
+        opened, self._new_pages = self._new_pages, []
+        for page in opened[:-_MAX_TABS]:
+            await page.close()
+        for page in opened[-_MAX_TABS:]:
+            await self._follow(page)
+        while len(self.tabs) > _MAX_TABS:
+            self.notes.add(f"The least recently used tab, {quote(self.tabs[0].url)}, was closed.")
+            await self.close_tab(self.tabs[0])
+        if not self.tabs:
+            page = await self._context.new_page()
+            self._new_pages.remove(page)
+            self.tabs.append(await Tab.attach(page, self.notes))
+
+    async def _follow(self, page: Page) -> None:
+        try:
+            async with asyncio.timeout(_ARRIVAL_SECONDS):
+                tab = await Tab.attach(page, self.notes)
+        except (Error, TimeoutError):
+            if not page.is_closed():
+                self.notes.add(f"A new tab with {quote(page.url)} did not respond and was closed.")
+                await page.close()
+            return
+        self.tabs.append(tab)
+        self.notes.add("A new tab opened and is now current; extract lists the way back.")
+        with suppress(Error):  # It may load for ever, or close itself.
+            await page.wait_for_load_state(timeout=_ARRIVAL_SECONDS * 1000)
+
+    async def switch_to(self, tab: Tab) -> None:
+        self.tabs.remove(tab)
+        self.tabs.append(tab)
+        await tab.page.bring_to_front()
+
+    async def close_tab(self, tab: Tab) -> None:
+        self._drop(tab)
+        with suppress(Error, TimeoutError):
+            await asyncio.wait_for(tab.page.close(), _CLOSE_SECONDS)
+
+    def _drop(self, tab: Tab) -> None:
+        self.tabs.remove(tab)
+        self.targets.forget(tab)
+        self._pagers.pop(tab, None)
+
+    async def pager(self) -> Pager:
+        tab = self.tab
+        world = await tab.world()
+        pager = self._pagers.get(tab)
+        if pager and pager.world is not world:
+            self.targets.forget(tab)
+            self.file_chooser = None
+            self.dialogs.reset()
+        if pager is None or pager.world is not world or pager.visit != tab.loading.visits:
+            pager = self._pagers[tab] = Pager(tab, world)
+        return pager
+
+    def find(self, index: int) -> Target:
+        """What `index` names, if it can still be acted on."""
+        target = self.targets.find(index)
+        if target.tab not in self.tabs:
+            raise DocumentGoneError
+        if not isinstance(target, Element):
+            if target.visit is None:
+                return target
+            if target.visit != target.tab.loading.visits:
+                raise DocumentGoneError
+        if target.tab is not self.tab:
+            raise ElementError("is in another tab. Extract again, and switch to that tab first.")
+        return target
+
+    @asynccontextmanager
+    async def acting(self, world: World | None = None) -> AsyncIterator[None]:
+        """Around an input to `world`: waits for its effects, and notes where they led."""
+        tab, loading, downloads = self.tab, self.tab.loading, self.downloads
+        world = world or await tab.world()
+        since, url, visits = time.time(), tab.url, loading.visits
+        started = downloads.started
+        loading.windows_announced = loading.downloads_announced = 0
+        yield
+        await tab.settle(since, world, visits)
+
+        # Chromium announces a tab or a download before Playwright can hand it over.
+        if (loading.windows_announced or loading.downloads_announced) and not await until(
+            lambda: self._new_pages or downloads.started > started, _ARRIVAL_SECONDS
+        ):
+            self.notes.add("A new tab or download is still on its way; extract again to see it.")
+        if downloads.started > started:
+            await self.await_downloads()
+        await self.tidy_tabs()
+        if self.tab is not tab:
+            await self.tab.settle(since)
+            await self.tidy_tabs()
+        self._note_arrival(
+            has_moved=self.tab is not tab or tab.url != url or loading.visits != visits
+        )
+
+    async def await_downloads(self) -> None:
+        if not await until(lambda: not self.downloads.running, _DOWNLOAD_SECONDS):
+            self.notes.add("A download is still running; a later reply will say where it went.")
+
+    def _note_arrival(self, *, has_moved: bool) -> None:
+        if not has_moved:
+            return
+        loading = self.tab.loading
+        line = f"Now at {self.tab.url}"
+        if loading.status and not loading.status.startswith("2"):
+            line += f" (HTTP {loading.status})"
+        elif loading.unreachable_url:
+            line += f" (could not be loaded: {loading.failure})"
+        self.notes.add(line)

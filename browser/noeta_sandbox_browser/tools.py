@@ -1,0 +1,95 @@
+"""The tools by name. An action's signature is its schema."""
+
+import asyncio
+import base64
+import inspect
+import logging
+from collections.abc import Callable, Coroutine
+from typing import Any
+
+from .actions.click import click
+from .actions.fill import fill
+from .actions.look import get_clickable_elements, get_markdown, screenshot
+from .actions.navigate import navigate
+from .actions.press import press_key
+from .errors import BrowserError, ElementError
+from .session import Session
+from .text import one_line, quote
+from .watchdog import CALL_SECONDS, supervised
+
+Action = Callable[..., Coroutine[Any, Any, str | bytes]]
+
+TOOLS: dict[str, Action] = {
+    "browser_navigate": navigate,
+    "browser_click": click,
+    "browser_form_input_fill": fill,
+    "browser_press_key": press_key,
+    "browser_get_markdown": get_markdown,
+    "browser_get_clickable_elements": get_clickable_elements,
+    "browser_screenshot": screenshot,
+}
+_TYPE_NAMES = {str: "a string", int: "an integer", bool: "true or false"}
+
+logger = logging.getLogger(__name__)
+
+
+async def call_tool(session: Session, name: object, arguments: object) -> dict[str, Any]:
+    """Run a tool and return its MCP result. Failures are results too."""
+    checked: dict[str, Any] = {}
+    try:
+        action, checked = _check(name, arguments)
+        outcome = await _run(session, action, checked)
+    except ElementError as error:
+        subject = f"Element [{checked['index']}] {error}" if "index" in checked else None
+        message = subject or "The page changed during the call. Extract again."
+    except BrowserError as error:
+        message = str(error)
+    except Exception as error:
+        logger.exception("%s failed", name)
+        message = f"The browser failed: {one_line(str(error))} Extract again, or navigate."
+    else:
+        if isinstance(outcome, bytes):
+            data = base64.b64encode(outcome).decode()
+            image = {"type": "image", "data": data, "mimeType": "image/png"}
+            return {"content": [image], "isError": False}
+        # Notes among element lines would be taken for the page's; they wait for the next reply.
+        notes = [] if action is get_clickable_elements else session.notes.take()
+        return text_result("\n".join([outcome, *notes]), is_error=False)
+    return text_result("\n".join([message, *session.notes.take()]), is_error=True)
+
+
+def text_result(text: str, *, is_error: bool) -> dict[str, Any]:
+    return {"content": [{"type": "text", "text": text}], "isError": is_error}
+
+
+async def _run(session: Session, action: Action, arguments: dict[str, Any]) -> str | bytes:
+    if action is not get_clickable_elements:
+        session.pending_elements = None
+    try:
+        async with asyncio.timeout(CALL_SECONDS):
+            await session.prepare()
+            outcome = await supervised(session, action(session, **arguments))
+    except TimeoutError as error:
+        await session.chromium.stop()
+        raise BrowserError(
+            f"The browser did not finish in {CALL_SECONDS} s and will be restarted. Navigate again."
+        ) from error
+    await session.chromium.checkpoint()
+    return outcome
+
+
+def _check(name: object, arguments: object) -> tuple[Action, dict[str, Any]]:
+    if not isinstance(name, str) or name not in TOOLS:
+        raise BrowserError(f"There is no tool {quote(str(name))}. Use one of: {', '.join(TOOLS)}.")
+    if not isinstance(arguments, dict):
+        raise BrowserError(f"The arguments of {name} must be an object.")
+    _, *parameters = inspect.signature(TOOLS[name]).parameters.values()
+    names = [parameter.name for parameter in parameters]
+    if unknown := sorted(arguments.keys() - names):
+        accepted = ", ".join(names) or "none"
+        raise BrowserError(f"{name} has no argument {quote(unknown[0])}. It takes: {accepted}.")
+    for parameter in parameters:
+        if type(arguments.get(parameter.name, parameter.default)) is not parameter.annotation:
+            expected = _TYPE_NAMES[parameter.annotation]
+            raise BrowserError(f"{name} needs '{parameter.name}' to be {expected}.")
+    return TOOLS[name], arguments

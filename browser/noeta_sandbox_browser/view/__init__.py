@@ -1,0 +1,1 @@
+"""What the model sees: Markdown, numbered elements, and the parts of a long page."""
