@@ -74,6 +74,7 @@ class Settings(BaseSettings):
     retain: Duration = 14 * 86400
     idle_timeout: Period = 30 * 60
     max_lifetime: Period | None = None
+    keep_history: Duration = 30 * 86400
     max_running: Annotated[int, Field(ge=1)] | None = None
     start_timeout: Period = 60
     reap_interval: Duration = 60

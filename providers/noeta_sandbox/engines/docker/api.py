@@ -1,7 +1,8 @@
 """Connecting to Docker, and the one place where its library's errors become ours."""
 
 import http.client
-from collections.abc import Iterator
+import os
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 
 import docker
@@ -21,11 +22,21 @@ _POOL_SIZE = 32
 _TIMEOUT = 180
 
 
-def connect() -> docker.APIClient:
+def connect(environment: Mapping[str, str] | None = None) -> docker.APIClient:
     """The engine that the `docker` command would use: `DOCKER_HOST`, else the current context."""
     with translated("connect to Docker"):
-        api = docker.from_env(max_pool_size=_POOL_SIZE, timeout=_TIMEOUT).api
-    return api
+        client = docker.from_env(
+            environment=dict(environment or os.environ), max_pool_size=_POOL_SIZE, timeout=_TIMEOUT
+        )
+    return client.api
+
+
+def endpoint(api: docker.APIClient) -> str:
+    """Tells one engine from another, and a local one (`unix://`) from the rest."""
+    adapter = api.get_adapter(api.base_url)
+    if path := getattr(adapter, "socket_path", None):
+        return f"unix://{os.path.realpath(path)}"
+    return str(getattr(adapter, "ssh_host", None) or api.base_url)
 
 
 @contextmanager

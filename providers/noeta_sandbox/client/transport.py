@@ -1,0 +1,99 @@
+"""An httpx transport over dialled connections, which it pools."""
+
+import contextlib
+import threading
+from collections.abc import Callable, Iterator
+
+import httpcore
+import httpx
+
+from noeta_sandbox.engines.stream import HTTP_FAULTS, ORIGIN, Stream
+
+#: Takes a deadline, and whether a stopped sandbox should be woken.
+Dial = Callable[[float | None, bool], Stream]
+
+# The SDK runs a few tools at once. Each relayed connection costs the sandbox a process.
+_MAX_IDLE = 4
+
+
+class DialTransport(httpx.BaseTransport):
+    """Reads two request extensions: `deadline`, on the monotonic clock, and `wake`."""
+
+    def __init__(self, dial: Dial) -> None:
+        self._dial = dial
+        self._idle: list[tuple[httpcore.HTTP11Connection, Stream]] = []
+        self._lock = threading.Lock()
+
+    def handle_request(self, request: httpx.Request) -> httpx.Response:
+        deadline = request.extensions.get("deadline")
+        connection, stream = self._take() or self._open(deadline, request.extensions["wake"])
+        stream.deadline = deadline
+        url = httpcore.URL(scheme=b"http", host=ORIGIN.host, target=request.url.raw_path)
+        assert isinstance(request.stream, httpx.SyncByteStream)
+        with _as_httpx_errors():
+            response = connection.handle_request(
+                httpcore.Request(
+                    request.method,
+                    url,
+                    headers=request.headers.raw,
+                    content=iter(request.stream),
+                    extensions=request.extensions,
+                )
+            )
+        return httpx.Response(
+            response.status,
+            headers=response.headers,
+            stream=_Body(response, lambda: self._give_back(connection, stream)),
+            extensions=response.extensions,
+        )
+
+    def close(self) -> None:
+        """Closes idle connections. Calls in flight go on, and later ones dial again."""
+        with self._lock:
+            idle, self._idle = self._idle, []
+        for connection, _ in idle:
+            connection.close()
+
+    def _open(self, deadline: float | None, wake: bool) -> tuple[httpcore.HTTP11Connection, Stream]:
+        stream = self._dial(deadline, wake)
+        return httpcore.HTTP11Connection(ORIGIN, stream), stream
+
+    def _take(self) -> tuple[httpcore.HTTP11Connection, Stream] | None:
+        with self._lock:
+            while self._idle:
+                connection, stream = self._idle.pop()
+                if not connection.has_expired():
+                    return connection, stream
+                connection.close()
+        return None
+
+    def _give_back(self, connection: httpcore.HTTP11Connection, stream: Stream) -> None:
+        with self._lock:
+            if connection.is_idle() and len(self._idle) < _MAX_IDLE:
+                self._idle.append((connection, stream))
+                return
+        connection.close()
+
+
+class _Body(httpx.SyncByteStream):
+    def __init__(self, response: httpcore.Response, on_close: Callable[[], None]) -> None:
+        self._response = response
+        self._on_close = on_close
+
+    def __iter__(self) -> Iterator[bytes]:
+        with _as_httpx_errors():
+            yield from self._response.iter_stream()
+
+    def close(self) -> None:
+        self._response.close()
+        self._on_close()
+
+
+@contextlib.contextmanager
+def _as_httpx_errors() -> Iterator[None]:
+    try:
+        yield
+    except httpcore.TimeoutException as error:
+        raise httpx.ReadTimeout(str(error)) from error
+    except HTTP_FAULTS as error:
+        raise httpx.ReadError(str(error)) from error

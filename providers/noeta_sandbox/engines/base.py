@@ -1,0 +1,64 @@
+"""What an engine must do. It reports what is; it decides nothing."""
+
+from typing import Literal, NamedTuple, Protocol
+
+from noeta_sandbox.engines.stream import Stream
+from noeta_sandbox.ledger.record import Blueprint, Record
+from noeta_sandbox_tools import wire
+
+Phase = Literal["missing", "stopped", "running"]
+
+
+class Status(NamedTuple):
+    phase: Phase
+    #: Differs for each start of the daemon.
+    run: str = ""
+    exit_code: int = 0
+    stopped_at: float = 0
+
+
+class Engine(Protocol):
+    """Every method can be repeated, also while another process is calling it."""
+
+    @property
+    def name(self) -> str:
+        """Tells this engine from another that the same ledger may be pointed at."""
+
+    def prepare(self, blueprint: Blueprint) -> Blueprint:
+        """Refuses what this engine cannot serve, and pins the image. Creates no sandbox."""
+
+    def create(self, record: Record) -> None: ...
+
+    def start(self, record: Record) -> None: ...
+
+    def stop(self, record: Record) -> None:
+        """Ends the processes and keeps the files."""
+
+    def remove(self, sandbox_id: str) -> None: ...
+
+    def status(self, record: Record) -> Status: ...
+
+    def inventory(self) -> dict[str, Phase]:
+        """Every sandbox of our ledger of which the engine holds anything."""
+
+    def dial(self, record: Record, deadline: float) -> Stream:
+        """A connection on which the daemon has proved who it is.
+
+        Raises `ConnectionError` or `TimeoutError` if it is not, or not yet, answering.
+        """
+
+    def logs(self, record: Record, lines: int) -> str: ...
+
+    def close(self) -> None: ...
+
+
+def daemon_env(record: Record) -> dict[str, str]:
+    """The container's environment. Any process in it can read this, so it has no key."""
+    env = {
+        wire.ENV_KEY_HASH: wire.key_hash(record.key),
+        wire.ENV_PORT: str(wire.MANAGED_PORT),
+        wire.ENV_IDLE_TIMEOUT: str(record.blueprint.idle_timeout),
+    }
+    if record.deadline:
+        env[wire.ENV_DEADLINE] = str(record.deadline)
+    return record.blueprint.env | env

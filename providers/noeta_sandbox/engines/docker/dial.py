@@ -1,0 +1,119 @@
+"""Two ways to a container's daemon: its address where that is ours to reach, else an exec."""
+
+import socket
+import struct
+import time
+from typing import Any
+
+import docker
+import docker.errors
+
+from noeta_sandbox.engines.stream import Stream, open_tcp, verified
+from noeta_sandbox.ledger.record import Record
+from noeta_sandbox_tools import wire
+
+_FRAME_HEADER = struct.Struct("!BxxxI")
+_STDOUT = 1
+_CONNECT_SECONDS = 1.0
+# A starting daemon listens within this time; asking the engine again instead would slow it.
+_KNOCK_SECONDS = 2.0
+_KNOCK_INTERVAL = 0.004
+
+
+class Dialer:
+    def __init__(self, api: docker.APIClient, *, may_use_address: bool) -> None:
+        self._api = api
+        self._may_use_address = may_use_address
+        self._address_has_worked = False
+
+    def dial(self, container: dict[str, Any], record: Record, deadline: float) -> Stream:
+        address = _local_address(container) if self._may_use_address else None
+        if address is None:
+            return self._by_exec(container, record, deadline)
+        try:
+            stream = verified(_knock(address, deadline), record, deadline, address)
+        except OSError as error:
+            if self._address_has_worked or time.monotonic() >= deadline:
+                raise ConnectionError(f"the daemon does not answer ({error})") from error
+            stream = self._by_exec(container, record, deadline)
+            # A refusal may only mean a slow start; anything else is a firewall or a stranger.
+            self._may_use_address = isinstance(error, ConnectionRefusedError)
+        else:
+            self._address_has_worked = True
+        return stream
+
+    def _by_exec(self, container: dict[str, Any], record: Record, deadline: float) -> Stream:
+        try:
+            execution = self._api.exec_create(
+                container["Id"], [*wire.LAUNCH, "relay"], stdin=True, stderr=False, workdir="/"
+            )
+            hijacked = self._api.exec_start(execution["Id"], socket=True)
+        except docker.errors.APIError as error:
+            raise ConnectionError(error.explanation) from error
+        except OSError as error:
+            raise ConnectionError(f"the engine does not answer ({error})") from error
+        return verified(_ExecChannel(hijacked), record, deadline)
+
+
+def _local_address(container: dict[str, Any]) -> str | None:
+    """The container's address, if this machine is its gateway. Elsewhere it is a stranger's."""
+    for network in container["NetworkSettings"]["Networks"].values():
+        if network["IPAddress"] and network["Gateway"]:
+            with socket.socket() as probe:
+                try:
+                    probe.bind((network["Gateway"], 0))
+                except OSError:
+                    continue
+            return str(network["IPAddress"])
+    return None
+
+
+def _knock(address: str, deadline: float) -> socket.socket:
+    give_up = min(deadline, time.monotonic() + _KNOCK_SECONDS)
+    while True:
+        try:
+            return open_tcp(address, _CONNECT_SECONDS)
+        except ConnectionRefusedError:
+            if time.monotonic() > give_up:
+                raise
+            time.sleep(_KNOCK_INTERVAL)
+
+
+class _ExecChannel:
+    """An exec's hijacked connection, without the frames that Docker puts around its output."""
+
+    def __init__(self, hijacked: Any) -> None:
+        self._response = getattr(hijacked, "_response", None)
+        self._socket = getattr(hijacked, "_sock", hijacked)
+        self._header = b""
+        self._left = 0
+        self._kind = _STDOUT
+
+    def recv(self, size: int) -> bytes:
+        while True:
+            if self._left:
+                data: bytes = self._socket.recv(min(size, self._left))
+                self._left -= len(data)
+                if self._kind == _STDOUT or not data:
+                    return data
+            elif not (part := self._socket.recv(_FRAME_HEADER.size - len(self._header))):
+                return b""
+            elif len(header := self._header + part) < _FRAME_HEADER.size:
+                self._header = header
+            else:
+                self._header = b""
+                self._kind, self._left = _FRAME_HEADER.unpack(header)
+
+    def sendall(self, data: bytes) -> None:
+        self._socket.sendall(data)
+
+    def settimeout(self, seconds: float | None) -> None:
+        self._socket.settimeout(seconds)
+
+    def fileno(self) -> int:
+        return int(self._socket.fileno())
+
+    def close(self) -> None:
+        if self._response is not None:
+            self._response.close()
+        self._socket.close()

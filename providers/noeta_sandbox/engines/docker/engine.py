@@ -1,0 +1,215 @@
+"""A sandbox on Docker is one container, whose own layer holds what must survive a stop."""
+
+import contextlib
+import os
+import threading
+import time
+from datetime import datetime
+from typing import Any
+
+import docker
+import docker.errors
+import docker.types
+
+from noeta_sandbox.engines.base import Phase, Status, daemon_env
+from noeta_sandbox.engines.docker import image, mounts, network
+from noeta_sandbox.engines.docker.api import connect, endpoint, translated
+from noeta_sandbox.engines.docker.dial import Dialer
+from noeta_sandbox.engines.stream import Stream
+from noeta_sandbox.errors import ConfigError, EngineError, StartFailed
+from noeta_sandbox.ledger.record import Blueprint, Record
+from noeta_sandbox.settings import DockerSettings
+from noeta_sandbox_tools import wire
+
+LEDGER_LABEL = "noeta-sandbox.ledger"
+SANDBOX_LABEL = "noeta-sandbox.id"
+_CONFLICT = 409
+# A quota, unlike `--cpus`, may exceed the machine's cores.
+_CPU_PERIOD = 100_000
+_LOG_LIMITS = {"max-size": "1m", "max-file": "2"}
+_STOP_SECONDS = 5
+_REMOVE_SECONDS = 180
+
+
+def container_name(sandbox_id: str) -> str:
+    return f"noeta-{sandbox_id}"
+
+
+class DockerEngine:
+    def __init__(self, settings: DockerSettings, ledger_id: str) -> None:
+        self._settings = settings
+        self._ledger_id = ledger_id
+        self._environment = dict(os.environ)
+        self._lock = threading.Lock()
+        self._connected: tuple[docker.APIClient, Dialer] | None = None
+
+    @property
+    def name(self) -> str:
+        return endpoint(self._api)
+
+    def prepare(self, blueprint: Blueprint) -> Blueprint:
+        with translated("prepare the sandbox"):
+            mounts.check(self._api, blueprint)
+            if blueprint.runtime:
+                self._check_runtime(blueprint.runtime)
+            image_id = image.resolve(self._api, blueprint.image, self._settings)
+            user = blueprint.user or mounts.bound_workspace_owner(self._api, blueprint)
+        name = blueprint.image or image.default_tag()
+        return blueprint.model_copy(update={"image": name, "image_id": image_id, "user": user})
+
+    def create(self, record: Record) -> None:
+        name, user = container_name(record.id), record.blueprint.user or mounts.UNPRIVILEGED
+        volumes = [mount for mount in record.blueprint.mounts if mount.kind == "volume"]
+        with translated("create the container"):
+            if record.blueprint.egress != "none":
+                network.ensure(self._api)
+            self._create(record, user)
+            # Only a container can show who owns a volume.
+            if record.blueprint.user is None:
+                owner = mounts.filled_workspace_owner(self._api, name, volumes)
+                if owner not in (None, user):
+                    self.remove(record.id)
+                    self._create(record, user := str(owner))
+            mounts.hand_over_empty(self._api, name, volumes, user)
+
+    def start(self, record: Record) -> None:
+        mounts.check_sources_unmoved(record.blueprint)
+        name = container_name(record.id)
+        with translated("start the container"):
+            try:
+                self._api.start(name)
+            except docker.errors.APIError as error:
+                explanation = str(error.explanation)
+                if wire.LAUNCH[0] in explanation:
+                    raise StartFailed(
+                        f"The image {record.blueprint.image!r} has no sandbox daemon. Build on "
+                        f"ours with `noeta-sandbox build --base IMAGE`. Docker says: {explanation}"
+                    ) from error
+                if "network" not in explanation or "not found" not in explanation:
+                    raise
+                network.rejoin(self._api, name)
+                self._api.start(name)
+
+    def stop(self, record: Record) -> None:
+        with translated("stop the container"), contextlib.suppress(docker.errors.NotFound):
+            self._api.stop(container_name(record.id), timeout=_STOP_SECONDS)
+
+    def remove(self, sandbox_id: str) -> None:
+        give_up = time.monotonic() + _REMOVE_SECONDS
+        with translated("remove the container"), contextlib.suppress(docker.errors.NotFound):
+            while True:
+                try:
+                    return self._api.remove_container(container_name(sandbox_id), True, force=True)
+                except docker.errors.APIError as error:
+                    # Another process is removing it, and may yet fail.
+                    if error.status_code != _CONFLICT or time.monotonic() > give_up:
+                        raise
+                    time.sleep(0.02)
+
+    def status(self, record: Record) -> Status:
+        if (container := self._inspect(record)) is None:
+            return Status("missing")
+        state = container["State"]
+        if state["Running"]:
+            return Status("running", state["StartedAt"])
+        stopped_at = max(0, datetime.fromisoformat(state["FinishedAt"]).timestamp())
+        return Status("stopped", state["StartedAt"], state["ExitCode"], stopped_at)
+
+    def inventory(self) -> dict[str, Phase]:
+        with translated("list containers"):
+            containers = self._api.containers(
+                all=True, filters={"label": f"{LEDGER_LABEL}={self._ledger_id}"}
+            )
+        return {
+            sandbox_id: "running" if container["State"] in ("running", "paused") else "stopped"
+            for container in containers
+            # `docker commit` copies labels to containers that are not ours.
+            if f"/{container_name(sandbox_id := container['Labels'].get(SANDBOX_LABEL, ''))}"
+            in (container["Names"] or [])
+        }
+
+    def dial(self, record: Record, deadline: float) -> Stream:
+        container = self._inspect(record)
+        if container is None or not container["State"]["Running"]:
+            raise ConnectionError("the container is not running")
+        return self._connection()[1].dial(container, record, deadline)
+
+    def logs(self, record: Record, lines: int) -> str:
+        with translated("read the container's log"):
+            log: bytes = self._api.logs(container_name(record.id), tail=lines)
+        return log.decode(errors="replace")
+
+    def close(self) -> None:
+        with self._lock:
+            if self._connected:
+                self._connected[0].close()
+            self._connected = None
+
+    @property
+    def _api(self) -> docker.APIClient:
+        return self._connection()[0]
+
+    def _connection(self) -> tuple[docker.APIClient, Dialer]:
+        with self._lock:
+            if self._connected is None:
+                api = connect(self._environment)
+                local = self._settings.dial == "auto" and endpoint(api).startswith("unix://")
+                self._connected = api, Dialer(api, may_use_address=local)
+            return self._connected
+
+    def _inspect(self, record: Record) -> dict[str, Any] | None:
+        with translated("inspect the container"), contextlib.suppress(docker.errors.NotFound):
+            return dict(self._api.inspect_container(container_name(record.id)))
+        return None
+
+    def _check_runtime(self, runtime: str) -> None:
+        known = self._api.info().get("Runtimes") or {}
+        # A name with dots is a containerd shim, which Docker runs without listing it.
+        if runtime not in known and "." not in runtime:
+            raise ConfigError(
+                f"Docker has no runtime {runtime!r}; it has {', '.join(sorted(known))}. "
+                "Install it and register it in daemon.json, or leave `runtime` unset."
+            )
+
+    def _create(self, record: Record, user: str) -> None:
+        blueprint = record.blueprint
+        host_config = self._api.create_host_config(
+            mounts=mounts.describe(blueprint),
+            network_mode="none" if blueprint.egress == "none" else network.NAME,
+            cap_drop=["ALL"],
+            security_opt=["no-new-privileges"],
+            mem_limit=blueprint.memory,
+            memswap_limit=blueprint.memory,
+            cpu_period=_CPU_PERIOD,
+            cpu_quota=round(blueprint.cpus * _CPU_PERIOD),
+            pids_limit=blueprint.pids,
+            shm_size=blueprint.shm_size,
+            log_config=docker.types.LogConfig(type="json-file", config=_LOG_LIMITS),
+            runtime=blueprint.runtime,
+            init=False,  # only as PID 1 does the daemon survive `kill -9 -1`
+        )
+        try:
+            self._api.create_container(
+                blueprint.image_id,
+                name=container_name(record.id),
+                entrypoint=wire.LAUNCH,
+                command=["daemon"],
+                user=user,
+                hostname="sandbox",
+                working_dir="/",
+                environment=daemon_env(record),
+                labels={LEDGER_LABEL: self._ledger_id, SANDBOX_LABEL: record.id},
+                healthcheck={"Test": ["NONE"]},
+                stop_signal="SIGTERM",
+                host_config=host_config,
+                use_config_proxy=False,  # it would copy the user's proxy credentials in
+            )
+        except docker.errors.APIError as error:
+            if error.status_code == _CONFLICT:
+                return
+            if "bind source path does not exist" in str(error.explanation):
+                raise EngineError(
+                    f"This Docker engine does not see this machine's files ({error.explanation}). "
+                    "Use a local engine, or a volume mount."
+                ) from error
+            raise

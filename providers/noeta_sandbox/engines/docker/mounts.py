@@ -1,0 +1,103 @@
+"""Mounts on Docker, and the user who can write to them."""
+
+import io
+import os
+import tarfile
+from typing import Any, Literal
+
+import docker
+import docker.errors
+import docker.types
+
+from noeta_sandbox.errors import ConfigError
+from noeta_sandbox.ledger.record import Blueprint, Mount
+from noeta_sandbox_tools import wire
+
+UNPRIVILEGED = "1000:1000"
+_TYPES: dict[str, Literal["bind", "volume"]] = {"local-path": "bind", "volume": "volume"}
+# Enough of a folder's archive to show its owner and whether it has a first entry.
+_PEEK = 16 * 1024
+
+
+def check(api: docker.APIClient, blueprint: Blueprint) -> None:
+    for mount in blueprint.mounts:
+        if mount.kind not in _TYPES:
+            raise ConfigError(
+                f"Docker cannot serve the {mount.kind!r} mount at {mount.target}. "
+                f"Use {' or '.join(_TYPES)}."
+            )
+        if mount.kind == "volume":
+            try:
+                api.inspect_volume(mount.source)
+            except docker.errors.NotFound as error:
+                raise ConfigError(
+                    f"The volume {mount.source!r}, for {mount.target}, does not exist. "
+                    "Create it with `docker volume create`."
+                ) from error
+
+
+def check_sources_unmoved(blueprint: Blueprint) -> None:
+    """Docker resolves a source at each start, and the agent may have made it a symlink since."""
+    for mount in blueprint.mounts:
+        if mount.kind == "local-path" and os.path.realpath(mount.source) != mount.source:
+            raise ConfigError(
+                f"{mount.source}, mounted at {mount.target}, has become a symlink since the "
+                "sandbox was made. Put the folder back, or start a new session."
+            )
+
+
+def describe(blueprint: Blueprint) -> list[Any]:
+    return [
+        docker.types.Mount(
+            mount.target, mount.source, type=_TYPES[mount.kind], read_only=mount.read_only
+        )
+        for mount in blueprint.mounts
+    ]
+
+
+def bound_workspace_owner(api: docker.APIClient, blueprint: Blueprint) -> str | None:
+    for mount in blueprint.mounts:
+        if mount.target == wire.WORKSPACE and mount.kind == "local-path":
+            status = os.stat(mount.source)
+            if status.st_uid == os.getuid() != 0 and _is_rootless(api):
+                return "0:0"  # which is this user, seen from inside
+            return f"{status.st_uid}:{status.st_gid}"
+    return None
+
+
+def filled_workspace_owner(
+    api: docker.APIClient, container: str, mounts: list[Mount]
+) -> str | None:
+    """The owner of a workspace volume that already holds files."""
+    for mount in mounts:
+        if mount.target == wire.WORKSPACE:
+            folder, empty = _peek(api, container, mount.target)
+            return None if empty else f"{folder.uid}:{folder.gid}"
+    return None
+
+
+def hand_over_empty(api: docker.APIClient, container: str, mounts: list[Mount], user: str) -> None:
+    """A new volume belongs to root. It has no files yet, so nobody's are chowned."""
+    for mount in mounts:
+        folder, empty = _peek(api, container, mount.target)
+        if empty and folder.uid == 0 and not mount.read_only:
+            parent, folder.name = os.path.split(mount.target)
+            folder.uid, folder.gid = map(int, user.split(":"))
+            api.put_archive(container, parent, folder.tobuf() + bytes(2 * tarfile.BLOCKSIZE))
+
+
+def _peek(api: docker.APIClient, container: str, path: str) -> tuple[tarfile.TarInfo, bool]:
+    chunks, _ = api.get_archive(container, path, chunk_size=_PEEK)
+    start = b""
+    for chunk in chunks:
+        if len(start := start + chunk) >= _PEEK:
+            break
+    chunks.close()
+    with tarfile.open(fileobj=io.BytesIO(start)) as archive:
+        folder = archive.next()
+    assert folder is not None
+    return folder, not start[folder.offset_data :].strip(b"\0")
+
+
+def _is_rootless(api: docker.APIClient) -> bool:
+    return "name=rootless" in (api.info().get("SecurityOptions") or [])

@@ -1,0 +1,1 @@
+"""The stable address in front of every sandbox."""

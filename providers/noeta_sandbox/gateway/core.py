@@ -1,0 +1,104 @@
+"""What the gateway does with a request of the SDK's own adapters, whatever server received it."""
+
+import hmac
+import json
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from noeta_sandbox.client.link import Call, Link, Reply
+from noeta_sandbox.errors import SandboxError, SandboxGone, SandboxTimeout
+from noeta_sandbox.lifecycle.reconcile import Asleep
+from noeta_sandbox_tools import wire
+
+# Each is a little under the SDK's own limit, so that the model hears the reason.
+_CALL_SECONDS = 58
+_EXEC_SLACK = 8
+_KILL_SECONDS = 3
+_LONGEST_COMMAND = 7 * 86400
+_INTERNAL_ERROR = -32603
+
+
+class Gateway:
+    def __init__(self, links: Callable[[str], Link]) -> None:
+        self._links = links
+
+    def admit(self, sandbox_id: str, headers: Mapping[str, str]) -> Link | None:
+        """The sandbox's link, if the request has its key. An unknown id looks like a wrong key."""
+        key = headers.get(wire.KEY_HEADER)
+        key = key or headers.get("authorization", "").removeprefix("Bearer ")
+        try:
+            link = self._links(sandbox_id)
+        except SandboxGone:
+            return None
+        return link if hmac.compare_digest(wire.key_hash(key), wire.key_hash(link.key)) else None
+
+    def answer(self, link: Link, method: str, path: str, body: bytes) -> Reply:
+        route = f"{method} {path}"
+        try:
+            request = json.loads(body) if method == "POST" else {}
+        except (ValueError, RecursionError):
+            request = None
+        if not isinstance(request, dict):
+            return reply(wire.stock_failure("the request must be a JSON object"), 400)
+        call = Call(method, path, _CALL_SECONDS, body)
+        match route:
+            case "GET /v1/sandbox" | "POST /v1/file/read":
+                return _forward(link, call)
+            case "POST /v1/file/write":
+                call.mutates = True
+                return _forward(link, call)
+            case "POST /v1/shell/sessions/create":
+                # The daemon needs no session. Asking it would turn a frozen one into a failure,
+                # where the exec that follows gives a timeout.
+                return reply(wire.stock_reply({"session_id": request.get("id")}))
+            case "POST /v1/shell/exec":
+                return _exec(link, call, request)
+            case "POST /v1/shell/kill":
+                call.timeout, call.wake = _KILL_SECONDS, False
+                return _forward(link, call)
+            case "POST /mcp":
+                return _mcp(link, call, request)
+        return reply(wire.stock_failure("no such route"), 405 if path == "/mcp" else 404)
+
+
+def reply(document: dict[str, Any], status: int = 200) -> Reply:
+    return Reply(status, json.dumps(document).encode())
+
+
+def _forward(link: Link, call: Call) -> Reply:
+    try:
+        return link.request(call)
+    except Asleep:
+        return reply(wire.stock_reply({}))  # nothing is running, so nothing is left to kill
+    except SandboxError as error:
+        # A readiness probe looks at the status alone.
+        return reply(wire.stock_failure(str(error)), 503 if call.method == "GET" else 200)
+
+
+def _exec(link: Link, call: Call, request: dict[str, Any]) -> Reply:
+    call.mutates = True
+    limit = request.get("hard_timeout")
+    if not isinstance(limit, int | float) or not 0 <= limit <= _LONGEST_COMMAND:
+        return _forward(link, call)
+    call.timeout = limit + _EXEC_SLACK
+    try:
+        return link.request(call)
+    except SandboxTimeout as error:
+        return reply(wire.stock_reply({"status": "hard_timeout", "output": str(error)}))
+    except SandboxError as error:
+        return reply(wire.stock_failure(str(error)))
+
+
+def _mcp(link: Link, call: Call, request: dict[str, Any]) -> Reply:
+    if "id" not in request:
+        return Reply(202, b"")
+    if request.get("method") == "initialize":
+        # One failure here would disable the SDK's browser for the life of the process.
+        return reply(wire.mcp_initialize(request))
+    call.mutates = request.get("method") == "tools/call"
+    try:
+        return link.request(call)
+    except SandboxError as error:
+        if call.mutates:
+            return reply(wire.rpc_reply(request, wire.tool_failure(str(error))))
+        return reply(wire.rpc_failure(request, _INTERNAL_ERROR, str(error)))

@@ -1,0 +1,129 @@
+"""The gateway as a thread of the host process. The SDK caches its address for good."""
+
+import contextlib
+import socket
+import socketserver
+import threading
+from collections.abc import Callable
+from http.server import BaseHTTPRequestHandler
+
+from noeta.sdk import SandboxHandle
+
+from noeta_sandbox.client.link import Link, Reply
+from noeta_sandbox.errors import LedgerError
+from noeta_sandbox.gateway import proxy_bypass
+from noeta_sandbox.gateway.core import Gateway, reply
+from noeta_sandbox_tools import wire
+
+_CLIENT_STALL_SECONDS = 120
+
+
+class KeyAuth:
+    """A handle's `auth`. It shows the key only to whoever asks for the headers."""
+
+    def __init__(self, key: str, authority: str) -> None:
+        self._key = key
+        self._authority = authority
+
+    def connect_headers(self) -> dict[str, str]:
+        proxy_bypass.exempt(self._authority)  # again, as the host may have rewritten `no_proxy`
+        return {"X-AIO-API-Key": self._key}
+
+
+class LoopbackGateway:
+    def __init__(self, gateway: Gateway, links: Callable[[str], Link]) -> None:
+        self._gateway = gateway
+        self._links = links
+        self._lock = threading.Lock()
+        self._server: _Server | None = None
+
+    def handle(self, sandbox_id: str) -> SandboxHandle:
+        with self._lock:
+            self._server = self._server or _Server(self._gateway)
+            authority = self._server.authority
+        proxy_bypass.exempt(authority)
+        return SandboxHandle(
+            base_url=f"http://{authority}/{sandbox_id}",
+            sandbox_id=sandbox_id,
+            auth=KeyAuth(self._links(sandbox_id).key, authority),
+            workdir=wire.WORKSPACE,
+        )
+
+    def close(self) -> None:
+        with self._lock:
+            server, self._server = self._server, None
+        if server:
+            server.stop()
+            proxy_bypass.withdraw(server.authority)
+
+
+class _Server(socketserver.ThreadingTCPServer):
+    daemon_threads = True
+    request_queue_size = 512
+
+    def __init__(self, gateway: Gateway) -> None:
+        super().__init__(("127.0.0.1", 0), _Handler)
+        self.gateway = gateway
+        self._address = self.socket.getsockname()
+        self.authority = "{}:{}".format(*self._address)
+        self._stopping = False
+        self._thread = threading.Thread(target=self._serve, name="noeta-gateway", daemon=True)
+        self._thread.start()
+
+    def stop(self) -> None:
+        self._stopping = True
+        with contextlib.suppress(OSError):
+            socket.create_connection(self._address).close()  # ends the wait without any polling
+        self._thread.join()
+        self.server_close()
+
+    def _serve(self) -> None:
+        while not self._stopping:
+            self.handle_request()
+
+
+class _Handler(BaseHTTPRequestHandler):
+    server: _Server
+    timeout = _CLIENT_STALL_SECONDS
+    disable_nagle_algorithm = True
+    wbufsize = -1
+
+    def do_POST(self) -> None:
+        try:
+            answer = self._answer()
+        except LedgerError as error:
+            answer = reply(wire.stock_failure(str(error)))
+        self.send_response_only(answer.status)
+        self.send_header("Content-Type", "application/json")
+        self.send_header("Content-Length", str(len(answer.body)))
+        self.end_headers()
+        self.wfile.write(answer.body)
+
+    do_GET = do_DELETE = do_POST
+
+    def handle(self) -> None:
+        with contextlib.suppress(OSError):  # the SDK leaves an interrupted call unread
+            super().handle()
+
+    def log_message(self, format: str, *args: object) -> None:
+        pass
+
+    def _answer(self) -> Reply:
+        sandbox_id, _, path = self.path.removeprefix("/").partition("/")
+        headers = {name.lower(): value for name, value in self.headers.items()}
+        length = headers.get("content-length", "0")
+        if not length.isdecimal() or "transfer-encoding" in headers:
+            return reply(wire.stock_failure("send the body with a Content-Length"), 411)
+        link = self.server.gateway.admit(sandbox_id, headers)
+        if link and int(length) <= wire.MAX_JSON_REQUEST:
+            body = self.rfile.read(int(length))
+            return self.server.gateway.answer(link, self.command, f"/{path}", body)
+        self._discard(int(length))
+        if link is None:
+            return reply(wire.stock_failure(f"send the sandbox's key as {wire.KEY_HEADER}"), 401)
+        return reply(wire.stock_failure("a request holds at most 64 MiB, or a file of 47 MiB"))
+
+    def _discard(self, size: int) -> None:
+        """Closing on unread data would reset the connection before the client reads why."""
+        while size > 0 and (chunk := self.rfile.read(min(size, 1024**2))):
+            size -= len(chunk)

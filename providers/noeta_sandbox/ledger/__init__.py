@@ -1,0 +1,1 @@
+"""The ledger: what should be."""

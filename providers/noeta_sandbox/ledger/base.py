@@ -1,0 +1,35 @@
+"""What a ledger must do."""
+
+from contextlib import AbstractContextManager
+from typing import Protocol
+
+from noeta_sandbox.ledger.record import Event, Record
+
+
+class Ledger(Protocol):
+    @property
+    def id(self) -> str:
+        """Put on all that this ledger's sandboxes own, so that no other ledger reaps it."""
+
+    def commit(self, sandbox_id: str, expected_version: int, event: Event) -> Record:
+        """Stores the event and its effect together, or raises `VersionConflict`.
+
+        A record that does not exist yet has version 0.
+        """
+
+    def get(self, sandbox_id: str) -> Record | None: ...
+
+    def events(self, sandbox_id: str) -> list[Event]: ...
+
+    def live(self, task_id: str | None = None) -> list[Record]:
+        """Records that are not destroyed, oldest first."""
+
+    def due(self, now: float) -> list[Record]: ...
+
+    def purge(self, record: Record) -> None:
+        """Forgets a destroyed sandbox, unless its record has changed."""
+
+    def exclusive(self, name: str) -> AbstractContextManager[None]:
+        """A lock among all users of this ledger, which a dead holder gives up."""
+
+    def close(self) -> None: ...

@@ -1,0 +1,116 @@
+"""What the ledger stores. These models are a released format: add fields with defaults only."""
+
+import hashlib
+import time
+from collections.abc import Iterable
+from datetime import UTC, datetime
+from typing import Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from noeta_sandbox.errors import SandboxGone
+
+State = Literal["creating", "active", "released", "destroying", "destroyed"]
+
+# No task names a sandbox until `allocate` returns, so one still being created by now is litter.
+_CREATION_SECONDS = 15 * 60
+# `retain=0` destroys at release. This is for a host that dies, and never releases.
+_UNRELEASED_SECONDS = 86400
+
+
+class Stored(BaseModel):
+    # Fields of a later release survive a write by this one.
+    model_config = ConfigDict(frozen=True, extra="allow")
+
+
+class Mount(Stored):
+    kind: str
+    source: str
+    target: str
+    read_only: bool
+
+
+class Blueprint(Stored):
+    """Everything that an engine needs to make the sandbox: spec and settings, merged."""
+
+    image: str
+    image_id: str = ""
+    mounts: tuple[Mount, ...] = ()
+    env: dict[str, str] = Field(default={}, repr=False)
+    user: str | None = None
+    runtime: str | None = None
+    egress: str = "open"
+    memory: int
+    cpus: float
+    pids: int
+    shm_size: int
+    idle_timeout: float
+
+    def digest(self) -> str:
+        return hashlib.sha256(self.model_dump_json().encode()).hexdigest()
+
+
+class Record(Stored):
+    id: str
+    version: int
+    state: State
+    task_id: str
+    key: str = Field(repr=False)
+    engine: str
+    wire: int
+    blueprint: Blueprint
+    spec_hash: str
+    retain: float
+    keep_history: float
+    created_at: float
+    last_used_at: float
+    deadline: float | None = None
+    ended_at: float | None = None
+    reason: str = ""
+
+    @property
+    def ended(self) -> bool:
+        return self.state in ("destroying", "destroyed")
+
+    @property
+    def retention(self) -> float:
+        """For how long after its last use the sandbox is kept."""
+        return self.retain or (0 if self.state == "released" else _UNRELEASED_SECONDS)
+
+    @property
+    def due_at(self) -> float:
+        """When the reaper should next look at it."""
+        match self.state:
+            case "creating":
+                return self.created_at + _CREATION_SECONDS
+            case "destroying":
+                return 0
+            case "destroyed":
+                return (self.ended_at or 0) + self.keep_history
+        return min(self.last_used_at + self.retention, self.deadline or float("inf"))
+
+    def gone(self) -> SandboxGone:
+        return SandboxGone(self.id, self.reason, moment(self.ended_at or self.last_used_at))
+
+
+class Event(Stored):
+    """One change to a record. Folding a sandbox's events gives its record."""
+
+    kind: str
+    at: float = Field(default_factory=time.time)
+    sets: dict[str, Any] = Field(default={}, repr=False)
+
+    def apply(self, record: Record | None) -> Record:
+        before = record.model_dump() if record else {"version": 0}
+        return Record.model_validate(before | self.sets | {"version": before["version"] + 1})
+
+
+def fold(events: Iterable[Event]) -> Record | None:
+    record = None
+    for event in events:
+        record = event.apply(record)
+    return record
+
+
+def moment(timestamp: float) -> datetime:
+    return datetime.fromtimestamp(timestamp, UTC)

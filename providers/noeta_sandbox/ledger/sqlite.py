@@ -1,0 +1,175 @@
+"""The ledger of one machine: a SQLite file that any number of processes share."""
+
+import fcntl
+import os
+import sqlite3
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from pydantic import ValidationError
+
+from noeta_sandbox.errors import LedgerError, VersionConflict
+from noeta_sandbox.ledger.record import Event, Record
+
+_APPLICATION_ID = int.from_bytes(b"NoSb")
+_BUSY_SECONDS = 30
+
+# The schema version is the number of these that have run. Never edit one; append the next.
+MIGRATIONS = [
+    f"""
+    PRAGMA application_id = {_APPLICATION_ID};
+    CREATE TABLE identity (id TEXT NOT NULL);
+    INSERT INTO identity VALUES (lower(hex(randomblob(8))));
+    CREATE TABLE records (
+        id TEXT PRIMARY KEY,
+        version INTEGER NOT NULL,
+        state TEXT NOT NULL,
+        task_id TEXT NOT NULL,
+        due_at REAL NOT NULL,
+        body TEXT NOT NULL
+    );
+    CREATE INDEX live_records ON records (task_id) WHERE state != 'destroyed';
+    CREATE INDEX due_records ON records (due_at);
+    CREATE TABLE events (
+        id TEXT NOT NULL REFERENCES records ON DELETE CASCADE,
+        version INTEGER NOT NULL,
+        body TEXT NOT NULL,
+        PRIMARY KEY (id, version)
+    );
+    """,
+]
+
+
+class SqliteLedger:
+    def __init__(self, state_dir: Path) -> None:
+        self._path = state_dir / "ledger.db"
+        self._lock = threading.Lock()
+        self._connection: sqlite3.Connection | None = None
+        with self._database() as database:
+            self.id: str = database.execute("SELECT id FROM identity").fetchone()[0]
+
+    def commit(self, sandbox_id: str, expected_version: int, event: Event) -> Record:
+        with self._database() as database, database:
+            database.execute("BEGIN IMMEDIATE")
+            current = next(iter(_select(database, "id = ?", sandbox_id)), None)
+            version = current.version if current else 0
+            if version != expected_version:
+                raise VersionConflict(
+                    f"Sandbox {sandbox_id} is at version {version}, not {expected_version}. "
+                    "Read it again."
+                )
+            new = event.apply(current)
+            database.execute(
+                "INSERT INTO records VALUES (?, ?, ?, ?, ?, ?) ON CONFLICT (id) DO UPDATE SET"
+                " version = excluded.version, state = excluded.state, task_id = excluded.task_id,"
+                " due_at = excluded.due_at, body = excluded.body",
+                (new.id, new.version, new.state, new.task_id, new.due_at, new.model_dump_json()),
+            )
+            database.execute(
+                "INSERT INTO events VALUES (?, ?, ?)",
+                (new.id, new.version, event.model_dump_json()),
+            )
+            return new
+
+    def get(self, sandbox_id: str) -> Record | None:
+        with self._database() as database:
+            return next(iter(_select(database, "id = ?", sandbox_id)), None)
+
+    def events(self, sandbox_id: str) -> list[Event]:
+        with self._database() as database:
+            rows = database.execute(
+                "SELECT body FROM events WHERE id = ? ORDER BY version", (sandbox_id,)
+            )
+            return [Event.model_validate_json(body) for (body,) in rows]
+
+    def live(self, task_id: str | None = None) -> list[Record]:
+        with self._database() as database:
+            if task_id is None:
+                return _select(database, "state != 'destroyed'")
+            return _select(database, "state != 'destroyed' AND task_id = ?", task_id)
+
+    def due(self, now: float) -> list[Record]:
+        with self._database() as database:
+            return _select(database, "due_at <= ?", now)
+
+    def purge(self, record: Record) -> None:
+        with self._database() as database:
+            database.execute(
+                "DELETE FROM records WHERE id = ? AND version = ?", (record.id, record.version)
+            )
+
+    @contextmanager
+    def exclusive(self, name: str) -> Iterator[None]:
+        lock = os.open(self._path.with_name(f"{name}.lock"), os.O_RDWR | os.O_CREAT, 0o600)
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            yield
+        finally:
+            os.close(lock)
+
+    def close(self) -> None:
+        with self._lock:
+            if self._connection:
+                self._connection.close()
+                self._connection = None
+
+    @contextmanager
+    def _database(self) -> Iterator[sqlite3.Connection]:
+        try:
+            with self._lock:
+                self._connection = self._connection or self._open()
+                yield self._connection
+        except (OSError, sqlite3.OperationalError) as error:
+            raise LedgerError(
+                f"Cannot use the ledger {self._path}: {error}. Check that its folder is writable "
+                "and has space, or set state_dir to another."
+            ) from error
+        except (sqlite3.DatabaseError, ValidationError) as error:
+            # pydantic's text would quote the record, key included.
+            cause = "a record is unreadable" if isinstance(error, ValidationError) else error
+            raise LedgerError(
+                f"The ledger {self._path} is damaged ({cause}). Restore it from a backup, or move "
+                "it away to start a new one; its containers are left alone."
+            ) from (None if isinstance(error, ValidationError) else error)
+
+    def _open(self) -> sqlite3.Connection:
+        self._path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        # Switching to WAL fails at once, without waiting, if another process does it too.
+        with self.exclusive("ledger"):
+            if not self._path.exists():
+                self._path.touch(mode=0o600)  # SQLite gives its side files the same mode
+            database = sqlite3.connect(
+                self._path, timeout=_BUSY_SECONDS, isolation_level=None, check_same_thread=False
+            )
+            try:
+                self._migrate(database)
+            except BaseException:
+                database.close()
+                raise
+        return database
+
+    def _migrate(self, database: sqlite3.Connection) -> None:
+        version, application, tables = database.execute(
+            "SELECT user_version, application_id, (SELECT count(*) FROM sqlite_master)"
+            " FROM pragma_user_version, pragma_application_id"
+        ).fetchone()
+        if tables and application != _APPLICATION_ID:
+            raise sqlite3.DatabaseError("it is another program's database")
+        if version > len(MIGRATIONS):
+            raise LedgerError(
+                f"The ledger {self._path} has schema version {version}, from a newer release; "
+                f"this one reads up to {len(MIGRATIONS)}. Upgrade noeta-sandbox."
+            )
+        database.executescript(
+            "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA foreign_keys = ON;"
+        )
+        for number, script in enumerate(MIGRATIONS[version:], version + 1):
+            database.executescript(f"BEGIN; {script}; PRAGMA user_version = {number}; COMMIT;")
+
+
+def _select(database: sqlite3.Connection, condition: str, *values: object) -> list[Record]:
+    rows = database.execute(f"SELECT body FROM records WHERE {condition}", values)
+    records = [Record.model_validate_json(body) for (body,) in rows]
+    return sorted(records, key=lambda record: record.created_at)

@@ -1,0 +1,93 @@
+"""This host's links to its sandboxes, and asking their daemons to stop."""
+
+import contextlib
+import functools
+import json
+import secrets
+import threading
+import time
+
+from noeta_sandbox.client.link import Call, Link
+from noeta_sandbox.client.transport import DialTransport
+from noeta_sandbox.errors import LedgerError, ProtocolError, SandboxGone, SandboxTimeout
+from noeta_sandbox.ledger.record import Record
+from noeta_sandbox.lifecycle.reconcile import Asleep, Lifecycle
+
+# A daemon that is silent for this long is serving nobody.
+_DRAIN_SECONDS = 10
+_EXIT_POLL = 0.01
+# The last use is written down this often at most, to keep the disk off the hot path.
+_TOUCH_SECONDS = 3600
+
+
+class Links:
+    def __init__(self, lifecycle: Lifecycle) -> None:
+        self._lifecycle = lifecycle
+        self._host = secrets.token_hex(8)
+        self._lock = threading.Lock()
+        self._links: dict[str, Link] = {}
+
+    def get(self, sandbox_id: str) -> Link:
+        """Raises `SandboxGone` only for an unknown id; a destroyed sandbox says so when called."""
+        if link := self._links.get(sandbox_id):
+            return link
+        record = self._lifecycle.find(sandbox_id)
+        if record.ended:
+            return self._link(record)
+        with self._lock:
+            return self._links.setdefault(sandbox_id, self._link(record))
+
+    def ids(self) -> list[str]:
+        return list(self._links)
+
+    def drop(self, sandbox_id: str) -> None:
+        if link := self._links.pop(sandbox_id, None):
+            link.disconnect()
+
+    def drain(self, record: Record, *, releasing: bool, unused_for: float = 0) -> bool:
+        """Stops the sandbox unless its daemon says that it is in use. True if it is stopped."""
+        engine = self._lifecycle.engine
+        before = engine.status(record)
+        if before.phase == "running" and not self._ask(record, releasing, unused_for):
+            return False
+        self.drop(record.id)
+        give_up = time.monotonic() + _DRAIN_SECONDS
+        while (status := engine.status(record)).phase == "running":
+            if status.run != before.run:  # another host has woken it already
+                return False
+            if time.monotonic() > give_up:
+                engine.stop(record)
+            time.sleep(_EXIT_POLL)
+        return True
+
+    def _ask(self, record: Record, releasing: bool, unused_for: float) -> bool:
+        body = json.dumps({"releasing": releasing, "unused_for": unused_for}).encode()
+        link = self._links.get(record.id) or self._link(record)
+        try:
+            reply = link.request(Call("POST", "/v2/drain", _DRAIN_SECONDS, body, wake=False))
+            return reply.json().get("stopping") is True
+        except (Asleep, SandboxGone):
+            return True
+        except (SandboxTimeout, ProtocolError):
+            self._lifecycle.engine.stop(record)
+            return True
+        finally:
+            if link is not self._links.get(record.id):
+                link.disconnect()
+
+    def _link(self, record: Record) -> Link:
+        interval = (
+            min(_TOUCH_SECONDS, max(1, record.retain / 10)) if record.retain else _TOUCH_SECONDS
+        )
+        touched_at = time.time()
+
+        def touch() -> None:
+            nonlocal touched_at
+            if (now := time.time()) - touched_at > interval:
+                touched_at = now
+                # The daemon and the engine know the last use too, so a call need not fail.
+                with contextlib.suppress(LedgerError, SandboxGone):
+                    self._lifecycle.update(record.id, "used", last_used_at=now)
+
+        transport = DialTransport(functools.partial(self._lifecycle.connect, record.id))
+        return Link(record.id, record.key, transport, host=self._host, on_use=touch)

@@ -1,0 +1,217 @@
+"""Closing the difference between the ledger's record and the engine's container.
+
+Each step commits what it means to do before it touches the engine, and can be repeated. So a
+crash anywhere is mended by whoever reconciles that record next.
+"""
+
+import contextlib
+import secrets
+import time
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from noeta_sandbox.engines.base import Engine, Status
+from noeta_sandbox.engines.stream import Stream
+from noeta_sandbox.errors import (
+    EngineError,
+    EngineUnavailable,
+    IncompatibleSandbox,
+    LimitReached,
+    SandboxError,
+    SandboxGone,
+    SandboxTimeout,
+    StartFailed,
+    VersionConflict,
+)
+from noeta_sandbox.ledger.base import Ledger
+from noeta_sandbox.ledger.record import Blueprint, Event, Record
+from noeta_sandbox.settings import Settings
+from noeta_sandbox.text import printable
+from noeta_sandbox_tools import wire
+
+LIFETIME_OVER = "it reached its maximum lifetime"
+_LOG_LINES = 20
+_FIRST_PAUSE = 0.01
+_LONGEST_PAUSE = 0.5
+# An engine that is itself starting or stopping refuses requests for a moment.
+_ENGINE_REFUSALS = 8
+# A daemon that was killed from outside while starting deserves another try; one that keeps
+# dying does not.
+_STARTS = 2
+
+
+class Asleep(SandboxError):
+    """The sandbox is not running, and the caller asked not to wake it."""
+
+
+class Lifecycle:
+    def __init__(self, settings: Settings, ledger: Ledger, engine: Engine) -> None:
+        self.settings = settings
+        self.ledger = ledger
+        self.engine = engine
+
+    def begin(self, task_id: str, blueprint: Blueprint) -> Record:
+        """Always a new sandbox, whatever an earlier task of this id has left."""
+        blueprint = self.engine.prepare(blueprint)
+        now, lifetime = time.time(), self.settings.max_lifetime
+        record = Record(
+            id=f"sb-{secrets.token_hex(6)}",
+            version=0,
+            state="creating",
+            task_id=task_id,
+            key=secrets.token_urlsafe(32),
+            engine=self.engine.name,
+            wire=wire.VERSION,
+            blueprint=blueprint,
+            spec_hash=blueprint.digest(),
+            retain=self.settings.retain,
+            keep_history=self.settings.keep_history,
+            created_at=now,
+            last_used_at=now,
+            deadline=lifetime and now + lifetime,
+        )
+        return self.commit(record, "created", **record.model_dump(mode="json", exclude={"version"}))
+
+    def commit(self, record: Record, kind: str, /, **sets: Any) -> Record:
+        return self.ledger.commit(record.id, record.version, Event(kind=kind, sets=sets))
+
+    def update(self, sandbox_id: str, kind: str, /, **sets: Any) -> Record:
+        """For a change that holds whatever else has happened, short of the sandbox's end."""
+        return retrying(lambda: self.commit(self.living(sandbox_id), kind, **sets))
+
+    def find(self, sandbox_id: str) -> Record:
+        if record := self.ledger.get(sandbox_id):
+            return record
+        raise SandboxGone(
+            sandbox_id,
+            "this ledger has no record of it (it was made with another state_dir or on another "
+            "machine, or it was destroyed long ago)",
+        )
+
+    def living(self, sandbox_id: str) -> Record:
+        record = self.find(sandbox_id)
+        if record.ended:
+            raise record.gone()
+        return record
+
+    def usable(self, sandbox_id: str) -> Record:
+        record = self.living(sandbox_id)
+        if record.wire != wire.VERSION:
+            raise IncompatibleSandbox(
+                f"Sandbox {record.id} speaks wire version {record.wire}, and this release speaks "
+                f"{wire.VERSION}. Resume it with the release that made it, or destroy it."
+            )
+        if record.deadline and time.time() >= record.deadline:
+            raise self.destroy(record.id, LIFETIME_OVER).gone()
+        return record
+
+    def destroy(self, sandbox_id: str, reason: str) -> Record:
+        return retrying(lambda: self.destroy_unchanged(self.find(sandbox_id), reason))
+
+    def destroy_unchanged(self, record: Record, reason: str) -> Record:
+        """Raises `VersionConflict` if anyone has used the record since it was read."""
+        if not record.ended:
+            record = self.commit(
+                record, "destroying", state="destroying", reason=reason, ended_at=time.time()
+            )
+        return self.reconcile(record, awake=False)
+
+    def reconcile(self, record: Record, *, awake: bool) -> Record:
+        """Makes the engine agree with `record`. Only `awake` starts a stopped sandbox."""
+        if record.ended:
+            self.engine.remove(record.id)
+            if record.state == "destroying":
+                with contextlib.suppress(VersionConflict):
+                    return self.commit(record, "destroyed", state="destroyed")
+            return record
+        phase = self.engine.status(record).phase
+        if phase == "missing" and record.state != "creating":
+            return self._lose(record)
+        if awake and phase != "running":
+            if phase == "missing":
+                self.engine.create(record)
+            with self._room():
+                if record.state != "creating":
+                    # Committed first, so that a reaper which saw it stopped now conflicts.
+                    record = self.commit(record, "woken", state="active", last_used_at=time.time())
+                self.engine.start(record)
+        return record
+
+    def connect(self, sandbox_id: str, deadline: float | None, wake: bool) -> Stream:
+        """A connection to the daemon, waking it and waiting out an engine's outage if need be."""
+        patience = time.monotonic() + self.settings.start_timeout
+        limit = min(deadline or patience, patience)
+        pause, refusals = _FIRST_PAUSE, 0
+        deaths: set[str] = set()
+        fault: Exception | None = None
+        while True:
+            try:
+                record = self.usable(sandbox_id)
+                if fault and wake:
+                    self._count_death(record, deaths)
+                if wake and (record := self.reconcile(record, awake=True)).ended:
+                    raise record.gone()
+                if not wake and self.engine.status(record).phase != "running":
+                    raise Asleep(f"Sandbox {sandbox_id} is not running.")
+                return self.engine.dial(record, limit)
+            except (ConnectionError, TimeoutError, VersionConflict) as error:
+                fault = error
+            except EngineUnavailable as error:
+                fault = error
+                if not wake or record.state == "creating":
+                    raise
+            except EngineError as error:
+                fault, refusals = error, refusals + 1
+                if refusals >= _ENGINE_REFUSALS or record.state == "creating":
+                    raise
+            if time.monotonic() + pause >= limit:
+                if isinstance(fault, EngineError):
+                    raise fault
+                raise SandboxTimeout(f"Sandbox {sandbox_id} did not answer: {fault}.") from fault
+            time.sleep(pause)
+            pause = min(2 * pause, _LONGEST_PAUSE)
+
+    def start_failure(self, record: Record, what: str) -> StartFailed:
+        log = printable(self.engine.logs(record, _LOG_LINES))[-4000:].strip() or "(empty)"
+        return StartFailed(
+            f"The daemon of sandbox {record.id} {what}. Check the image "
+            f"({record.blueprint.image}) and the limits. Its log ends:\n{log}"
+        )
+
+    def _count_death(self, record: Record, deaths: set[str]) -> None:
+        status: Status = self.engine.status(record)
+        if status.phase != "stopped":
+            return
+        if status.exit_code:
+            deaths.add(status.run)
+        if record.state == "creating" or len(deaths) > _STARTS:
+            raise self.start_failure(record, f"died at start with exit code {status.exit_code}")
+
+    def _lose(self, record: Record) -> Record:
+        if record.engine != self.engine.name:
+            raise EngineError(
+                f"Sandbox {record.id} is on the engine at {record.engine}, not on the one at "
+                f"{self.engine.name}. Point this process at that engine."
+            )
+        return self.destroy_unchanged(record, "its container was removed by another program")
+
+    @contextlib.contextmanager
+    def _room(self) -> Iterator[None]:
+        cap = self.settings.max_running
+        if cap is None:
+            yield
+            return
+        with self.ledger.exclusive("capacity"):
+            if list(self.engine.inventory().values()).count("running") >= cap:
+                raise LimitReached(
+                    f"{cap} sandboxes are running, which is the limit. Release one, wait for one "
+                    "to go idle, or raise max_running."
+                )
+            yield
+
+
+def retrying(write: Callable[[], Record]) -> Record:
+    """Each conflict means that someone else made progress, so this ends."""
+    while True:
+        with contextlib.suppress(VersionConflict):
+            return write()

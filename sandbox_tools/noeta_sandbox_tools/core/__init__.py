@@ -1,0 +1,1 @@
+"""What the daemon can do, apart from how it is asked."""

@@ -1,0 +1,55 @@
+"""The ids of the latest operations, written down before they start."""
+
+import hashlib
+import os
+import struct
+
+# Far more operations than fit between a lost reply and the request that asks for it again.
+SLOTS = 16384
+_HEADER = struct.Struct("!16s8s")  # the kernel's boot, and our epoch
+_SLOT = struct.Struct("!Q16s")  # the operation's number, and a digest of its id
+
+
+class Journal:
+    """A ring in one file of fixed size, so that a full disk cannot stop a reservation.
+
+    Writes reach the kernel, which keeps them when the daemon or its container dies. They are not
+    synced: a journal found after a reboot starts a new epoch, and vouches for nothing before it.
+    """
+
+    def __init__(self, path: str, boot_id: bytes, slots: int = SLOTS) -> None:
+        self._slots = slots
+        self._fd = os.open(path, os.O_RDWR | os.O_CREAT, 0o600)
+        size = _HEADER.size + slots * _SLOT.size
+        boot = _digest(boot_id)
+        stored = os.read(self._fd, size)
+        if len(stored) != size or not stored.startswith(boot):
+            stored = _HEADER.pack(boot, os.urandom(8)).ljust(size, b"\0")
+            os.pwrite(self._fd, stored, 0)
+        self._epoch = _HEADER.unpack_from(stored)[1].hex()
+        self._ring = bytearray(stored[_HEADER.size :])
+        self._count: int = max(number for number, _ in _SLOT.iter_unpack(self._ring))
+
+    @property
+    def position(self) -> str:
+        return f"{self._epoch}:{self._count}"
+
+    def reserve(self, operation: str) -> None:
+        slot = _SLOT.pack(self._count + 1, _digest(operation.encode()))
+        offset = self._count % self._slots * _SLOT.size
+        os.pwrite(self._fd, slot, _HEADER.size + offset)
+        self._ring[offset : offset + _SLOT.size] = slot
+        self._count += 1
+
+    def may_have_started(self, operation: str, first_sent_at: str | None) -> bool:
+        """`first_sent_at` is the position that a client knew when it first sent the request."""
+        if _digest(operation.encode()) in self._ring:
+            return True
+        if first_sent_at is None:
+            return False
+        epoch, _, count = first_sent_at.partition(":")
+        return epoch != self._epoch or not 0 <= self._count - int(count) <= self._slots
+
+
+def _digest(data: bytes) -> bytes:
+    return hashlib.blake2b(data, digest_size=16).digest()

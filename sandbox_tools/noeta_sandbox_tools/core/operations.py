@@ -1,0 +1,97 @@
+"""At most once: a repeated operation id gets the running or recorded result."""
+
+import asyncio
+import collections
+import json
+from collections.abc import Callable, Coroutine
+from typing import Any, Protocol, TypeVar, cast
+
+from noeta_sandbox_tools.core.journal import Journal
+
+# Results are kept for a client that lost the reply. It asks again within seconds.
+_KEEP_SECONDS = 600
+_KEEP_MEMORY = 3 * 1024**2
+_KEEP_DISK = 256 * 1024**2
+_OVERHEAD = 3 * 1024
+
+
+class OutcomeUnknown(Exception):
+    pass
+
+
+class Operation(Protocol):
+    @property
+    def finished(self) -> asyncio.Future[Any]: ...
+    @property
+    def memory_used(self) -> int: ...
+    @property
+    def disk_used(self) -> int: ...
+
+
+OperationT = TypeVar("OperationT", bound=Operation)
+
+
+class Call:
+    """An operation whose whole result is one JSON document."""
+
+    disk_used = 0
+
+    def __init__(self, work: Coroutine[Any, Any, dict[str, Any]]) -> None:
+        self.memory_used = 0
+        self.finished = asyncio.create_task(self._run(work))
+
+    async def _run(self, work: Coroutine[Any, Any, dict[str, Any]]) -> dict[str, Any]:
+        result = await work
+        self.memory_used = len(json.dumps(result))
+        return result
+
+
+class Operations:
+    def __init__(self, journal: Journal) -> None:
+        self.journal = journal
+        self._known: dict[str, Operation] = {}
+        self._finished: collections.deque[tuple[float, str]] = collections.deque()
+        self._memory = 0
+        self._disk = 0
+        self._loop = asyncio.get_running_loop()
+        self._expiry: asyncio.TimerHandle | None = None
+
+    def once(
+        self, name: str | None, first_sent_at: str | None, start: Callable[[], OperationT]
+    ) -> OperationT:
+        """Without a name, the caller has no way to ask again, and nothing is kept."""
+        if name is None:
+            return start()
+        if name in self._known:
+            return cast(OperationT, self._known[name])
+        if self.journal.may_have_started(name, first_sent_at):
+            raise OutcomeUnknown(
+                "outcome unknown: the sandbox restarted, or its reply was lost, during this call. "
+                "It was not run again. Check what it did before you repeat it."
+            )
+        self.journal.reserve(name)
+        operation = self._known[name] = start()
+        operation.finished.add_done_callback(lambda _: self._record(name))
+        return operation
+
+    def _record(self, name: str) -> None:
+        self._finished.append((self._loop.time() + _KEEP_SECONDS, name))
+        self._count(self._known[name], 1)
+        while len(self._finished) > 1 and (self._memory > _KEEP_MEMORY or self._disk > _KEEP_DISK):
+            self._forget_oldest()
+        if self._expiry is None:
+            self._expire()
+
+    def _expire(self) -> None:
+        while self._finished and self._finished[0][0] <= self._loop.time():
+            self._forget_oldest()
+        self._expiry = (
+            self._loop.call_at(self._finished[0][0] + 1, self._expire) if self._finished else None
+        )
+
+    def _forget_oldest(self) -> None:
+        self._count(self._known.pop(self._finished.popleft()[1]), -1)
+
+    def _count(self, operation: Operation, sign: int) -> None:
+        self._memory += sign * (operation.memory_used + _OVERHEAD)
+        self._disk += sign * operation.disk_used

@@ -1,0 +1,152 @@
+"""Spawning, reaping and killing process trees."""
+
+import asyncio
+import collections
+import contextlib
+import itertools
+import os
+import resource
+import signal
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+# Linux ignores this limit, yet children inherit it through setsid, double forks and `env -i`.
+# A unique soft value therefore marks everything that one command started.
+_RLIMIT_LOCKS = 10
+_FIRST_MARK = 1 << 40
+# A process in uninterruptible sleep outlives SIGKILL; do not wait on it for ever.
+_KILL_WAIT = 3.0
+_POLL = 0.005
+
+
+class Tree(NamedTuple):
+    pid: int
+    mark: int
+    exit_code: asyncio.Future[int]
+
+
+class _Process(NamedTuple):
+    pid: int
+    parent: int
+    session: int
+    mark: int
+
+
+class Processes:
+    """The one owner of `waitpid`: as PID 1 it also reaps every orphan."""
+
+    def __init__(self) -> None:
+        self._loop = asyncio.get_running_loop()
+        self._running: dict[int, Tree] = {}
+        self._marks = itertools.count(_FIRST_MARK)
+        # Opened now, as /proc/self is closed to a process once it is not dumpable.
+        self._oom_score = os.open("/proc/self/oom_score_adj", os.O_RDWR)
+        self._own_oom_score = os.read(self._oom_score, 16)
+        self._loop.add_signal_handler(signal.SIGCHLD, self._reap)
+
+    def spawn(
+        self, argv: Sequence[str], env: Mapping[str, str], cwd: str, stdio: Sequence[int]
+    ) -> Tree:
+        """Settings that posix_spawn cannot pass are taken on for a moment, and inherited."""
+        mark = next(self._marks)
+        own_limit = resource.getrlimit(_RLIMIT_LOCKS)
+        os.chdir(cwd)
+        try:
+            resource.setrlimit(_RLIMIT_LOCKS, (mark, own_limit[1]))
+            # Out of memory, the kernel then picks any command before it picks the daemon.
+            os.pwrite(self._oom_score, b"1000", 0)
+            pid = os.posix_spawn(
+                argv[0],
+                list(argv),
+                env,
+                file_actions=[(os.POSIX_SPAWN_DUP2, fd, n) for n, fd in enumerate(stdio)],
+                setsid=True,
+                setsigmask=(),
+                setsigdef=(signal.SIGPIPE, signal.SIGXFSZ, signal.SIGINT),
+            )
+        finally:
+            os.pwrite(self._oom_score, self._own_oom_score, 0)
+            resource.setrlimit(_RLIMIT_LOCKS, own_limit)
+            os.chdir("/")
+        tree = self._running[pid] = Tree(pid, mark, self._loop.create_future())
+        return tree
+
+    async def kill(self, tree: Tree, grace: float = 0) -> None:
+        """Ends everything that `tree` started. With `grace`, SIGTERM goes first."""
+        # Once the leader is reaped, its pid may come to name another command's session.
+        session = None if tree.exit_code.done() else tree.pid
+        if grace:
+            _signal(_members(tree.mark, session), signal.SIGTERM)
+            deadline = self._loop.time() + grace
+            while _members(tree.mark, session) and self._loop.time() < deadline:
+                await asyncio.sleep(10 * _POLL)
+        await self._kill(tree.mark, session)
+        await asyncio.wait([tree.exit_code], timeout=_KILL_WAIT)
+
+    async def kill_largest_leftover(self) -> int:
+        """Ends the biggest group that a finished command left running, and returns its size."""
+        running = {tree.mark for tree in self._running.values()}
+        sizes = collections.Counter(
+            p.mark for p in _scan() if p.mark >= _FIRST_MARK and p.mark not in running
+        )
+        for mark, size in sizes.most_common(1):
+            await self._kill(mark, None)
+            return size
+        return 0
+
+    async def terminate_all(self, grace: float) -> None:
+        """Lets servers and databases close their files before the container stops."""
+        deadline = self._loop.time() + grace
+        _signal({p.pid for p in _scan() if p.mark >= _FIRST_MARK}, signal.SIGTERM)
+        while any(p.mark >= _FIRST_MARK for p in _scan()) and self._loop.time() < deadline:
+            await asyncio.sleep(2 * _POLL)
+
+    async def _kill(self, mark: int, session: int | None) -> None:
+        deadline = self._loop.time() + _KILL_WAIT
+        while members := _members(mark, session):
+            # Freeze first: a fork bomb refills each slot that a kill frees.
+            frozen: set[int] = set()
+            while members - frozen:
+                _signal(members - frozen, signal.SIGSTOP)
+                frozen |= members
+                members = _members(mark, session)
+            _signal(frozen, signal.SIGKILL)
+            await asyncio.sleep(_POLL)
+            if self._loop.time() > deadline:
+                break
+        self._reap()
+
+    def _reap(self) -> None:
+        with contextlib.suppress(ChildProcessError):
+            while (ended := os.waitpid(-1, os.WNOHANG))[0]:
+                if tree := self._running.pop(ended[0], None):
+                    code = os.waitstatus_to_exitcode(ended[1])
+                    tree.exit_code.set_result(code if code >= 0 else 128 - code)
+
+
+def _scan() -> list[_Process]:
+    found = []
+    for pid in map(int, filter(str.isdigit, os.listdir("/proc"))):
+        with contextlib.suppress(OSError, ValueError):
+            with open(f"/proc/{pid}/stat", "rb") as stat:
+                state, parent, _, session, *rest = stat.read().rpartition(b")")[2].split()
+            # A leader that has exited shows as a zombie while its other threads run on.
+            if state != b"Z" or int(rest[13]) > 1:
+                mark = resource.prlimit(pid, _RLIMIT_LOCKS)[0]
+                found.append(_Process(pid, int(parent), int(session), mark))
+    return found
+
+
+def _members(mark: int, session: int | None) -> set[int]:
+    """The marked processes, the session's, and all their descendants."""
+    processes = _scan()
+    members = {p.pid for p in processes if p.mark == mark or p.session == session}
+    while children := {p.pid for p in processes if p.parent in members} - members:
+        members |= children
+    return members
+
+
+def _signal(pids: set[int], number: int) -> None:
+    for pid in pids:
+        with contextlib.suppress(ProcessLookupError, PermissionError):
+            os.kill(pid, number)

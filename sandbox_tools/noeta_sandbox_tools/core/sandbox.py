@@ -1,0 +1,47 @@
+"""The daemon's core: all that a face may use."""
+
+import contextlib
+import os
+from collections.abc import Mapping
+
+from noeta_sandbox_tools.core.browser import Browser
+from noeta_sandbox_tools.core.journal import Journal
+from noeta_sandbox_tools.core.operations import Operations
+from noeta_sandbox_tools.core.presence import Presence
+from noeta_sandbox_tools.core.processes import Processes
+
+_RESTART_NOTICE = (
+    "[The sandbox restarted. Files in /workspace and $HOME are intact, but processes that were "
+    "running, and open browser pages, are gone.]"
+)
+
+
+class Core:
+    def __init__(self, state_dir: str, env: Mapping[str, str], idle_timeout: float | None) -> None:
+        self.env = env
+        self.bash = _find_bash(env)
+        self.scratch = f"{state_dir}/scratch"
+        os.makedirs(self.scratch, exist_ok=True)
+        for name in os.listdir(self.scratch):
+            with contextlib.suppress(OSError):
+                os.unlink(f"{self.scratch}/{name}")
+        journal = f"{state_dir}/journal"
+        self.restarted = os.path.exists(journal)
+        with open("/proc/sys/kernel/random/boot_id", "rb") as boot_id:
+            self.operations = Operations(Journal(journal, boot_id.read()))
+        self.processes = Processes()
+        self.presence = Presence(idle_timeout)
+        self.browser = Browser(self.processes, env, f"{state_dir}/browser")
+
+    def take_restart_notice(self) -> str | None:
+        """Given once, so call it only for a result that the model will read."""
+        notice = _RESTART_NOTICE if self.restarted else None
+        self.restarted = False
+        return notice
+
+
+def _find_bash(env: Mapping[str, str]) -> str:
+    for folder in ("/bin", "/usr/bin", *os.get_exec_path(env)):
+        if os.access(f"{folder}/bash", os.X_OK):
+            return f"{folder}/bash"
+    raise SystemExit("This image has no bash. Install it, or use another image.")

@@ -1,0 +1,1 @@
+"""The routes: thin translations between a wire format and the core."""

@@ -1,0 +1,21 @@
+"""Routes for the provider's lifecycle."""
+
+from noeta_sandbox_tools import wire
+from noeta_sandbox_tools.faces.face import Face, Handler, required
+from noeta_sandbox_tools.server.http import Request, Response, json_response
+
+
+class ControlFace(Face):
+    DRAIN = "/v2/drain"
+
+    def routes(self) -> dict[str, Handler]:
+        return {f"POST {self.DRAIN}": self._drain}
+
+    async def _drain(self, request: Request) -> Response:
+        body = await request.json()
+        stopping = await self.core.presence.drain(
+            request.headers.get(wire.HOST_HEADER),
+            releasing=required(body, "releasing", bool),
+            unused_for=required(body, "unused_for", float),
+        )
+        return json_response({"stopping": stopping})

@@ -1,0 +1,50 @@
+"""What the faces share."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Coroutine, Mapping
+from typing import Any, TypeVar
+
+from noeta_sandbox_tools import wire
+from noeta_sandbox_tools.core.operations import Call, OperationT
+from noeta_sandbox_tools.core.sandbox import Core
+from noeta_sandbox_tools.server.http import Request, Response
+
+Handler = Callable[[Request], Awaitable[Response]]
+T = TypeVar("T")
+
+
+class Face:
+    def __init__(self, core: Core) -> None:
+        self.core = core
+
+    def routes(self) -> dict[str, Handler]:
+        """Handlers by "METHOD /path"."""
+        raise NotImplementedError
+
+    def once(self, request: Request, start: Callable[[], OperationT]) -> OperationT:
+        """Starts the request's operation, unless an earlier copy of the request did."""
+        operation = self.core.operations.once(
+            request.headers.get(wire.OPERATION_HEADER),
+            request.headers.get(wire.JOURNAL_HEADER),
+            start,
+        )
+        self.core.presence.busy_until(operation.finished)
+        return operation
+
+    async def call_once(
+        self, request: Request, work: Callable[[], Coroutine[Any, Any, dict[str, Any]]]
+    ) -> dict[str, Any]:
+        return await asyncio.shield(self.once(request, lambda: Call(work())).finished)
+
+
+def required(document: Mapping[str, Any], name: str, kind: type[T]) -> T:
+    value = document.get(name)
+    if kind is float and type(value) is int:
+        value = float(value)
+    if not isinstance(value, kind):
+        raise ValueError(f"'{name}' must be a {kind.__name__}")
+    return value
+
+
+def optional(document: Mapping[str, Any], name: str, kind: type[T]) -> T | None:
+    return None if document.get(name) is None else required(document, name, kind)

@@ -1,0 +1,79 @@
+"""The browser tools over MCP. Stateless, and only a call starts Chromium."""
+
+from typing import Any
+
+from noeta_sandbox_tools import wire
+from noeta_sandbox_tools.faces.face import Face, Handler
+from noeta_sandbox_tools.server.http import Request, Response, json_response
+
+_METHOD_NOT_FOUND = -32601
+_INVALID_PARAMS = -32602
+_SCREENSHOT = "browser_screenshot"
+
+
+def _tool(name: str, description: str, **arguments: str) -> dict[str, Any]:
+    return {
+        "name": name,
+        "description": description,
+        "inputSchema": {
+            "type": "object",
+            "properties": {argument: {"type": kind} for argument, kind in arguments.items()},
+            "required": [argument for argument, kind in arguments.items() if kind != "boolean"],
+        },
+    }
+
+
+_TOOLS = [
+    _tool("browser_navigate", "Open a URL and list its numbered elements.", url="string"),
+    _tool("browser_click", "Click the element with this number.", index="integer"),
+    _tool(
+        "browser_form_input_fill",
+        "Put a value into the field with this number.",
+        index="integer",
+        value="string",
+        clear="boolean",
+    ),
+    _tool("browser_press_key", "Press a key, such as Enter or Escape.", key="string"),
+    _tool("browser_get_markdown", "Read the page's visible text as Markdown."),
+    _tool("browser_get_clickable_elements", "List the page's numbered elements."),
+    _tool(_SCREENSHOT, "Take a PNG picture of the page."),
+]
+
+
+class McpFace(Face):
+    def routes(self) -> dict[str, Handler]:
+        return {"POST /mcp": self._message}
+
+    async def _message(self, request: Request) -> Response:
+        message = await request.json()
+        if "id" not in message:
+            return Response(status=202)
+        match message.get("method"):
+            case "initialize":
+                reply = wire.mcp_initialize(message)
+            case "ping":
+                reply = wire.rpc_reply(message, {})
+            case "tools/list":
+                reply = wire.rpc_reply(message, {"tools": _TOOLS})
+            case "tools/call":
+                reply = await self._call(request, message)
+            case method:
+                reply = wire.rpc_failure(message, _METHOD_NOT_FOUND, f"no method {method!r}")
+        return json_response(reply)
+
+    async def _call(self, request: Request, message: dict[str, Any]) -> dict[str, Any]:
+        params = message.get("params")
+        names = [tool["name"] for tool in _TOOLS]
+        if not isinstance(params, dict) or params.get("name") not in names:
+            return wire.rpc_failure(message, _INVALID_PARAMS, f"use one of {', '.join(names)}")
+        result = await self.call_once(
+            request, lambda: self._browse(params["name"], params.get("arguments") or {})
+        )
+        return wire.rpc_reply(message, result)
+
+    async def _browse(self, name: str, arguments: object) -> dict[str, Any]:
+        result = await self.core.browser.call(name, arguments)
+        # The SDK shows the model no text of a screenshot's result.
+        if name != _SCREENSHOT and (notice := self.core.take_restart_notice()):
+            result["content"].insert(0, {"type": "text", "text": notice})
+        return result

@@ -1,0 +1,93 @@
+"""From a connection to a route: identity, the key, and refusals that are common to all faces."""
+
+import asyncio
+import contextlib
+import hmac
+
+import h11
+
+from noeta_sandbox_tools import wire
+from noeta_sandbox_tools.core.operations import OutcomeUnknown
+from noeta_sandbox_tools.core.sandbox import Core
+from noeta_sandbox_tools.faces.control import ControlFace
+from noeta_sandbox_tools.faces.face import Handler
+from noeta_sandbox_tools.faces.mcp import McpFace
+from noeta_sandbox_tools.faces.stock import StockFace
+from noeta_sandbox_tools.server.http import Connection, Request, Response, json_response
+
+
+class App:
+    def __init__(self, core: Core, key_hash: str, *, proves_identity: bool) -> None:
+        self._core = core
+        self._key_hash = key_hash
+        self._proves_identity = proves_identity
+        self._routes: dict[str, Handler] = {}
+        for face in (StockFace, McpFace, ControlFace):
+            self._routes |= face(core).routes()
+
+    async def serve(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        connection = Connection(reader, writer)
+        hosts: set[str] = set()
+        try:
+            with contextlib.suppress(OSError, h11.ProtocolError, asyncio.CancelledError):
+                async for request in connection.requests():
+                    await self._answer(request, hosts)
+        finally:
+            writer.close()
+            for host in hosts:
+                self._core.presence.disconnected(host)
+
+    async def _answer(self, request: Request, hosts: set[str]) -> None:
+        presence, respond = self._core.presence, request.connection.respond
+        if presence.stopping.done():
+            return await respond(_refusal(wire.STOPPING, "the sandbox is stopping", 503))
+        if request.path == "/health" and request.method == "GET":
+            return await respond(self._health(request))
+        if not self._has_key(request):
+            return await respond(_failure(f"send the sandbox's key as {wire.KEY_HEADER}", 401))
+        if request.path == ControlFace.DRAIN:  # asking whether it is in use is no use of it
+            return await respond(await self._route(request))
+        host = request.headers.get(wire.HOST_HEADER)
+        if host and host not in hosts:
+            hosts.add(host)
+            presence.connected(host)
+        with presence.serving(host):
+            return await respond(await self._route(request))
+
+    async def _route(self, request: Request) -> Response:
+        handler = self._routes.get(f"{request.method} {request.path}")
+        if handler is None:
+            known = any(route.endswith(f" {request.path}") for route in self._routes)
+            return _failure("no such route", 405 if known else 404)
+        try:
+            response = await handler(request)
+        except OutcomeUnknown as error:
+            response = _refusal(wire.OUTCOME_UNKNOWN, str(error), 409)
+        except (ValueError, RecursionError) as error:
+            response = _failure(f"bad request: {error}", 400)
+        response.headers[wire.JOURNAL_HEADER] = self._core.operations.journal.position
+        return response
+
+    def _health(self, request: Request) -> Response:
+        headers = {}
+        challenge = request.headers.get(wire.CHALLENGE_HEADER)
+        if challenge and self._proves_identity:
+            address = request.connection.local_address
+            headers = {
+                wire.PROOF_HEADER: wire.proof(self._key_hash, challenge, address),
+                wire.VERSION_HEADER: str(wire.VERSION),
+            }
+        return Response(b"ok\n", headers=headers)
+
+    def _has_key(self, request: Request) -> bool:
+        key = request.headers.get(wire.KEY_HEADER)
+        key = key or request.headers.get("authorization", "").removeprefix("Bearer ")
+        return hmac.compare_digest(wire.key_hash(key), self._key_hash)
+
+
+def _failure(message: str, status: int) -> Response:
+    return json_response(wire.stock_failure(message), status)
+
+
+def _refusal(reason: str, message: str, status: int) -> Response:
+    return json_response(wire.stock_failure(message), status, {wire.REFUSED_HEADER: reason})

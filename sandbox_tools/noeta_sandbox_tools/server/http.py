@@ -1,0 +1,114 @@
+"""A small HTTP/1.1 server on h11. Frameworks would double the start time and the idle memory."""
+
+import asyncio
+import contextlib
+import json
+from collections.abc import AsyncGenerator, AsyncIterator, Mapping
+from http import HTTPStatus
+from typing import Any
+
+import h11
+
+from noeta_sandbox_tools import wire
+
+_READ_SIZE = 256 * 1024
+# A peer that stalls in mid-transfer would otherwise keep the sandbox busy for ever.
+_STALL_SECONDS = 600
+
+
+class Response:
+    def __init__(
+        self,
+        body: bytes | AsyncGenerator[bytes, None] = b"",
+        status: int = 200,
+        headers: Mapping[str, str] | None = None,
+    ) -> None:
+        self.body = body
+        self.status = status
+        self.headers = dict(headers or {})
+
+
+def json_response(
+    document: object, status: int = 200, headers: Mapping[str, str] | None = None
+) -> Response:
+    # File names need not be UTF-8; their surrogates become the JSON escapes for themselves.
+    body = json.dumps(document, ensure_ascii=False).encode(errors="backslashreplace")
+    return Response(body, status, {"content-type": "application/json", **(headers or {})})
+
+
+class Request:
+    def __init__(self, head: h11.Request, connection: "Connection") -> None:
+        self.method = head.method.decode()
+        self.path, _, self.query = head.target.decode("latin-1").partition("?")
+        self.headers = {name.decode(): value.decode("latin-1") for name, value in head.headers}
+        self.connection = connection
+
+    async def json(self) -> dict[str, Any]:
+        body = bytearray()
+        async for chunk in self.connection.body():
+            body += chunk
+            if len(body) > wire.MAX_JSON_REQUEST:
+                raise ValueError(f"a request holds at most {wire.MAX_JSON_REQUEST >> 20} MiB")
+        document = json.loads(body)
+        if not isinstance(document, dict):
+            raise ValueError("the request must be a JSON object")
+        return document
+
+
+class Connection:
+    def __init__(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        self.reader = reader
+        self.writer = writer
+        self._http = h11.Connection(h11.SERVER)
+
+    @property
+    def local_address(self) -> str:
+        """The IP address that the peer reached, or nothing for the Unix socket."""
+        name = self.writer.get_extra_info("sockname")
+        return name[0] if isinstance(name, tuple) else ""
+
+    async def requests(self) -> AsyncIterator[Request]:
+        while isinstance(head := await self._next_event(None), h11.Request):
+            yield Request(head, self)
+            if self._http.our_state is not h11.DONE or self._http.their_state is not h11.DONE:
+                return
+            self._http.start_next_cycle()
+
+    async def body(self) -> AsyncIterator[bytes]:
+        if self._http.they_are_waiting_for_100_continue:
+            await self._send(h11.InformationalResponse(status_code=100, headers=[]))
+        while self._http.their_state is h11.SEND_BODY:
+            if isinstance(event := await self._next_event(_STALL_SECONDS), h11.Data):
+                yield event.data
+
+    async def respond(self, response: Response) -> None:
+        # Clients read only after they have sent everything, and would see a reset instead.
+        async for _ in self.body():
+            pass
+        headers = list(response.headers.items())
+        if isinstance(response.body, bytes):
+            headers.append(("content-length", str(len(response.body))))
+        head = h11.Response(
+            status_code=response.status, headers=headers, reason=HTTPStatus(response.status).phrase
+        )
+        if isinstance(response.body, bytes):
+            await self._send(head, h11.Data(response.body), h11.EndOfMessage())
+            return
+        async with contextlib.aclosing(response.body) as chunks:
+            await self._send(head)
+            async for chunk in chunks:
+                await self._send(h11.Data(chunk))
+                await asyncio.sleep(0)  # a fast reader must not starve other requests
+        await self._send(h11.EndOfMessage())
+
+    async def _next_event(self, timeout: float | None) -> object:
+        while (event := self._http.next_event()) is h11.NEED_DATA:
+            async with asyncio.timeout(timeout):
+                self._http.receive_data(await self.reader.read(_READ_SIZE))
+        return event
+
+    async def _send(self, *events: h11.Event) -> None:
+        self.writer.write(b"".join(self._http.send(event) or b"" for event in events))
+        if self.writer.transport.get_write_buffer_size() or self.writer.is_closing():
+            async with asyncio.timeout(_STALL_SECONDS):
+                await self.writer.drain()

@@ -1,0 +1,104 @@
+"""The daemon's start and end, as PID 1 of its container."""
+
+import asyncio
+import contextlib
+import ctypes
+import gc
+import os
+import pwd
+import resource
+import signal
+import sys
+import threading
+import time
+
+from noeta_sandbox_tools import wire
+from noeta_sandbox_tools.core.sandbox import Core
+from noeta_sandbox_tools.relay import SOCKET_NAME
+from noeta_sandbox_tools.server.app import App
+
+_PR_SET_DUMPABLE = 4
+_PR_SET_CHILD_SUBREAPER = 36
+_STOP_SIGNALS = {signal.SIGTERM, signal.SIGINT}
+# Where hosts written for the AIO Sandbox image expect the port and the key.
+_STANDALONE_PORT = 8080
+_STANDALONE_KEY = "SANDBOX_API_KEY"
+_TERMINATE_GRACE = 1.0
+# Each running command and each kept output holds a descriptor or two.
+_MIN_OPEN_FILES = 16384
+_STREAM_BUFFER = 256 * 1024
+
+
+async def serve() -> None:
+    env = _original_environment()
+    config = {name: env.pop(name) for name in list(env) if name.startswith(wire.ENV_PREFIX)}
+    key_hash = config.get(wire.ENV_KEY_HASH)
+    if key_hash is None:
+        if not env.get(_STANDALONE_KEY):
+            sys.exit(f"No key is set. Start the container with -e {_STANDALONE_KEY}=<a secret>.")
+        key_hash = wire.key_hash(env.pop(_STANDALONE_KEY))
+    env.setdefault("HOME", wire.HOME)
+    name = _ensure_user_name(env["HOME"])
+    env = {"USER": name, "LOGNAME": name} | env
+    idle_timeout = config.get(wire.ENV_IDLE_TIMEOUT)
+    core = Core(wire.STATE_DIR, env, float(idle_timeout) if idle_timeout else None)
+    _harden()
+
+    loop = asyncio.get_running_loop()
+    threading.Thread(target=_obey_engine, args=(loop, core), daemon=True).start()
+    if deadline := config.get(wire.ENV_DEADLINE):
+        loop.call_later(float(deadline) - time.time(), core.presence.stop, "maximum lifetime")
+    # A key that a person chose could be guessed offline from a proof.
+    app = App(core, key_hash, proves_identity=wire.ENV_KEY_HASH in config)
+    port = int(config.get(wire.ENV_PORT, _STANDALONE_PORT))
+    await asyncio.start_unix_server(app.serve, SOCKET_NAME, limit=_STREAM_BUFFER, backlog=512)
+    await asyncio.start_server(app.serve, "0.0.0.0", port, limit=_STREAM_BUFFER, backlog=512)
+    gc.freeze()
+    print(f"listening on port {port}", flush=True)
+
+    print(f"stopping: {await core.presence.stopping}", flush=True)
+    await core.browser.close()
+    await core.processes.terminate_all(_TERMINATE_GRACE)
+    await asyncio.sleep(0.01)  # for the last replies
+    os._exit(0)
+
+
+def _original_environment() -> dict[str, str]:
+    """Python adds LC_CTYPE to its own, which commands should not inherit."""
+    with open("/proc/self/environ", "rb") as file:
+        entries = os.fsdecode(file.read()).split("\0")
+    return dict(entry.split("=", 1) for entry in entries if "=" in entry[1:])
+
+
+def _ensure_user_name(home: str) -> str:
+    """The uid is the workspace owner's, so the image cannot know it; git and ssh want a name."""
+    uid, gid = os.getuid(), os.getgid()
+    with contextlib.suppress(KeyError):
+        return pwd.getpwuid(uid).pw_name
+    name = f"agent{uid}"
+    with contextlib.suppress(OSError):
+        with open("/etc/passwd", "a") as passwd:
+            passwd.write(f"{name}:x:{uid}:{gid}::{home}:/bin/bash\n")
+        with open("/etc/group", "a") as group:
+            group.write(f"{name}:x:{gid}:\n")
+    return name
+
+
+def _harden() -> None:
+    prctl = ctypes.CDLL(None).prctl
+    prctl(_PR_SET_DUMPABLE, 0, 0, 0, 0)  # hides our memory and environment from commands
+    prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)  # under `--init` too, orphans come to us
+    signal.pthread_sigmask(signal.SIG_BLOCK, _STOP_SIGNALS)
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, _MIN_OPEN_FILES)), hard))
+
+
+def _obey_engine(loop: asyncio.AbstractEventLoop, core: Core) -> None:
+    """A signal from outside the container has sender 0; under `--init` it comes from PID 1."""
+    while signal.sigwaitinfo(_STOP_SIGNALS).si_pid not in (0, os.getppid()):
+        pass
+    loop.call_soon_threadsafe(core.presence.stop, "asked by the engine")
+
+
+if __name__ == "__main__":
+    asyncio.run(serve())

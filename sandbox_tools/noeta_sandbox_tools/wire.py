@@ -1,0 +1,85 @@
+"""What host and daemon agree on. The only module of this package that the host imports."""
+
+import hashlib
+import hmac
+from typing import Any
+
+# Raised only for a change that an older daemon or host would misread. Records pin it.
+VERSION = 1
+
+WORKSPACE = "/workspace"
+HOME = "/home/agent"
+STATE_DIR = "/var/lib/noeta-sandbox"
+LAUNCH = ["/usr/bin/python3", "-I", "-S", "/opt/noeta-sandbox/lib/noeta_sandbox_tools/launch.py"]
+# Not 8080, which the agent's own servers want, and below the range of ephemeral ports.
+MANAGED_PORT = 24816
+
+ENV_PREFIX = "NOETA_DAEMON_"
+ENV_KEY_HASH = ENV_PREFIX + "KEY_HASH"
+ENV_PORT = ENV_PREFIX + "PORT"
+ENV_IDLE_TIMEOUT = ENV_PREFIX + "IDLE_TIMEOUT"
+ENV_DEADLINE = ENV_PREFIX + "DEADLINE"
+
+KEY_HEADER = "x-aio-api-key"
+CHALLENGE_HEADER = "x-noeta-challenge"
+PROOF_HEADER = "x-noeta-proof"
+VERSION_HEADER = "x-noeta-wire"
+HOST_HEADER = "x-noeta-host"
+OPERATION_HEADER = "x-noeta-operation"
+# In a reply, how far the journal has come. In a repeated request, how far it was at the first.
+JOURNAL_HEADER = "x-noeta-journal"
+# Present when the daemon did not act on the request; its value is one of the reasons below.
+REFUSED_HEADER = "x-noeta-refused"
+STOPPING = "stopping"
+OUTCOME_UNKNOWN = "outcome-unknown"
+
+# The SDK's adapter reads at most 32 MiB, and sends files as base64 inside JSON.
+MAX_JSON_REPLY = 32 * 1024**2
+MAX_JSON_REQUEST = 64 * 1024**2
+
+
+def key_hash(key: str) -> str:
+    return hashlib.sha256(key.encode(errors="surrogateescape")).hexdigest()
+
+
+def proof(hashed_key: str, challenge: str, address: str) -> str:
+    """Shows that a daemon is this sandbox's. `address` stops a neighbour from relaying it."""
+    return hmac.new(hashed_key.encode(), f"{challenge} {address}".encode(), "sha256").hexdigest()
+
+
+def stock_reply(data: dict[str, Any]) -> dict[str, Any]:
+    return {"success": True, "message": "ok", "data": data}
+
+
+def stock_failure(message: str, error_type: str | None = None) -> dict[str, Any]:
+    """Goes out with status 200, because the SDK drops the body of any other."""
+    return {"success": False, "message": message, "data": {"error_type": error_type}}
+
+
+def tool_failure(message: str) -> dict[str, Any]:
+    return {"content": [{"type": "text", "text": message}], "isError": True}
+
+
+def rpc_reply(request: dict[str, Any], result: dict[str, Any]) -> dict[str, Any]:
+    return {"jsonrpc": "2.0", "id": request.get("id"), "result": result}
+
+
+def rpc_failure(request: dict[str, Any], code: int, message: str) -> dict[str, Any]:
+    return {"jsonrpc": "2.0", "id": request.get("id"), "error": {"code": code, "message": message}}
+
+
+# Tools alone mean the same in each of these.
+_MCP_VERSIONS = ("2024-11-05", "2025-03-26", "2025-06-18", "2025-11-25")
+
+
+def mcp_initialize(request: dict[str, Any], server: str = "noeta-sandbox") -> dict[str, Any]:
+    params = request.get("params")
+    wanted = params.get("protocolVersion") if isinstance(params, dict) else None
+    return rpc_reply(
+        request,
+        {
+            "protocolVersion": wanted if wanted in _MCP_VERSIONS else _MCP_VERSIONS[-1],
+            "capabilities": {"tools": {}},
+            "serverInfo": {"name": server, "version": str(VERSION)},
+        },
+    )

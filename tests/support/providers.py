@@ -1,0 +1,20 @@
+import contextlib
+import time
+
+
+@contextlib.contextmanager
+def cleaned_up(kind, **common):
+    """Yields a maker of providers, and afterwards destroys all that their ledger holds."""
+    with contextlib.ExitStack() as stack:
+        yield lambda **settings: stack.enter_context(kind(**common | settings))
+    with kind(**common) as provider:
+        for sandbox in provider.list():
+            provider.destroy(sandbox.sandbox_id)
+
+
+def eventually(condition, seconds=30):
+    give_up = time.monotonic() + seconds
+    while not (result := condition()):
+        assert time.monotonic() < give_up, "the condition never came true"
+        time.sleep(0.05)
+    return result
