@@ -1,5 +1,8 @@
 import contextlib
 import time
+from typing import NamedTuple
+
+import noeta_sandbox
 
 
 @contextlib.contextmanager
@@ -18,3 +21,13 @@ def eventually(condition, seconds=30):
         assert time.monotonic() < give_up, "the condition never came true"
         time.sleep(0.05)
     return result
+
+
+class Site(NamedTuple):
+    """Enough for another process to make the same provider."""
+
+    kind: str
+    settings: dict
+
+    def provider(self, **more):
+        return getattr(noeta_sandbox, self.kind)(**self.settings | more)

@@ -1,0 +1,147 @@
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from tests.support.providers import eventually
+from tests.support.stock import RESTARTED, allocate
+
+
+@pytest.mark.parametrize(
+    ("command", "code", "output"),
+    [
+        ("echo out; echo err >&2; echo more", 0, b"out\nerr\nmore\n"),
+        ("printf 'no newline'", 0, b"no newline"),
+        ("echo before; exit 7; echo after", 7, b"before\n"),
+        ("cat <<'EOF'\n$HOME `x` \"q\"\nEOF", 0, b'$HOME `x` "q"\n'),
+        ("cat; read line || echo eof", 0, b"eof\n"),
+        (r"printf 'a\xff\xfe\0b'", 0, b"a\xff\xfe\0b"),
+        ("echo 你好 🙂", 0, "你好 🙂\n".encode()),
+        ("sleep 2; echo after silence", 0, b"after silence\n"),
+        ("kill -TERM $$", 143, b""),
+        ("yes | head -1", 0, b"y\n"),
+        ("grep -cE '^Sig(Blk|Ign):.*0{7}$' /proc/self/status", 0, b"2\n"),
+    ],
+)
+def test_a_command_gives_its_exit_code_and_exact_bytes(box, command, code, output):
+    done = box.run(command)
+    assert (done.returncode, done.stdout, done.timed_out) == (code, output, False)
+
+
+def test_no_shell_state_carries_over(box):
+    box.out("export LEFT=1; cd /tmp")
+    assert box.out('echo "$PWD ${LEFT-unset}"') == "/workspace unset"
+
+
+def test_a_background_child_keeps_running_and_writing_to_its_stdout(box):
+    loop = "until [ -e go ]; do sleep 0.05; done; head -c 1000000 /dev/zero && touch wrote"
+    assert box.out(f"({loop}) & echo started") == "started"
+    box.out("touch go; until [ -e wrote ]; do sleep 0.05; done")
+
+
+def test_a_timeout_kills_the_whole_tree_and_only_that(box):
+    box.out("setsid sleep 7000 >/dev/null 2>&1 &")
+    done = box.run(
+        "echo so far; sleep 7001 & setsid sleep 7001 & (sleep 7001 &); nohup sleep 7001 &"
+        " (env -i setsid bash -c '(sleep 7001 &)' &); (ulimit -x 5; sleep 7001 &);"
+        " trap '' TERM; sleep 7001",
+        timeout=2,
+    )
+    assert (done.timed_out, done.stdout) == (True, b"so far\n")
+    assert (box.count("sleep 7001"), box.count("sleep 7000")) == (0, 1)
+
+
+def test_an_interrupt_kills_the_whole_tree(box):
+    kills = []
+    with ThreadPoolExecutor() as pool:
+        running = pool.submit(box.run, "(setsid sleep 7002 &); sleep 7002", on_start=kills.append)
+        eventually(lambda: box.count("sleep 7002") == 2)
+        kills[0]()
+        assert not running.result().timed_out
+    assert box.count("sleep 7002") == 0
+
+
+def test_a_kill_that_overtakes_its_command_still_stops_it(box):
+    assert box.post("/v1/shell/kill", {"id": "early"}).json()["success"]
+    box.post("/v1/shell/exec", {"id": "early", "command": "touch overtaken", "hard_timeout": 9})
+    assert box.run("test -e overtaken").returncode == 1
+
+
+def test_a_kill_after_the_end_spares_what_was_left_running(box):
+    kills = []
+    box.run("sleep 7003 &", on_start=kills.append)
+    kills[0]()
+    assert box.count("sleep 7003") == 1
+
+
+def test_parallel_commands_run_together_and_keep_their_own_output(box):
+    meet = "mkdir -p met; touch met/{0}; until set -- met/*; [ $# = 12 ]; do sleep .1; done"
+    with ThreadPoolExecutor(12) as pool:
+        outputs = pool.map(lambda n: box.out(f"{meet.format(n)}; echo {n}"), range(12))
+    assert list(outputs) == [str(n) for n in range(12)]
+
+
+def test_orphans_leave_no_zombies(box):
+    box.out("for i in {1..20}; do (true &); done; sleep 0.3")
+    assert box.out("cat /proc/[0-9]*/stat | grep -c ') Z ' || true") == "0"
+
+
+def test_long_output_keeps_its_exact_end(box):
+    expected = "".join(f"{n}\n" for n in range(1, 3_000_001)).encode()
+    for cap in (256 * 1024, 16 * 1024**2):
+        done = box.run("seq 3000000", cap=cap)
+        assert done.stdout_truncated
+        assert done.stdout == expected[-cap:]
+
+
+def test_a_command_too_long_for_linux_says_what_to_do(box):
+    assert b"Write it to a file" in box.run(": " + "x" * 200_000).stdout
+
+
+def test_a_gigabyte_of_output_fits_a_small_sandbox(provider):
+    box = allocate(provider, resources={"memory": "96m"})
+    done = box.run("head -c 1000000000 /dev/zero; echo end", timeout=200)
+    assert (done.returncode, done.stdout[-5:], done.stdout_truncated) == (0, b"\0end\n", True)
+    assert int(box.out("du -sm /var/lib/noeta-sandbox | cut -f1")) < 40
+
+
+@pytest.mark.parametrize(
+    "attack",
+    [
+        "pkill -9 python",
+        "kill -9 -1",
+        "kill 1; kill -INT 1; kill -HUP 1; kill -9 1; kill -STOP 1",
+        "tail /dev/zero",
+        "for i in {1..12}; do (x=$(yes | head -c 9000000); sleep 2; :) & done; wait",
+        "rm -rf /tmp/* /var/lib/noeta-sandbox/*",
+    ],
+)
+def test_the_daemon_survives_the_agent(provider, attack):
+    box = allocate(provider, resources={"memory": "96m"})
+    assert not box.run(f"echo once >>runs; {attack}").timed_out
+    assert box.out("cat runs") == "once"
+    assert box.run("seq 200000").stdout.endswith(b"199999\n200000\n")
+
+
+def test_a_fork_bomb_is_ended_by_its_timeout(provider):
+    box = allocate(provider, resources={"pids": "48"})
+    assert box.run("bomb() { bomb | bomb & }; bomb; while :; do :; done", timeout=2).timed_out
+    assert box.out("echo alive") == "alive"
+
+
+def test_leftovers_that_fill_the_process_table_make_way_for_the_next_command(provider):
+    box = allocate(provider, resources={"pids": "32"})
+    # After its parent exits, the last child takes the one slot that this frees.
+    fill = (
+        "import os, time\n"
+        "if os.fork(): time.sleep(1); os._exit(0)\n"
+        "while True:\n"
+        "    try: os.fork() or time.sleep(999)\n"
+        "    except OSError: time.sleep(0.001)"
+    )
+    box.run(f"exec python3 -c '{fill}'")
+    time.sleep(0.5)
+    output = box.out("echo alive")
+    assert "process limit was reached" in output
+    assert output.endswith("alive")
+    assert RESTARTED not in output
