@@ -15,17 +15,23 @@ from .watchdog import CALL_SECONDS
 logger = logging.getLogger(__name__)
 
 
-async def serve(session: Session) -> None:
+async def _warm_up(session: Session) -> None:
     try:
         await asyncio.wait_for(session.prepare(), CALL_SECONDS)
     except Exception:
-        logger.exception("Chromium did not start; the first call will try again")
+        logger.exception("Chromium did not start; the next call will try again")
+
+
+async def serve(session: Session) -> None:
+    # In the background, so that a slow start counts toward the first call's time limit.
+    warming_up = asyncio.create_task(_warm_up(session))
     try:
         # Read in a thread, so that dialogs and downloads are handled between calls too.
         while line := await asyncio.to_thread(sys.stdin.buffer.readline):
             reply = json.dumps(await _answer(session, line), ensure_ascii=False)
             sys.stdout.buffer.write(reply.encode(errors="replace") + b"\n")
             sys.stdout.buffer.flush()
+        await warming_up
         await session.chromium.checkpoint()
     finally:
         await session.chromium.stop()

@@ -13,6 +13,9 @@ from .state import StateFile
 from .text import one_line
 
 _PROGRAMS = ("chromium-headless-shell", "chromium")
+# Frames of other sites then share their page's process: fewer processes under the container's
+# limits, and one hit test from the page down to the element. The container is the boundary.
+_FLAGS = ["--disable-site-isolation-trials"]
 _START_SECONDS = 25
 # For requests that no page takes part in, which a live Chromium answers at once.
 _ANSWER_SECONDS = 4
@@ -31,7 +34,7 @@ class Chromium:
         playwright = await self._running.enter_async_context(async_playwright())
         try:
             browser = await playwright.chromium.launch(
-                executable_path=program, timeout=_START_SECONDS * 1000
+                executable_path=program, args=_FLAGS, timeout=_START_SECONDS * 1000
             )
         except Error as error:
             raise BrowserError(

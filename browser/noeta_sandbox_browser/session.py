@@ -44,6 +44,7 @@ class Session:
         #: The elements that go with the text just given, for the second half of an extract.
         self.pending_elements: str | None = None
         self._has_run = StateFile(state_dir / "has-run.json", False)
+        self._preparing = asyncio.Lock()
         self._new_pages: list[Page] = []
         self._pagers: dict[Tab, Pager] = {}
 
@@ -53,9 +54,10 @@ class Session:
 
     async def prepare(self) -> None:
         """Make sure of a running Chromium with a live tab."""
-        if not await self.chromium.checkpoint():
-            await self._restart()
-        await self.tidy_tabs()
+        async with self._preparing:
+            if not await self.chromium.checkpoint():
+                await self._restart()
+            await self.tidy_tabs()
 
     async def _restart(self) -> None:
         await self.chromium.stop()
@@ -98,6 +100,9 @@ class Session:
             self.tabs.append(await Tab.attach(page, self.notes))
 
     async def _follow(self, page: Page) -> None:
+        if not page.url:  # It was opened for a download, and never got a document.
+            await page.close()
+            return
         try:
             async with asyncio.timeout(_ARRIVAL_SECONDS):
                 tab = await Tab.attach(page, self.notes)

@@ -1,6 +1,7 @@
 """Tells our scripts what no script can see: closed shadow roots and event listeners."""
 
 import asyncio
+import re
 
 from .world import Handle, World
 
@@ -10,6 +11,7 @@ _LISTENER_KINDS = {
 }
 # Beyond this, one census of the document is cheaper than a request for each node.
 _MAX_SINGLE_LOOKUPS = 200
+_FRAME_TAG = re.compile("<(?:iframe|frame|object|embed)")
 # Keeps a call's arguments well inside the script engine's stack.
 _MAX_ARGUMENTS = 50_000
 
@@ -31,7 +33,7 @@ async def discover(world: World) -> None:
         if listener["type"] in _LISTENER_KINDS and "backendNodeId" in listener
     }
     if new := list(found - world.known_listeners)[:_MAX_ARGUMENTS]:
-        await _note_listeners(world, new)
+        await _note_listeners(world, new, has_frames=bool(_FRAME_TAG.search(markup["outerHTML"])))
         world.known_listeners.update(new)
     await world.release_handles()
 
@@ -50,14 +52,18 @@ async def _adopt_closed_roots(world: World) -> None:
         world.known_closed_roots |= new
 
 
-async def _note_listeners(world: World, listeners: list[tuple[int, str]]) -> None:
+async def _note_listeners(
+    world: World, listeners: list[tuple[int, str]], *, has_frames: bool
+) -> None:
     node_ids = {node_id for node_id, _ in listeners}
     targets: dict[int, Handle | int]
-    if len(node_ids) > _MAX_SINGLE_LOOKUPS:
+    # Listeners in frames are reported too. Looking such a node up from here would bind it to
+    # this document's prototypes, and its own frame's scripts would no longer recognise it.
+    if has_frames or len(node_ids) > _MAX_SINGLE_LOOKUPS:
         census = await world.nodes("takeCensus")
         targets = {node["backendNodeId"]: position for position, node in enumerate(census)}
     else:
-        # A node may have gone since, or belong to a frame that this world cannot reach.
+        # A node may have gone since.
         handles = await asyncio.gather(*map(world.resolve, node_ids), return_exceptions=True)
         targets = {i: h for i, h in zip(node_ids, handles, strict=True) if isinstance(h, Handle)}
     reachable = [(targets[node_id], kind) for node_id, kind in listeners if node_id in targets]

@@ -2,12 +2,10 @@
 
 import asyncio
 import time
-from contextlib import suppress
 from typing import Self
 
 from playwright.async_api import CDPSession, Error, Page
 
-from ..errors import DocumentGoneError
 from ..notes import Notes
 from ..text import one_line
 from .loading import Loading, until
@@ -34,7 +32,9 @@ class Tab:
     @classmethod
     async def attach(cls, page: Page, notes: Notes) -> Self:
         cdp = await page.context.new_cdp_session(page)
-        tab = cls(page, cdp, await _target_id(cdp), notes)
+        # A target's id is that of its top frame.
+        target = await cdp.send("Target.getTargetInfo")
+        tab = cls(page, cdp, target["targetInfo"]["targetId"], notes)
         await asyncio.gather(
             cdp.send("Page.enable"),
             # Only the events are wanted, not the bodies.
@@ -58,20 +58,10 @@ class Tab:
         if world is None or not await world.is_alive():
             element = await parent.handle("nodeOf", element_id)
             node = (await parent.send("DOM.describeNode", objectId=element.object_id))["node"]
-            frame_id = node.get("frameId", "")
-            cdp = parent.cdp if "contentDocument" in node else await self._remote_frame(frame_id)
-            world = parent.children[element_id] = await World.create(cdp, frame_id)
+            world = await World.create(self.cdp, node.get("frameId", ""))
             world.owner = (parent, element_id)
+            parent.children[element_id] = world
         return world
-
-    async def _remote_frame(self, frame_id: str) -> CDPSession:
-        for frame in self.page.frames[1:]:
-            with suppress(Error):  # Only a frame in another process has a session of its own.
-                cdp = await self.page.context.new_cdp_session(frame)
-                if await _target_id(cdp) == frame_id:
-                    return cdp
-                await cdp.detach()
-        raise DocumentGoneError
 
     async def answers_within(self, seconds: float) -> bool:
         try:
@@ -138,7 +128,8 @@ class Tab:
         """False if the document went away, or began to, in the meantime."""
 
         async def quiet() -> None:
-            await (world or await self.world()).call("settle", since * 1000, seconds * 1000)
+            document = world or await self.world()
+            await document.call("settle", since * 1000, seconds * 1000, world is not None)
 
         waiting = asyncio.create_task(quiet())
         try:
@@ -149,8 +140,3 @@ class Tab:
 
     def _on_crash(self, _: Page) -> None:
         self.has_crashed = True
-
-
-async def _target_id(cdp: CDPSession) -> str:
-    """A target's id is that of its top frame."""
-    return str((await cdp.send("Target.getTargetInfo"))["targetInfo"]["targetId"])

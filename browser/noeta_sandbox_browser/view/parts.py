@@ -1,6 +1,5 @@
 """Reads a page one part at a time, through its frames."""
 
-import asyncio
 from dataclasses import dataclass, field
 
 from ..errors import ElementError
@@ -12,9 +11,9 @@ from .targets import Element
 # The SDK cuts a snapshot at 30,000 characters. The rest is for the header, the notes, the
 # pseudo-elements, and the one element line by which a part can overrun.
 _PART_CHARACTERS = 23_000
-_FRAME_SECONDS = 3
 # Each frame costs several round trips, so many of them end a part as much text does.
 _FRAME_COST = 400
+_UNREADABLE_FRAME = "(A frame here could not be read.)"
 
 #: Where reading resumes: a bookmark in each document, from the page to the innermost frame.
 Position = tuple[tuple[World, int | None], ...]
@@ -70,15 +69,14 @@ async def _read_part(tab: Tab, start: Position) -> Part | None:
     while stack and room > 0:
         world, bookmark = stack.pop()
         try:
-            async with asyncio.timeout(_FRAME_SECONDS if world.owner else None):
-                if world not in discovered:
-                    await discover(world)
-                    discovered.add(world)
-                piece = await world.call("read", bookmark, room)
-        except (ElementError, TimeoutError):
+            if world not in discovered:
+                await discover(world)
+                discovered.add(world)
+            piece = await world.call("read", bookmark, room)
+        except ElementError:
             if world.owner is None:
                 raise
-            part.texts.append("(A frame here could not be read.)")
+            part.texts.append(_UNREADABLE_FRAME)
             continue
         if piece is None:
             return None
@@ -91,11 +89,9 @@ async def _read_part(tab: Tab, start: Position) -> Part | None:
         ]
         part.is_covered |= piece["covered"]
         if world.owner is None:
-            fragment = piece["fragment"]
-            is_first_or_unseen = bookmark is None or part.fragment
-            part.fragment = (
-                ((world, fragment),) if is_first_or_unseen and fragment is not None else ()
-            )
+            # Once a piece has passed the fragment's target, later ones must not point back at it.
+            is_ahead = piece["fragment"] is not None and (bookmark is None or part.fragment)
+            part.fragment = ((world, piece["fragment"]),) if is_ahead else ()
         if piece["next"] is None:
             continue
         stack.append((world, piece["next"]))
@@ -103,9 +99,8 @@ async def _read_part(tab: Tab, start: Position) -> Part | None:
             break
         room -= _FRAME_COST
         try:
-            frame = await asyncio.wait_for(tab.frame_world(world, piece["frame"]), _FRAME_SECONDS)
-            stack.append((frame, None))
-        except (ElementError, TimeoutError):
-            part.texts.append("(A frame here could not be read.)")
+            stack.append((await tab.frame_world(world, piece["frame"]), None))
+        except ElementError:
+            part.texts.append(_UNREADABLE_FRAME)
     part.next = tuple(stack)
     return part

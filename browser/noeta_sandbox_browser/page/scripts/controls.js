@@ -16,11 +16,14 @@ const isDisabled = (element) =>
 const isDeclaredControl = (element) =>
   element.matches(NATIVE_CONTROLS) || CONTROL_ROLES.has(roleOf(element)) || isEditor(element);
 const isPageRoot = (element) => element === document.body || element === document.documentElement;
+const hasPointer = (element) => styleOf(element).computed.cursor === "pointer";
+const hasShortText = (element) =>
+  visibleText(element, LONGEST_CLICKABLE_TEXT).length <= LONGEST_CLICKABLE_TEXT;
 
 /** Whether only a listener or the cursor's shape says that the element takes clicks. */
-function looksClickable(element, style, parentStyle) {
+function looksClickable(element) {
   if (isPageRoot(element) || (element.localName === "label" && element.control)) return false;
-  if (style.cursor === "pointer" && parentStyle?.cursor !== "pointer") {
+  if (hasPointer(element) && !hasPointer(parentOf(element))) {
     const wrapsControl = element.childElementCount === 1 && element.querySelector(NATIVE_CONTROLS);
     if (!wrapsControl || wrapsControl.textContent.trim() !== element.textContent.trim()) return true;
   }
@@ -32,7 +35,7 @@ function looksClickable(element, style, parentStyle) {
   }
   if (!clickListeners.has(element) || element.matches("ul, ol, table, tbody, form")) return false;
   if (element.querySelectorAll(NATIVE_CONTROLS).length > 3) return false;
-  return visibleText(element, LONGEST_CLICKABLE_TEXT).length <= LONGEST_CLICKABLE_TEXT;
+  return hasShortText(element);
 }
 
 /** A selector for the elements whose :hover makes a style sheet reveal another element. */
@@ -66,15 +69,14 @@ function hoverRevealSelector() {
 function opensOnHover(element, revealSelector) {
   const listens = hoverListeners.has(element);
   if (!(listens || element.matches(revealSelector)) || isPageRoot(element)) return false;
-  if (visibleText(element, LONGEST_CLICKABLE_TEXT).length > LONGEST_CLICKABLE_TEXT) return false;
-  if (listens && !isDeclaredControl(element) && !element.querySelector(NATIVE_CONTROLS)) {
-    return !clickListeners.has(element);
-  }
-  const hasSubstance = (node) =>
-    /[\p{L}\p{N}]/u.test(node.textContent) || node.matches("button, :has(img, svg)");
-  return [...element.querySelectorAll("*"), element.nextElementSibling].some(
-    (node) => node && !node.matches("script, style, option") && hasSubstance(node) && !isShown(node),
-  );
+  const isPlain = !isDeclaredControl(element) && !element.querySelector(NATIVE_CONTROLS);
+  const mayAppear = (node) =>
+    node && !node.matches("script, style, option") && hidesItself(node) &&
+    (/[\p{L}\p{N}]/u.test(node.textContent) || node.matches("button, :has(img, svg)"));
+  const reveals = listens && isPlain
+    ? !clickListeners.has(element)
+    : [element.nextElementSibling, ...element.querySelectorAll("*")].some(mayAppear);
+  return reveals && hasShortText(element);
 }
 
 /** The directions in which an element's content can still be scrolled. */

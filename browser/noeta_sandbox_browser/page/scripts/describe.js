@@ -138,7 +138,7 @@ function stateOf(element) {
 }
 
 /** The text of the row or card that an element belongs to. */
-function contextOf(element) {
+const contextOf = memoized((element) => {
   const skip = (node) => node === element || node.matches("button, [role=button]");
   const ancestors = lineage(element).slice(1, 7).filter((node) => !isPageRoot(node));
   const row = ancestors.find((node) => node.matches(ROWS));
@@ -147,4 +147,4 @@ function contextOf(element) {
     if (/[\p{L}\p{N}]/u.test(text)) return text;
   }
   return "";
-}
+});

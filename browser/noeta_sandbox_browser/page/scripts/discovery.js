@@ -5,7 +5,7 @@ const hoverListeners = new WeakSet();
 let census = [];
 
 function takeCensus() {
-  census = [...allElements()].filter((element) => !element.matches("a[href], script, style"));
+  census = [...allElements()];
   return census;
 }
 

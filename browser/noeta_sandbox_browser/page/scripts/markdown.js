@@ -87,7 +87,7 @@ class Markdown {
       this.block(isBlock ? LINE : 0, "", () => {
         this.wrap("[", `](${target})`, () => this.inline(body));
       });
-    } else if (tag === "code" && !isBlock && !style.whiteSpace.startsWith("pre")) {
+    } else if (tag === "code" && !isBlock && !style.computed.whiteSpace.startsWith("pre")) {
       this.wrap("`", "`", body);
     } else if (tag === "blockquote") {
       this.block(PARAGRAPH, "> ", body);

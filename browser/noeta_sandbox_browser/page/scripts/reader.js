@@ -31,7 +31,7 @@ class Reader {
     return this.budget - this.markdown.size - this.listing.size;
   }
 
-  visit(node, parentStyle) {
+  visit(node, parent) {
     let offset = 0;
     if (this.pathToStart) {
       if (!this.pathToStart.has(node)) return;
@@ -41,19 +41,18 @@ class Reader {
         offset = this.start.offset;
       }
     }
-    if (node instanceof Element) this.visitElement(node, parentStyle);
-    else if (node instanceof Text && paintsText(parentStyle)) {
-      this.visitText(node, offset, parentStyle);
-    }
+    if (node instanceof Element) this.visitElement(node);
+    else if (node instanceof Text && paintsText(parent)) this.visitText(node, offset, parent);
   }
 
-  visitText(node, offset, style) {
+  visitText(node, offset, parent) {
+    const style = styleOf(parent).computed;
     let text = node.data.slice(offset);
     const keepsLines = style.whiteSpaceCollapse !== "collapse";
-    const cost = (piece) => piece.length + piece.split("\n").length;
-    if (text.trim() && cost(text) > this.room) {
+    if (text.trim() && text.length + text.split("\n").length > this.room) {
       let end = Math.max(this.room, 0);
-      end -= text.slice(0, end).split("\n").length > 1 ? Math.ceil(end / 2) : 0;
+      // A line break costs two: see Markdown.size.
+      if (text.slice(0, end).includes("\n")) end = Math.floor(end / 2);
       const wordEnd = text.slice(0, end).search(/\s\S{0,80}$/);
       if (wordEnd >= 0) end = wordEnd + 1;
       else if (end && /[\udc00-\udfff]/.test(text[end] ?? "")) end--;
@@ -66,12 +65,13 @@ class Reader {
     else this.markdown.flow(text);
   }
 
-  visitElement(element, parentStyle) {
-    const style = getComputedStyle(element);
-    if (hidesSubtree(element, style)) return;
+  visitElement(element) {
+    if (hidesSubtree(element)) return;
+    const style = styleOf(element);
     // The ancestors of the starting point were listed in an earlier part.
     const isNew = !this.pathToStart;
-    const startsBlock = !this.markdown.inlineDepth && /^(block|list-item|table-row)$/.test(style.display);
+    const startsBlock = !this.markdown.inlineDepth &&
+      /^(block|list-item|table-row)$/.test(style.display);
     if (isNew && this.room < (startsBlock ? PREFERRED_BREAK : 0)) {
       this.stop = { next: bookmark(element) };
       return;
@@ -79,7 +79,7 @@ class Reader {
     if (element === this.fragmentTarget) this.fragmentTarget = null;
 
     const isVisible = isNew && style.visibility === "visible";
-    const isControl = isVisible && this.list(element, style, parentStyle);
+    const isControl = isVisible && this.list(element, style);
     if (isVisible && element.matches("iframe, frame")) {
       if (!element.clientWidth || !element.clientHeight) return;
       this.stop = { next: bookmark(element, 0, true), frame: register(element) };
@@ -91,11 +91,11 @@ class Reader {
     if (OPAQUE.has(element.localName)) return this.markdown.separate(SPACE);
 
     this.controlDepth += isControl;
-    this.markdown.element(element, style, () => this.visitChildren(element, style));
+    this.markdown.element(element, style, () => this.visitChildren(element));
     this.controlDepth -= isControl;
   }
 
-  visitChildren(element, style) {
+  visitChildren(element) {
     const surroundsCover = element !== this.cover && this.coverLineage.has(element);
     for (const child of childrenOf(element)) {
       if (surroundsCover && !this.coverLineage.has(child) && !isInFront(child)) {
@@ -103,20 +103,20 @@ class Reader {
           (child.matches(NATIVE_CONTROLS) || Boolean(visibleText(child, 1)));
         continue;
       }
-      this.visit(child, style);
+      this.visit(child, element);
       if (this.stop) return;
     }
   }
 
   /** Lists what can be done with the element. True if clicks inside it are its own. */
-  list(element, style, parentStyle) {
+  list(element, style) {
     const isDeclared = isDeclaredControl(element);
-    const isControl = isDeclared || (!this.controlDepth && looksClickable(element, style, parentStyle));
+    const isControl = isDeclared || (!this.controlDepth && looksClickable(element));
     const field = element.localName === "label" && element.control;
     const standsInForField = Boolean(field) && !isShown(field);
     const hovers = opensOnHover(element, this.revealSelector);
-    const scrolls = /auto|scroll/.test(style.overflowY) && !OPAQUE.has(element.localName) &&
-      element !== document.documentElement;
+    const scrolls = style.display !== "inline" && /auto|scroll/.test(style.computed.overflowY) &&
+      !OPAQUE.has(element.localName) && element !== document.documentElement;
     if (!(isControl || standsInForField || hovers || scrolls)) return Boolean(field);
     if (element.closest("[inert]")) return false;
 
@@ -136,7 +136,9 @@ const hasArea = (element) =>
   });
 
 /** Reads on from a bookmark, or from the top. Stops early at a frame, which has its own reader. */
-function read(from, budget) {
+const read = (from, budget) => withMemos(() => readFrom(from, budget));
+
+function readFrom(from, budget) {
   const start = from === null ? null : bookmarks[from];
   if (start && !isOnPage(start.node.deref())) return null;
   const reader = new Reader(start, budget);
@@ -147,7 +149,8 @@ function read(from, budget) {
   const elements = reader.listing.lines();
   if (!reader.stop && !reader.skippedCovered && scroller) {
     if (scrollDirections(scroller).includes("down")) {
-      const line = `<scroll> Scroll the ${window === top ? "page" : "frame"} down, which may load more`;
+      const what = window === top ? "page" : "frame";
+      const line = `<browser> Scroll the ${what} down, which may load more`;
       elements.push({ id: register(scroller), gesture: "down", line });
       reader.listing.size += line.length + LINE_OVERHEAD;
     }

@@ -33,8 +33,10 @@ const isAnimating = () => document.getAnimations().some(
 const hasTimersSince = (since) =>
   !dispatchEvent(new CustomEvent("noeta-timers", { detail: since, cancelable: true }));
 
-async function settle(since, limitMs) {
+/** A page that has just been given input counts as changing; one that has just loaded does not. */
+async function settle(since, limitMs, hadInput) {
   const changes = watchChanges();
+  if (!hadInput) changes.at = -Infinity;
   const start = performance.now();
   for (;;) {
     await tick();

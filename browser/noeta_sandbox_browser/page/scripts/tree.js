@@ -64,17 +64,46 @@ function inViewport(rect) {
   return width > 0 && height > 0 ? { left, top, width, height } : null;
 }
 
+let memos = null;
+
+/** Runs `body`, during which the page cannot change, with `memoized` functions remembering. */
+function withMemos(body) {
+  memos = new Map();
+  try {
+    return body();
+  } finally {
+    memos = null;
+  }
+}
+
+const memoized = (compute) => (element, ...rest) => {
+  if (!memos) return compute(element, ...rest);
+  if (!memos.has(compute)) memos.set(compute, new Map());
+  const known = memos.get(compute);
+  if (!known.has(element)) known.set(element, compute(element, ...rest));
+  return known.get(element);
+};
+
+/** The computed styles that are asked for again and again, each of which is a slow call. */
+const styleOf = memoized((element) => {
+  const computed = getComputedStyle(element);
+  return { computed, display: computed.display, visibility: computed.visibility };
+});
+
 /** Whether the element hides itself and everything in it. */
-function hidesSubtree(element, style) {
-  if (style.display === "none") return true;
-  if (style.display === "contents") return false;
+const hidesSubtree = memoized((element) => {
+  const { display, computed: style } = styleOf(element);
+  if (display === "none") return true;
+  if (display === "contents") return false;
   if (!element.checkVisibility()) return true;
   // Styled form fields are often a transparent native one on top of a drawing.
   if (style.opacity === "0" && !element.matches("input, select")) return true;
   if (element === document.body || element === document.documentElement) return false;
 
-  const positioned = style.position === "absolute" || style.position === "fixed";
-  const clips = style.overflow !== "visible" && style.display !== "inline";
+  // A positioned element is never inline, and an inline one never clips.
+  if (display === "inline") return false;
+  const positioned = /absolute|fixed/.test(style.position);
+  const clips = style.overflowY !== "visible";
   if (!positioned && !clips) return false;
   const rect = element.getBoundingClientRect();
   if (clips && (rect.width <= 1 || rect.height <= 1)) return true;
@@ -84,7 +113,7 @@ function hidesSubtree(element, style) {
   if (!rect.width || !rect.height) return false;
   if (style.position === "fixed" && !element.offsetParent) return !inViewport(rect);
   return (rect.right < 0 || rect.bottom < 0) && liesBeforePage(element, rect);
-}
+});
 
 /** Whether no amount of scrolling back would bring the rectangle into view. */
 function liesBeforePage(element, rect) {
@@ -96,15 +125,17 @@ function liesBeforePage(element, rect) {
   return right < 0 || bottom < 0;
 }
 
-function paintsText(style) {
-  if (style.visibility !== "visible" || style.fontSize === "0px") return false;
-  if (style.contentVisibility === "hidden" || parseFloat(style.textIndent) <= -999) return false;
+const paintsText = memoized((element) => {
+  const { display, visibility, computed: style } = styleOf(element);
+  if (visibility !== "visible" || style.fontSize === "0px") return false;
+  if (display !== "inline") {
+    if (style.contentVisibility === "hidden" || parseFloat(style.textIndent) <= -999) return false;
+  }
   return !/^rgba\(.*, 0\)$/.test(style.color) || style.backgroundClip === "text";
-}
+});
 
-const isShown = (element) =>
-  getComputedStyle(element).visibility === "visible" &&
-  !lineage(element).some((node) => hidesSubtree(node, getComputedStyle(node)));
+const hidesItself = (element) => styleOf(element).visibility !== "visible" || hidesSubtree(element);
+const isShown = (element) => !hidesItself(element) && !lineage(element).some(hidesSubtree);
 
 // Their child nodes are fallbacks or values, not text on the page.
 const OPAQUE = new Set(
@@ -118,18 +149,20 @@ const quote = (text, limit = 100) => JSON.stringify(clip(oneLine(text), limit));
 /** The start of the text that a person sees in an element, on one line. */
 function visibleText(root, limit, skip = () => false) {
   let text = "";
+  const add = (more) => (text = (text + more).replace(/\s+/g, " ").trimStart());
   const collect = (element) => {
-    const style = getComputedStyle(element);
-    if (OPAQUE.has(element.localName)) return;
-    if (element !== root && (skip(element) || hidesSubtree(element, style))) return;
-    const gap = style.display === "inline" && element.localName !== "br" ? "" : " ";
-    text += gap + (element.localName === "img" ? ` ${element.alt} ` : "");
+    const tag = element.localName;
+    if (OPAQUE.has(tag)) return;
+    if (element !== root && (skip(element) || hidesSubtree(element))) return;
+    const standsApart = styleOf(element).display !== "inline" || tag === "br";
+    if (standsApart) add(" ");
+    if (tag === "img") add(` ${element.alt} `);
     for (const child of childrenOf(element)) {
-      if (text.length > 4 * limit) break;
+      if (text.length > limit + 1) break;
       if (child instanceof Element) collect(child);
-      else if (child instanceof Text && paintsText(style)) text += child.data.replace(/\s+/g, " ");
+      else if (child instanceof Text && paintsText(element)) add(child.data);
     }
-    text += gap;
+    if (standsApart) add(" ");
   };
   collect(root);
   return clip(oneLine(text), limit);
