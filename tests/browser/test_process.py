@@ -1,0 +1,52 @@
+"""The contract between the browser process and the daemon that starts it."""
+
+import json
+import shlex
+
+from tests.browser.snapshots import index_of
+
+LAUNCH = "PYTHONPATH=/opt/noeta-sandbox/lib python3 -m noeta_sandbox_browser"
+
+
+def converse(shell, state_dir, *requests):
+    """Start a browser process of its own, send it lines, and wait for it to exit."""
+    lines = shlex.join(r if isinstance(r, str) else json.dumps(r) for r in requests)
+    program = f"{LAUNCH} --workspace . --state-dir {state_dir}"
+    return [json.loads(line) for line in shell(f"printf '%s\\n' {lines} | {program}").splitlines()]
+
+
+def call(tool, **arguments):
+    return {"name": f"browser_{tool}", "arguments": arguments}
+
+
+def text(reply):
+    return reply["content"][0]["text"]
+
+
+def test_each_bad_request_gets_one_clear_error(shell):
+    complaints = {
+        "one JSON object": "{",
+        'no tool "browser_fly"': call("fly"),
+        "'url' to be a string": call("navigate"),
+        "'index' to be an integer": call("click", index=True),
+        'no argument "button"': call("click", index=1, button="left"),
+        '"Entre" is not a key': call("press_key", key="Entre"),
+    }
+    replies = converse(shell, "bad-requests", *complaints.values())
+    for complaint, reply in zip(complaints, replies, strict=True):
+        assert reply["isError"]
+        assert complaint in text(reply)
+
+
+def test_a_second_process_keeps_cookies_and_reuses_no_index(shell, site):
+    page = call("navigate", url=site.page("<input aria-label=Field value=ab>"))
+    log_in = call("navigate", url=f"{site.url}/set-cookie?value=kept")
+    *_, first, appended = converse(
+        shell, "restarted", log_in, page, call("form_input_fill", index=1, value="c", clear=False)
+    )
+    assert 'now value="abc"' in text(appended)
+
+    show_cookie = call("navigate", url=f"{site.url}/cookie")
+    second, _, cookie = converse(shell, "restarted", page, show_cookie, call("get_markdown"))
+    assert index_of(text(second), "Field") > index_of(text(first), "Field")
+    assert "visitor=kept" in text(cookie)
