@@ -1,0 +1,44 @@
+# Built by `noeta-sandbox build`, whose context is this file beside the two packages copied below.
+# It must work with the classic builder too: no heredocs and no RUN --mount.
+ARG BASE_IMAGE=debian:bookworm-slim
+FROM ${BASE_IMAGE}
+USER root
+
+# Playwright's driver needs libatomic1. The fonts cover Latin, Chinese and colour emoji.
+RUN apt-get update \
+ && DEBIAN_FRONTEND=noninteractive apt-get install -y --no-install-recommends \
+        bash ca-certificates coreutils curl findutils git poppler-utils procps ripgrep \
+        python3 python3-pip python3-venv python-is-python3 nodejs npm \
+        chromium-headless-shell libatomic1 \
+        fonts-liberation fonts-noto-color-emoji fonts-wqy-microhei \
+ && apt-get clean \
+ && rm -rf /var/lib/apt/lists/*
+
+# Our libraries stay off the user's sys.path, so that neither can break the other. Nobody can
+# write bytecode at run time, and without it the daemon takes more than twice as long to start.
+RUN /usr/bin/python3 -m pip install --no-cache-dir --root-user-action=ignore \
+        --target /opt/noeta-sandbox/lib h11==0.16.0 playwright==1.66.1 \
+ && /usr/bin/python3 -m compileall -q /usr/lib/python3.*
+
+# The container runs as the workspace's owner, who may be any uid and has no capabilities. The
+# daemon adds that uid to /etc/passwd, which is safe only while no setuid program reads the file.
+# pip installs under $HOME when it cannot write to dist-packages, so root must not be able to.
+RUN groupadd --non-unique --gid 1000 agent \
+ && useradd --non-unique --uid 1000 --gid 1000 --no-create-home --shell /bin/bash agent \
+ && install -d -o 1000 -g 1000 -m 0777 /workspace /home/agent /var/lib/noeta-sandbox \
+ && chmod 0666 /etc/passwd /etc/group \
+ && find / -xdev -type f -perm /6000 -exec chmod ug-s {} + \
+ && rm -f /usr/lib/python3.*/EXTERNALLY-MANAGED \
+ && chmod 0555 /usr/local/lib/python3.*/dist-packages \
+ && echo 'prefix=${HOME}/.local' >>/etc/npmrc \
+ && git config --system safe.directory '*'
+
+ENV HOME=/home/agent LANG=C.UTF-8 PATH=/home/agent/.local/bin:${PATH}
+WORKDIR /workspace
+EXPOSE 8080
+ENTRYPOINT ["/usr/bin/python3", "-I", "-S", "/opt/noeta-sandbox/lib/noeta_sandbox_tools/launch.py"]
+CMD ["daemon"]
+
+COPY lib /opt/noeta-sandbox/lib
+RUN /usr/bin/python3 -I -m compileall -q /opt/noeta-sandbox/lib/noeta_sandbox_*
+USER 1000:1000
