@@ -1,0 +1,3 @@
+from noeta_sandbox.cli import main
+
+main(prog_name="noeta-sandbox")

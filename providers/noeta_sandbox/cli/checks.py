@@ -1,0 +1,165 @@
+"""The doctor's checks. Each returns what it saw, or raises an error that names the remedy."""
+
+import tempfile
+import uuid
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from typing import Literal
+
+import httpx
+from noeta.sdk import SandboxSpec
+
+from noeta_sandbox import DockerProvider
+from noeta_sandbox.engines.docker import image
+from noeta_sandbox.engines.docker.api import connect, translated
+from noeta_sandbox.errors import EnginePermissionDenied, SandboxError
+from noeta_sandbox.settings import DockerSettings
+
+# The keys of `docker info` that say whether the kernel's controllers are usable.
+_LIMITS = {"MemoryLimit": "memory", "CpuCfsQuota": "CPU", "PidsLimit": "process"}
+
+
+@dataclass(frozen=True)
+class Finding:
+    name: str
+    status: Literal["ok", "failed", "skipped"]
+    detail: str
+
+
+def examine_docker() -> Iterator[Finding]:
+    """Run each check, skipping those that need one that did not pass."""
+    checks: list[tuple[str, Callable[[], str], list[str]]] = [
+        ("settings", _settings, []),
+        ("state folder", _state_folder, ["settings"]),
+        ("engine", _engine, []),
+        ("permission", _permission, ["engine"]),
+        ("limits", _limits, ["permission"]),
+        ("image", _image, ["settings", "permission"]),
+        ("round trip", _round_trip, ["state folder", "image"]),
+        ("separation", _separation, ["round trip"]),
+    ]
+    passed: set[str] = set()
+    for name, check, needs in checks:
+        if missing := [need for need in needs if need not in passed]:
+            yield Finding(name, "skipped", f"needs {' and '.join(missing)}")
+            continue
+        try:
+            detail = check()
+        except SandboxError as error:
+            yield Finding(name, "failed", str(error))
+        else:
+            passed.add(name)
+            yield Finding(name, "ok", detail)
+
+
+def _settings() -> str:
+    given = sorted(DockerSettings.load().model_fields_set)
+    return f"from the environment: {', '.join(given)}" if given else "all defaults"
+
+
+def _state_folder() -> str:
+    folder = DockerSettings.load().state_dir
+    try:
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=folder).close()
+    except OSError as error:
+        raise SandboxError(
+            f"Cannot write to {folder}: {error.strerror}. "
+            "Set NOETA_SANDBOX_STATE_DIR to a folder of yours."
+        ) from error
+    return str(folder)
+
+
+def _engine() -> str:
+    with suppress(EnginePermissionDenied), connect() as api, translated("ask Docker's version"):
+        version = api.version()
+        return f"Docker {version['Version']} on {version['Os']}/{version['Arch']}"
+    return "Docker's socket exists"
+
+
+def _permission() -> str:
+    with connect() as api, translated("list containers"):
+        api.containers(limit=1)
+    return "this user may use Docker"
+
+
+def _limits() -> str:
+    with connect() as api, translated("ask what Docker supports"):
+        info = api.info()
+    if lacking := [limit for key, limit in _LIMITS.items() if not info.get(key)]:
+        raise SandboxError(
+            f"Docker cannot enforce {' or '.join(lacking)} limits. Enable those cgroup "
+            "controllers; rootless Docker needs cgroup v2, with them delegated to this user."
+        )
+    return "memory, CPU and process limits are enforced"
+
+
+def _image() -> str:
+    name = DockerSettings.load().image
+    with connect() as api:
+        if image.find(api, name or image.default_tag()):
+            return name or image.default_tag()
+    if name:
+        raise SandboxError(f"The engine does not have {name}. Run `docker pull {name}`.")
+    raise SandboxError(f"{image.default_tag()} is not built yet. Run `noeta-sandbox build`.")
+
+
+def _round_trip() -> str:
+    with _shell() as run:
+        user = run("touch /workspace/probe && id -un")
+    return f"a sandbox started, and wrote to /workspace as {user}"
+
+
+def _separation() -> str:
+    fetch = "curl -fs -o /dev/null --noproxy '*' --connect-timeout 2"
+    with _shell() as run_in_server, _shell() as run_in_neighbour:
+        addresses = run_in_server("hostname -I").split()
+        if not addresses:
+            return "sandboxes have no network"
+        url = f"http://{addresses[0]}:8000/"
+        # The neighbour's failure proves something only once the server is known to answer.
+        run_in_server(
+            "python3 -m http.server 8000 >/dev/null 2>&1 & "
+            f"{fetch} --retry 30 --retry-delay 1 --retry-connrefused {url}"
+        )
+        if run_in_neighbour(f"if {fetch} {url}; then echo reached; fi"):
+            raise SandboxError(
+                "One sandbox can reach another. Let Docker manage the firewall (do not turn its "
+                "iptables option off) and run `modprobe br_netfilter`."
+            )
+    return "one sandbox cannot reach another"
+
+
+@contextmanager
+def _shell() -> Iterator[Callable[[str], str]]:
+    """A throw-away sandbox, reached as the SDK reaches it."""
+    task_id = f"doctor-{uuid.uuid4().hex}"
+    with DockerProvider(retain=0, max_running=None) as provider:
+        handle = provider.allocate(task_id, SandboxSpec(image=""))
+
+        def run(command: str) -> str:
+            try:
+                response = httpx.post(
+                    f"{handle.base_url}/v1/shell/exec",
+                    json={"command": command},
+                    headers=handle.auth.connect_headers(),
+                    timeout=60,
+                    trust_env=False,
+                )
+                reply = response.raise_for_status().json()
+            except httpx.HTTPError as error:
+                raise SandboxError(
+                    f"The sandbox did not answer: {error}. Run `noeta-sandbox build` and retry."
+                ) from error
+            if not reply["success"] or reply["data"]["exit_code"] != 0:
+                raise SandboxError(
+                    f"`{command}` failed in the sandbox: {reply}. Check the NOETA_SANDBOX_IMAGE "
+                    "and NOETA_SANDBOX_USER settings."
+                )
+            return str(reply["data"]["output"]).strip()
+
+        try:
+            yield run
+        finally:
+            provider.destroy(handle.sandbox_id)

@@ -1,0 +1,29 @@
+"""`noeta-sandbox doctor`."""
+
+import json
+from dataclasses import asdict
+
+import click
+
+_COLOURS = {"ok": "green", "failed": "red", "skipped": "yellow"}
+
+
+@click.command()
+@click.option("--json", "as_json", is_flag=True, help="Print the findings as JSON.")
+def doctor(as_json: bool) -> None:
+    """Check that sandboxes work here, and name remedies.
+
+    Starts two sandboxes and destroys them. Exits with 1 if any check fails.
+    """
+    from noeta_sandbox.cli.checks import examine_docker
+
+    findings = []
+    for finding in examine_docker():
+        findings.append(finding)
+        if not as_json:
+            status = click.style(f"{finding.status:<8}", fg=_COLOURS[finding.status])
+            click.echo(f"{status}{finding.name:<14}{finding.detail}")
+    healthy = all(finding.status == "ok" for finding in findings)
+    if as_json:
+        click.echo(json.dumps({"ok": healthy, "checks": [asdict(f) for f in findings]}, indent=2))
+    raise SystemExit(0 if healthy else 1)

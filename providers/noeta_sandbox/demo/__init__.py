@@ -1,0 +1,1 @@
+"""A whole session with a scripted model, for `noeta-sandbox demo`."""

@@ -1,0 +1,132 @@
+import json
+import os
+import subprocess
+import sys
+
+import pytest
+from click.testing import CliRunner
+from noeta.sdk import LLMRequest, Message, ToolResultBlock
+
+from noeta_sandbox import DockerProvider
+from noeta_sandbox.cli import main
+from noeta_sandbox.demo.model import ScriptedModel
+from noeta_sandbox.demo.script import sign_the_guest_book
+from noeta_sandbox.engines.docker import image
+
+
+@pytest.fixture
+def cli(tmp_path):
+    def run(*arguments, **env):
+        return subprocess.run(
+            [sys.executable, "-m", "noeta_sandbox", *arguments],
+            cwd=tmp_path,
+            env=os.environ | {"NOETA_SANDBOX_STATE_DIR": str(tmp_path / "state")} | env,
+            capture_output=True,
+            text=True,
+        )
+
+    return run
+
+
+@pytest.fixture
+def no_engine(tmp_path):
+    return {"DOCKER_HOST": f"unix://{tmp_path}/absent.sock"}
+
+
+def findings(done):
+    return {check["name"]: check for check in json.loads(done.stdout)["checks"]}
+
+
+def sandboxes_left(tmp_path):
+    with DockerProvider(state_dir=tmp_path / "state") as provider:
+        return provider.list()
+
+
+def test_help_lists_the_commands_without_loading_docker_or_the_sdk(cli):
+    done = cli("--help", PYTHONPROFILEIMPORTTIME="1")
+    loaded = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
+    assert {"build", "demo", "doctor"} <= set(done.stdout.split())
+    assert "click" in loaded
+    assert not loaded & {"docker", "kubernetes", "noeta"}
+
+
+@pytest.mark.parametrize("command", ["build", "demo"])
+def test_a_missing_engine_is_one_message_with_a_remedy(cli, no_engine, command):
+    done = cli(command, **no_engine)
+    assert done.returncode == 1
+    [message] = done.stderr.splitlines()
+    assert "no Docker engine answers" in message
+    assert "Start Docker" in message
+
+
+def test_a_bad_setting_is_named(cli):
+    done = cli("build", NOETA_SANDBOX_RETAIN="a while")
+    assert done.returncode == 1
+    assert done.stderr.startswith("Error: Bad setting 'retain'")
+
+
+def test_build_shows_progress_and_prints_only_the_tag(cli, docker_engine):
+    done = cli("build")
+    assert done.stdout == f"{image.default_tag()}\n", done.stderr
+    assert "Step 1/" in done.stderr
+    assert image.find(docker_engine, image.default_tag())
+
+
+def test_build_uses_the_base_that_it_is_given(cli, docker_engine):
+    done = cli("build", "--base", "Malformed:a:b")
+    assert done.returncode == 1
+    assert "from Malformed:a:b" in done.stderr
+
+
+def test_doctor_passes_on_a_working_engine_and_leaves_nothing(cli, docker_engine, tmp_path):
+    cli("build").check_returncode()
+    done = cli("doctor", "--json")
+    assert {check["status"] for check in findings(done).values()} == {"ok"}, done.stdout
+    assert findings(done)["separation"]["detail"] == "one sandbox cannot reach another"
+    assert done.returncode == 0
+    assert sandboxes_left(tmp_path) == []
+
+
+def test_doctor_reports_each_independent_fault_and_skips_the_rest(cli, no_engine, tmp_path):
+    (tmp_path / "state").write_text("a file in the folder's place")
+    done = cli("doctor", "--json", **no_engine)
+    found = findings(done)
+    assert done.returncode == 1
+    assert "Start Docker" in found["engine"]["detail"]
+    assert "NOETA_SANDBOX_STATE_DIR" in found["state folder"]["detail"]
+    assert found["round trip"]["status"] == "skipped"
+
+
+def test_doctor_says_how_to_get_a_missing_image(cli, docker_engine):
+    done = cli("doctor", NOETA_SANDBOX_IMAGE="absent-image:1")
+    assert done.returncode == 1
+    assert "docker pull absent-image:1" in done.stdout
+
+
+def test_demo_saves_a_screenshot_and_leaves_no_sandbox(cli, docker_engine, tmp_path):
+    done = cli("demo", "--output", "my results")
+    assert done.returncode == 0, done.stderr
+    screenshot = tmp_path / "my results/screenshot.png"
+    assert screenshot.read_bytes().startswith(b"\x89PNG")
+    assert str(screenshot) in done.stdout
+    assert sandboxes_left(tmp_path) == []
+
+
+def test_demo_refuses_an_unusable_output_folder_before_it_starts(tmp_path):
+    (tmp_path / "file").touch()
+    result = CliRunner().invoke(main, ["demo", "--output", str(tmp_path / "file/below")])
+    assert result.exit_code == 2
+    assert "cannot make the folder" in result.output
+
+
+@pytest.mark.parametrize(
+    ("success", "failure"), [(False, "Write failed: disk full"), (True, "Expected 'Guest book'")]
+)
+def test_the_demo_stops_at_a_failed_or_wrong_result(success, failure):
+    model = ScriptedModel(sign_the_guest_book(), report=print)
+    messages = []
+    while (response := model.complete(LLMRequest("any", messages))).stop_reason == "tool_use":
+        result = ToolResultBlock(response.content[0].call_id, "", success, "disk full")
+        messages.append(Message("tool", [result]))
+    assert model.answer is None
+    assert failure in str(model.failure)
