@@ -61,15 +61,17 @@ def main() -> None:
                     print(f"{item.tool_name}: {'ok' if item.success else item.error}")
                 elif isinstance(item, AssistantMessage):
                     print(item.text)
+            events = client.events(task_id)
             screenshots = [
                 client.get_content(artifact.hash)
-                for event in client.events(task_id)
+                for event in events
                 if event.type == "ToolResultRecorded"
                 for artifact in event.payload.artifacts
                 if artifact.media_type == "image/png"
             ]
             if not screenshots or screenshots[-1] is None:
-                sys.exit(f"No screenshot was taken. Last message: {client.messages(task_id)[-1]}")
+                last = [e.payload for e in events if e.type in ("TaskSuspended", "TaskFailed")][-1]
+                sys.exit(f"No screenshot was taken. The session stopped with: {last.reason}")
 
     # The agent can write here, so replace whatever has this name rather than follow a link.
     screenshot = workspace / "screenshot.png"

@@ -19,20 +19,28 @@ CALLS = [
 
 
 def anthropic_reply(call_id, tool, arguments):
-    call = {"type": "tool_use", "id": call_id, "name": tool, "input": arguments}
-    return {
-        "type": "message",
-        "role": "assistant",
-        "content": [call if tool else {"type": "text", "text": "All done."}],
-        "stop_reason": "tool_use" if tool else "end_turn",
+    if tool:
+        block = {"type": "tool_use", "id": call_id, "name": tool, "input": {}}
+        delta = {"type": "input_json_delta", "partial_json": json.dumps(arguments)}
+    else:
+        block, delta = {"type": "text", "text": ""}, {"type": "text_delta", "text": "All done."}
+    events = {
+        "message_start": {"message": {"type": "message", "role": "assistant", "content": []}},
+        "content_block_start": {"index": 0, "content_block": block},
+        "content_block_delta": {"index": 0, "delta": delta},
+        "content_block_stop": {"index": 0},
+        "message_delta": {"delta": {"stop_reason": "tool_use" if tool else "end_turn"}},
+        "message_stop": {},
     }
+    return "".join(f"event: {name}\ndata: {json.dumps(data)}\n\n" for name, data in events.items())
 
 
 def openai_reply(call_id, tool, arguments):
     function = {"name": tool, "arguments": json.dumps(arguments)}
     calls = [{"id": call_id, "type": "function", "function": function}]
     message = {"role": "assistant"} | ({"tool_calls": calls} if tool else {"content": "All done."})
-    return {"choices": [{"message": message, "finish_reason": "tool_calls" if tool else "stop"}]}
+    choice = {"message": message, "finish_reason": "tool_calls" if tool else "stop"}
+    return json.dumps({"choices": [choice]})
 
 
 class Model(BaseHTTPRequestHandler):
@@ -43,7 +51,7 @@ class Model(BaseHTTPRequestHandler):
         self.server.keys.add(self.headers["x-api-key"] or self.headers["Authorization"])
         self.send_response(200)
         self.end_headers()
-        self.wfile.write(json.dumps(reply(f"call{turn}", *[*CALLS, (None, None)][turn])).encode())
+        self.wfile.write(reply(f"call{turn}", *[*CALLS, (None, None)][turn]).encode())
 
 
 @pytest.fixture
