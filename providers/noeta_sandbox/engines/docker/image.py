@@ -63,14 +63,14 @@ def build(
                     progress(line)
         except docker.errors.APIError as error:
             raise failed(error.explanation) from error
-        return str(api.inspect_image(tag)["Id"])
+        return _id_of(api, tag)
 
 
 def find(api: docker.APIClient, name: str) -> str | None:
     """The id of an image that the engine already has."""
     with translated(f"look up the image {name}"):
         try:
-            return str(api.inspect_image(name)["Id"])
+            return _id_of(api, name)
         except docker.errors.NotFound:
             return None
         except docker.errors.APIError as error:
@@ -112,7 +112,11 @@ def _pull(api: docker.APIClient, name: str) -> str:
             raise failed(error.explanation) from error
         except docker.errors.InvalidRepository as error:
             raise failed(error) from error
-        return str(api.inspect_image(name)["Id"])
+        return _id_of(api, name)
+
+
+def _id_of(api: docker.APIClient, name: str) -> str:
+    return str(api.inspect_image(name)["Id"])  # type: ignore[no-untyped-call]
 
 
 @cache
