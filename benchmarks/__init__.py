@@ -1,0 +1,1 @@
+"""Ratios against floors and peers, each measured within one run."""
