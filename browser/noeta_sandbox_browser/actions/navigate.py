@@ -2,6 +2,7 @@
 
 import re
 import time
+from pathlib import Path
 from urllib.parse import urlsplit
 
 from playwright.async_api import Error
@@ -21,10 +22,12 @@ _REMEDIES = {
     "ERR_UNSAFE_PORT": "Chromium blocks this port; serve on another, such as 8000.",
 }
 _HANDOVER_SECONDS = 2
+_BARE_LOCAL = re.compile(r"(localhost|[\d.]{7,}|\[[\da-f:]+\]|[\w.-]+(?=:\d\d))(:\d+)?([/?#].*)?")
+_BARE_PUBLIC = re.compile(r"[\w-]+(\.[\w-]+)+([/?#].*)?")
 
 
 async def navigate(session: Session, url: str) -> str:
-    url = _checked(url.strip())
+    url = _checked(_with_scheme(url.strip()))
     await _leave_stuck_page(session)
     tab = session.tab
     since, downloads = time.time(), session.downloads.started
@@ -54,6 +57,15 @@ async def navigate(session: Session, url: str) -> str:
     status = session.tab.loading.status
     lines = [f"Status: HTTP {status}" if status else "Status: opened", snapshot.header]
     return "\n".join([*lines, *session.notes.take(), "", snapshot.elements])
+
+
+def _with_scheme(url: str) -> str:
+    """What an address bar would make of a path or a bare host."""
+    if url.startswith("/") and not url.startswith("//"):
+        return Path(url).as_uri()
+    if _BARE_LOCAL.fullmatch(url):
+        return f"http://{url}"
+    return f"https://{url}" if _BARE_PUBLIC.fullmatch(url) else url
 
 
 def _checked(url: str) -> str:
