@@ -7,9 +7,10 @@ from collections.abc import Iterator
 from typing import Any
 
 # A host with no connection left has died or closed, unless it is just now reconnecting.
-_RECONNECT_SECONDS = 5
+_RECONNECT_SECONDS = 2
 # An interrupt is usually followed at once by a release; let the kill finish.
-_SETTLE_SECONDS = 2
+_SETTLE_SECONDS = _RECONNECT_SECONDS + 0.5
+_POLL = 0.02
 
 
 class Presence:
@@ -19,8 +20,7 @@ class Presence:
         self._idle_timeout = idle_timeout
         self._last_use = self._loop.time()
         self._work = 0
-        self._quiet = asyncio.Event()
-        self._quiet.set()
+        self._stop_when_left = False
         self._connections: collections.Counter[str] = collections.Counter()
         self._last_seen: dict[str, float] = {}
         self._stop_if_idle()
@@ -51,42 +51,53 @@ class Presence:
     def disconnected(self, host: str) -> None:
         self._connections[host] -= 1
         if not self._connections[host]:
+            if host in self._last_seen:
+                self._see(host)  # its time to reconnect starts now
             del self._connections[host]
+            if self._stop_when_left:
+                self._loop.call_later(_SETTLE_SECONDS, self._stop_if_left)
 
     async def drain(self, host: str | None, *, releasing: bool, unused_for: float) -> bool:
         """Stops unless work is running, another host holds the sandbox, or it was used lately."""
         if releasing and host:
             self._last_seen.pop(host, None)
-            with contextlib.suppress(TimeoutError):
-                await asyncio.wait_for(self._quiet.wait(), _SETTLE_SECONDS)
-        self._forget_departed()
-        if self._work or self._last_seen.keys() - {host} or self._unused() < unused_for:
+        give_up = self._loop.time() + (_SETTLE_SECONDS if releasing else 0)
+        while (holders := self._holders() - {host}) or self._work:
+            if holders & self._connections.keys() or self._loop.time() >= give_up:
+                self._stop_when_left |= releasing and bool(holders)
+                return False
+            await asyncio.sleep(_POLL)
+        if self._unused() < unused_for:
             return False
         self.stop("released" if releasing else "expired")
         return True
 
+    def _stop_if_left(self) -> None:
+        if self._stop_when_left and not self._work and not self._holders():
+            self.stop("released")
+
     def _see(self, host: str | None) -> None:
         if host:
             if host not in self._last_seen:
-                self._forget_departed()
+                self._holders()
+                self._stop_when_left = False  # a newcomer has taken the sandbox up again
             self._last_seen[host] = self._loop.time()
 
-    def _forget_departed(self) -> None:
+    def _holders(self) -> set[str]:
+        """The hosts that may be in mid-turn. The others are forgotten."""
         now = self._loop.time()
         for host, seen in list(self._last_seen.items()):
             patience = self._idle_timeout if host in self._connections else _RECONNECT_SECONDS
             if patience is not None and now - seen > patience:
                 del self._last_seen[host]
+        return set(self._last_seen)
 
     def _begin(self) -> None:
         self._work += 1
-        self._quiet.clear()
 
     def _end(self) -> None:
         self._work -= 1
         self._last_use = self._loop.time()
-        if not self._work:
-            self._quiet.set()
 
     def _unused(self) -> float:
         return 0 if self._work else self._loop.time() - self._last_use
