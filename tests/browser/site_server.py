@@ -27,6 +27,8 @@ class Handler(SimpleHTTPRequestHandler):
         elif url.path == "/slow":
             threading.Event().wait(float(query["seconds"]))
             self.reply(query["text"])
+        elif url.path == "/echo":
+            self.reply(query.pop("html"), headers=query)
         elif url.path == "/status":
             self.reply("<h1>Sorry</h1>", status=int(query["code"]))
         elif url.path == "/attachment":

@@ -191,3 +191,15 @@ def test_downloads_land_in_the_workspace_under_safe_new_names(browser, visit, sh
     paths = {re.search(r"Downloaded to (\S+/downloads/\w[\w.-]*) ", o)[1] for o in outcomes}
     assert [shell(f"cat {path}") for path in paths] == ["a,b\n", "a,b\n"]
     assert line_with(browser.extract(), "Export")
+
+
+def test_the_oldest_tabs_are_closed_beyond_eight(browser, site, visit):
+    reply = visit("<a target=_blank href=''>Again</a>")
+    for _ in range(8):
+        outcome = browser.click(index_of(reply, "Again"))
+        reply = browser.extract()
+    assert "The least recently used tab" in outcome
+    assert len(lines_with(reply, "Switch to tab")) == 7
+    for _ in range(7):
+        browser.click(index_of(browser.extract(), "Close this tab"))
+    assert not lines_with(browser.extract(), "Switch to tab")

@@ -82,3 +82,8 @@ def test_navigating_away_from_a_page_that_froze_between_calls_works(browser, sit
     site.file("freeze-now", "")
     shell("until [ -e site/frozen ]; do sleep 0.05; done")
     assert "previous page was not responding" in visit("<p>Next")
+
+
+def test_navigating_to_a_server_that_never_answers_is_given_up(browser, site):
+    with pytest.raises(OSError, match="did not answer in 20 s"):
+        browser.navigate(f"{site.url}/hang")

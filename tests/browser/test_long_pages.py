@@ -26,12 +26,14 @@ def test_parts_cover_the_page_with_text_and_elements_in_step(browser, site, visi
     assert words_in("".join(map(text_of, parts))) == [*range(600), *range(900), *range(5)]
 
 
-@pytest.mark.parametrize("template", ["<p>{}</p>", "<pre>{}</pre>", "<table><td>{}</table>"])
+@pytest.mark.parametrize(
+    "template", ["<p>{}</p>", "<pre>{}</pre>", "<table><td>{}</table>", "<textarea>{}</textarea>"]
+)
 def test_one_huge_text_is_split_without_loss(browser, visit, template):
     visit(template.format("\n".join(f"[1] word{n}" for n in range(6000))))
     parts = all_parts(browser)
     assert max(map(len, parts)) < SDK_LIMIT
-    assert words_in("".join(parts)) == list(range(6000))
+    assert words_in("".join(map(text_of, parts))) == list(range(6000))
 
 
 def test_previous_part_returns_to_the_same_text_and_numbers(browser, visit):

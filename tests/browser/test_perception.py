@@ -30,6 +30,7 @@ def test_hidden_text_and_controls_are_left_out(browser, visit):
         "visibility:hidden",
         "opacity:0",
         "position:absolute;left:-9999px",
+        "position:absolute;transform:scale(0)",
         "height:0;overflow:hidden",
         "position:absolute;clip:rect(0,0,0,0)",
     ]
@@ -177,3 +178,13 @@ def test_screenshots_draw_chinese_and_emoji(browser, visit):
         pictures.add(browser.screenshot())
     assert len(pictures) == 4
     assert all(picture.startswith(b"\x89PNG") for picture in pictures)
+
+
+def test_a_table_without_a_header_is_not_given_one(browser, visit):
+    visit("<table><tr><td>Colour<td>red<tr><td>Size<td>M</table>")
+    assert text_of(browser.extract()).endswith("| Colour | red |\n| Size | M |")
+
+
+def test_the_lines_of_a_textarea_can_be_read(browser, visit):
+    visit("<textarea>first\n  second\n</textarea>")
+    assert text_of(browser.extract()).endswith("```\nfirst\n  second\n```")

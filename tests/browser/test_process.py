@@ -1,17 +1,17 @@
 """The contract between the browser process and the daemon that starts it."""
 
 import json
+import re
 import shlex
 
+from noeta_sandbox_tools.wire import LAUNCH
 from tests.browser.snapshots import index_of
 
-LAUNCH = "PYTHONPATH=/opt/noeta-sandbox/lib python3 -m noeta_sandbox_browser"
 
-
-def converse(shell, state_dir, *requests):
+def converse(shell, state_dir, *requests, environment=""):
     """Start a browser process of its own, send it lines, and wait for it to exit."""
     lines = shlex.join(r if isinstance(r, str) else json.dumps(r) for r in requests)
-    program = f"{LAUNCH} --workspace . --state-dir {state_dir}"
+    program = f"{environment} {shlex.join(LAUNCH)} browser --workspace . --state-dir {state_dir}"
     return [json.loads(line) for line in shell(f"printf '%s\\n' {lines} | {program}").splitlines()]
 
 
@@ -50,3 +50,27 @@ def test_a_second_process_keeps_cookies_and_reuses_no_index(shell, site):
     second, _, cookie = converse(shell, "restarted", page, show_cookie, call("get_markdown"))
     assert index_of(text(second), "Field") > index_of(text(first), "Field")
     assert "visitor=kept" in text(cookie)
+
+
+def test_chromium_makes_no_requests_of_its_own(shell, site):
+    # No name resolves, so a stray request is logged but goes nowhere.
+    flags = "--log-net-log=$PWD/net.json '--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1'"
+    shell(f"""mkdir logged; cat > logged/chromium-headless-shell <<END
+#!/bin/sh
+exec $(command -v chromium-headless-shell) "\\$@" {flags}
+END
+chmod +x logged/*""")
+    # Forms and misspelt words are what set off autofill, password and dictionary requests.
+    form = site.page("<form><input name=email><input type=password><textarea></textarea></form>")
+    replies = converse(
+        shell,
+        "logged",
+        call("navigate", url=form),
+        call("form_input_fill", index=2, value="secret"),
+        call("form_input_fill", index=3, value="mispelt wurds "),
+        call("navigate", url=f"{site.url}/slow?seconds=5&text=Idle"),
+        environment="PATH=$PWD/logged:$PATH",
+    )
+    assert not any(reply["isError"] for reply in replies)
+    origins = re.findall(r'"(?:url|host)":"(\w+://[^/"]+)', shell("grep -v constants net.json"))
+    assert set(origins) == {site.url}

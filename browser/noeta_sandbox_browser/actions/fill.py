@@ -27,12 +27,16 @@ async def fill(session: Session, index: int, value: str, clear: bool = True) -> 
         field = await world.call("beginFill", target.id, value, clear)
         if field["needs"] == "keys":
             await _type(target.tab.page.keyboard, value, clear=clear)
+        elif field["needs"] == "presses":
+            for key in value.split():
+                await target.tab.page.keyboard.press(key)
         elif field["needs"] == "files":
             paths = upload_paths(session.workspace, value, multiple=field["multiple"])
             node = await world.handle("nodeOf", target.id)
             await world.send("DOM.setFileInputFiles", objectId=node.object_id, files=paths)
     try:
-        outcome = f"now {await world.call('filledValue', target.id)}"
+        state = await world.call("filledValue", target.id)
+        outcome = f"now {state}" if state else "by pressing those keys"
     except ElementError:
         outcome = "which the page then removed"
     return f"You filled [{index}] {field['label']}, {outcome}."

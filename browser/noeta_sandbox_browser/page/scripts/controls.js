@@ -5,6 +5,9 @@ const CONTROL_ROLES = new Set(
   `button checkbox combobox link menuitem menuitemcheckbox menuitemradio option radio searchbox
    slider spinbutton switch tab textbox treeitem`.split(/\s+/),
 );
+const CONTROLS = [NATIVE_CONTROLS, ...[...CONTROL_ROLES].map((role) => `[role=${role}]`)].join();
+// Their listeners serve what is inside them.
+const CONTAINERS = "ul, ol, table, tbody, form, dialog, [role$=dialog], [role=tablist], [role=menu]";
 // A listener on more text than this serves what is inside, as a framework's root does.
 const LONGEST_CLICKABLE_TEXT = 300;
 
@@ -20,6 +23,22 @@ const hasPointer = (element) => styleOf(element).computed.cursor === "pointer";
 const hasShortText = (element) =>
   visibleText(element, LONGEST_CLICKABLE_TEXT).length <= LONGEST_CLICKABLE_TEXT;
 
+/** The link that does the work of a tab or menu item and bears all of its text, or null. */
+function soleLink(element) {
+  if (!element.matches("[role=tab], [role^=menuitem], [role=option], [role=treeitem]")) return null;
+  const [link, second] = element.querySelectorAll(CONTROLS);
+  const isSole = link?.matches("a[href], button") && !second && isShown(link);
+  return isSole && visibleText(link, 100) === visibleText(element, 100) ? link : null;
+}
+
+/** Whether all that is seen of the element is controls, whose clicks reach it anyway. */
+function onlyWrapsControls(element) {
+  const isUsable = (node) => !isDisabled(node) && isShown(node) && node.offsetWidth > 1;
+  return [...element.querySelectorAll(CONTROLS)].some(isUsable) &&
+    !visibleText(element, 1, (node) => node.matches(CONTROLS)) &&
+    [...element.querySelectorAll("img, svg, canvas")].every((picture) => picture.closest(CONTROLS));
+}
+
 /** Whether only a listener or the cursor's shape says that the element takes clicks. */
 function looksClickable(element) {
   if (isPageRoot(element) || (element.localName === "label" && element.control)) return false;
@@ -31,11 +50,17 @@ function looksClickable(element) {
     const list = element.closest("ul, ol, tbody");
     const table = element.closest("table");
     const delegated = clickListeners.has(list) || clickListeners.has(table);
-    if (delegated && !element.querySelector(NATIVE_CONTROLS)) return true;
+    if (delegated && !element.querySelector(NATIVE_CONTROLS) && !onlyWrapsControls(element)) {
+      return true;
+    }
   }
-  if (!clickListeners.has(element) || element.matches("ul, ol, table, tbody, form")) return false;
+  // A bare tab stop, such as a slider's handle, is there to take keys.
+  if (element.getAttribute("tabindex") === "0" && !element.hasChildNodes() && !shadowOf(element)) {
+    return !element.matches("iframe, frame, [aria-hidden=true]");
+  }
+  if (!clickListeners.has(element) || element.matches(CONTAINERS)) return false;
   if (element.querySelectorAll(NATIVE_CONTROLS).length > 3) return false;
-  return hasShortText(element);
+  return hasShortText(element) && !onlyWrapsControls(element);
 }
 
 /** A selector for the elements whose :hover makes a style sheet reveal another element. */
@@ -69,7 +94,12 @@ function hoverRevealSelector() {
 function opensOnHover(element, revealSelector) {
   const listens = hoverListeners.has(element);
   if (!(listens || element.matches(revealSelector)) || isPageRoot(element)) return false;
-  const isPlain = !isDeclaredControl(element) && !element.querySelector(NATIVE_CONTROLS);
+  // Handles for dragging, and headers that open on a click, listen only to light up.
+  if (/resize|move|grab/.test(styleOf(element).computed.cursor)) return false;
+  const opensOnClick = clickListeners.has(element) && element.matches("[aria-expanded]:not([href])");
+  if (opensOnClick && !element.matches(revealSelector)) return false;
+  const isPlain = !element.matches("[tabindex='0']:empty") && !isDeclaredControl(element) &&
+    !element.querySelector(NATIVE_CONTROLS);
   const mayAppear = (node) =>
     node && !node.matches("script, style, option") && hidesItself(node) &&
     (/[\p{L}\p{N}]/u.test(node.textContent) || node.matches("button, :has(img, svg)"));
@@ -78,6 +108,14 @@ function opensOnHover(element, revealSelector) {
     : [element.nextElementSibling, ...element.querySelectorAll("*")].some(mayAppear);
   return reveals && hasShortText(element);
 }
+
+const areasOf = (image) => [...image.getRootNode().querySelectorAll("map")]
+  .filter((map) => image.useMap === `#${map.name || map.id}`)
+  .flatMap((map) => [...map.areas]);
+
+/** The picture on which an image map's area lies. */
+const imageOf = (area) => [...area.getRootNode().querySelectorAll("img[usemap]")]
+  .find((image) => isShown(image) && areasOf(image).includes(area));
 
 /** The directions in which an element's content can still be scrolled. */
 function scrollDirections(element) {

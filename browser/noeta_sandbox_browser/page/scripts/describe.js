@@ -1,13 +1,15 @@
 // An element's line: what it is, its name, its value and its state.
 
 const LISTED_OPTIONS = 60;
+const VALUE_CHARACTERS = 500;
 const ROWS = "tr, li, article, [role=row], [role=listitem]";
 const BUTTON_INPUTS = new Set(["button", "submit", "reset", "image"]);
 
 // Remembered, so that a "show password" toggle does not show it to the model.
 const passwordFields = new WeakSet();
 function isPassword(element) {
-  if (element.type === "password" || /-password\b/.test(element.autocomplete ?? "")) {
+  const isMasked = styleOf(element).computed.webkitTextSecurity !== "none";
+  if (isMasked || element.type === "password" || /-password\b/.test(element.autocomplete ?? "")) {
     passwordFields.add(element);
   }
   return passwordFields.has(element);
@@ -49,6 +51,16 @@ function precedingText(element) {
   return "";
 }
 
+/** What a style sheet draws in an element with no content: a picture, or a patch of colour. */
+function paintOf(element) {
+  if (element.childElementCount || OPAQUE.has(element.localName) || isEditor(element)) return "";
+  const style = styleOf(element).computed;
+  const picture = `${style.content} ${style.backgroundImage}`.match(/url\("(.*?)"\)/)?.[1];
+  if (picture) return picture.startsWith("data:") ? "" : `icon=${quote(picture.split("/").pop(), 40)}`;
+  const colour = element instanceof SVGGeometryElement ? style.fill : style.backgroundColor;
+  return colour.startsWith("rgb(") ? `color=${quote(colour)}` : "";
+}
+
 /** Clues to the purpose of an element that has no name. */
 function fallbackLabel(element) {
   const inner = element.querySelector("[aria-label], [title], title");
@@ -65,6 +77,7 @@ function fallbackLabel(element) {
   const source = icon?.getAttribute("src") ?? icon?.getAttribute("href");
   if (source && !source.startsWith("data:")) clues.push(`icon=${quote(source.split("/").pop(), 40)}`);
   else if (icon?.getAttribute("class")) clues.push(`icon=${quote(icon.getAttribute("class"), 40)}`);
+  else if (paintOf(element)) clues.push(paintOf(element));
   const attribute = ["name", "id", "href", "class"].find((name) => element.getAttribute(name));
   if (attribute) clues.push(`${attribute}=${quote(element.getAttribute(attribute), 60)}`);
   return clues.join(" ") || "(no label)";
@@ -94,7 +107,7 @@ function valueOf(element) {
     const chosen = [...element.selectedOptions].map((option) => option.label).join(", ");
     return `value=${quote(chosen)} options=${listOptions(visibleOptions(element))}`;
   }
-  if (isEditor(element)) return `value=${quote(element.innerText, 500)}`;
+  if (isEditor(element)) return `value=${quote(element.innerText, VALUE_CHARACTERS)}`;
   if (!element.matches("input, textarea")) {
     const value = element.getAttribute("aria-valuetext") ?? element.getAttribute("aria-valuenow");
     return value ? `value=${quote(value)}` : "";
@@ -102,7 +115,7 @@ function valueOf(element) {
   if (isPassword(element)) return element.value ? "(filled, not shown)" : "(empty)";
   if (BUTTON_INPUTS.has(element.type) || element.matches("[type=checkbox], [type=radio]")) return "";
   if (element.type === "file") return `value=${quote([...element.files].map((f) => f.name).join())}`;
-  const words = [`value=${quote(element.value, 500)}`];
+  const words = [`value=${quote(element.value, VALUE_CHARACTERS)}`];
   if (element.type === "range") {
     words.push(`min=${quote(element.min || "0")} max=${quote(element.max || "100")}`);
   }

@@ -12,6 +12,9 @@ const PICKER_FORMATS = {
 };
 const TEXT_INPUTS = new Set(["text", "search", "email", "url", "tel", "password", "number"]);
 
+const KEY_NAMES =
+  /^\s*((Arrow(Up|Down|Left|Right)|Page(Up|Down)|Home|End|Enter|Space|Escape)(\s+|$)){1,100}$/;
+
 function announceChange(element) {
   element.dispatchEvent(new Event("input", { bubbles: true, composed: true }));
   element.dispatchEvent(new Event("change", { bubbles: true }));
@@ -57,18 +60,22 @@ function pick(input, text) {
   announceChange(input);
 }
 
-function placeCaret(element, selectAll) {
+function takeFocus(element) {
   element.focus();
   const focused = element.getRootNode().activeElement;
   if (!focused || !isWithin(focused, element)) {
     throw new Refusal("did not take the keyboard focus. Click it, then extract again.");
   }
+}
+
+function placeCaret(element, selectAll) {
+  takeFocus(element);
   if (element.isContentEditable) getSelection().selectAllChildren(element);
   else element.select();
   if (!selectAll) getSelection().modify("move", "forward", "documentboundary");
 }
 
-/** Does what can be done here. `needs` is what is left to the caller: "keys", "files" or null. */
+/** Does what can be done here. `needs` is left to the caller: "keys", "presses", "files" or null. */
 function beginFill(id, text, clear) {
   const element = lookUp(id);
   const type = element.localName === "input" ? element.type : null;
@@ -90,8 +97,12 @@ function beginFill(id, text, clear) {
     }
     placeCaret(element, clear);
     result.needs = "keys";
+  } else if (element.tabIndex >= 0 && KEY_NAMES.test(text)) {
+    takeFocus(element);
+    result.needs = "presses";
   } else {
-    throw new Refusal(`is ${result.label}, which takes no text. Click it instead.`);
+    const keys = element.tabIndex >= 0 ? ', or type key names such as "ArrowRight ArrowRight"' : "";
+    throw new Refusal(`is ${result.label}, which takes no text. Click it instead${keys}.`);
   }
   return result;
 }

@@ -16,7 +16,7 @@ class Listing {
 
   addControl(element) {
     if (this.listed.has(element)) return;
-    this.listed.add(element);
+    this.listed.add(element).add(soleLink(element));
     this.add(element, "click", identify(element), stateOf(element));
   }
 

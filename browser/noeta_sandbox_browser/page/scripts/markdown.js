@@ -57,6 +57,14 @@ class Markdown {
     else this.append(close);
   }
 
+  fenced(body) {
+    if (this.inlineDepth) return this.block(SPACE, "", body);
+    this.block(PARAGRAPH, "", () => this.wrap("```\n", "\n```", () => {
+      body();
+      if (!this.opener && this.text.endsWith("\n")) this.text = this.text.slice(0, -1);
+    }));
+  }
+
   block(gap, marker, body) {
     this.separate(gap);
     const marks = marker && !this.inlineDepth;
@@ -75,7 +83,7 @@ class Markdown {
     } else if (tag === "li") {
       this.block(LINE, listMarker(element), body);
     } else if (tag === "pre" && !this.inlineDepth) {
-      this.block(PARAGRAPH, "", () => this.wrap("```\n", "\n```", body));
+      this.fenced(body);
     } else if (tag === "tr" && !this.inlineDepth && isDataTable(element.closest("table"))) {
       this.row(element, body);
     } else if (element === this.currentRow?.cells[element.cellIndex]) {
@@ -108,7 +116,9 @@ class Markdown {
     this.currentRow = row;
     body();
     this.currentRow = null;
-    if (row.closest("table").querySelector("tr") === row) {
+    const isHeader =
+      row.parentElement.localName === "thead" || row.lastElementChild?.localName === "th";
+    if (isHeader && row.closest("table").querySelector("tr") === row) {
       this.append(`\n|${" --- |".repeat(Math.min(row.cells.length, 50))}`);
     }
     this.separate(LINE);

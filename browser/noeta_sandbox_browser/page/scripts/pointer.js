@@ -14,28 +14,53 @@ function reaches(hit, element) {
   const surfaces = surfacesOf(element);
   const path = lineage(hit);
   const end = path.findIndex((node) => surfaces.includes(node));
-  return end >= 0 && !path.slice(0, end).some((node) => node.matches("a[href], button, input"));
+  return end >= 0 && !path.slice(0, end).some(takesOwnClicks);
 }
+
+const takesOwnClicks = (node) =>
+  node.matches("a[href], button, input") ||
+  (latestRecords.has(node) && (isDeclaredControl(node) || looksClickable(node)));
+
+/** Small squares that tile the bounds of an image map's area, which has no box of its own. */
+function tilesOf(area) {
+  const image = imageOf(area)?.getBoundingClientRect();
+  if (!image) return [];
+  let coords = (area.coords.match(/-?[\d.]+/g) ?? [0, 0, image.width, image.height]).map(Number);
+  if (/^circ/i.test(area.shape)) {
+    const [x, y, radius] = coords;
+    coords = [x - radius, y - radius, x + radius, y + radius];
+  }
+  const [xs, ys] = [0, 1].map((axis) => coords.filter((_, i) => i % 2 === axis));
+  const [left, top] = [Math.min(...xs), Math.min(...ys)];
+  const [width, height] = [(Math.max(...xs) - left) / 5, (Math.max(...ys) - top) / 5];
+  const steps = [2, 1, 3, 0, 4];
+  return steps.flatMap((row) => steps.map((column) =>
+    new DOMRect(image.left + left + column * width, image.top + top + row * height, width, height)));
+}
+
+const rectsOf = (surface) => surface.localName === "area"
+  ? tilesOf(surface)
+  : [surface, ...surface.children].slice(0, 5).flatMap((node) => [...node.getClientRects()]);
 
 /** A point at which the element is on top, or else what was found there. */
 function findPoint(element, accepts) {
   let cover = null;
   let nested = null;
   for (const surface of surfacesOf(element)) {
-    const rects = [surface, ...surface.children].slice(0, 5).flatMap((n) => [...n.getClientRects()]);
-    for (const area of rects.map(inViewport).filter(Boolean)) {
+    for (const area of rectsOf(surface).map(inViewport).filter(Boolean)) {
       for (const [across, down] of SPOTS) {
         const point = { x: area.left + area.width * across, y: area.top + area.height * down };
         const hit = elementAt(point.x, point.y);
         if (accepts(hit, element)) return { point };
-        if (isWithin(hit, element)) nested ??= point;
+        if (isWithin(hit, element)) nested ??= { point, control: lineage(hit).find(takesOwnClicks) };
         else cover ??= hit;
       }
     }
   }
-  // A tab or menu item that is wholly filled by its link is clicked through that link.
-  const isFilled = nested && element.querySelectorAll(NATIVE_CONTROLS).length === 1;
-  return isFilled ? { point: nested } : { cover };
+  if (!nested) return { cover };
+  // An element that is wholly filled by a control of the same text is clicked through that.
+  const isSame = visibleText(nested.control, 100) === visibleText(element, 100);
+  return isSame ? { point: nested.point } : { cover, filler: nested.control };
 }
 
 /** Scrolls as far as needed, and waits briefly for a passing cover to go. */
@@ -45,18 +70,22 @@ async function aim(id, gesture) {
   for (;;) {
     const element = lookUp(id);
     if (gesture === "click") refuseClick(element);
-    const surface = surfacesOf(element).find(isShown);
-    let found = surface ? findPoint(element, accepts) : {};
+    const target = soleLink(element) ?? element;
+    const surface = target.localName === "area" ? imageOf(target) : surfacesOf(target).find(isShown);
+    let found = surface ? findPoint(target, accepts) : {};
     for (const block of ["center", "end", "start"]) {
       if (found.point && window === top) break;
       surface?.scrollIntoView({ block, inline: "nearest", behavior: "instant" });
-      found = surface ? findPoint(element, accepts) : {};
+      found = surface ? findPoint(target, accepts) : {};
       if (found.point) break;
     }
     if (found.point) {
       return { ...found.point, label: identify(element), downloads: element.matches("a[download]") };
     }
     if (performance.now() > deadline) {
+      if (found.filler) {
+        throw new Refusal(`is filled by others, such as ${identify(found.filler)}. Click one of them.`);
+      }
       if (found.cover) throw coveredBy(coverOver(element) ?? found.cover);
       throw new Refusal("is not visible now. Extract again to see what is.");
     }

@@ -41,13 +41,13 @@ class Reader {
         offset = this.start.offset;
       }
     }
-    if (node instanceof Element) this.visitElement(node);
+    if (node instanceof Element) this.visitElement(node, offset);
     else if (node instanceof Text && paintsText(parent)) this.visitText(node, offset, parent);
   }
 
   visitText(node, offset, parent) {
     const style = styleOf(parent).computed;
-    let text = node.data.slice(offset);
+    let text = (node.data ?? node.value).slice(offset);
     const keepsLines = style.whiteSpaceCollapse !== "collapse";
     if (text.trim() && text.length + text.split("\n").length > this.room) {
       let end = Math.max(this.room, 0);
@@ -65,7 +65,7 @@ class Reader {
     else this.markdown.flow(text);
   }
 
-  visitElement(element) {
+  visitElement(element, offset) {
     if (hidesSubtree(element)) return;
     const style = styleOf(element);
     // The ancestors of the starting point were listed in an earlier part.
@@ -80,13 +80,20 @@ class Reader {
 
     const isVisible = isNew && style.visibility === "visible";
     const isControl = isVisible && this.list(element, style);
-    if (isVisible && element.matches("iframe, frame")) {
+    if (isVisible && holdsDocument(element)) {
       if (!element.clientWidth || !element.clientHeight) return;
       this.stop = { next: bookmark(element, 0, true), frame: register(element) };
       return;
     }
     if (isVisible && element.localName === "img" && element.alt.trim()) {
       this.markdown.write(`![${clip(oneLine(element.alt), 300)}]`);
+    }
+    if (isVisible && element.localName === "img" && element.useMap) {
+      areasOf(element).filter(isActiveArea).forEach((area) => this.listing.addControl(area));
+    }
+    if (isVisible && element.localName === "textarea" && outgrowsItsLine(element)) {
+      const writeValue = () => this.visitText(element, offset, element);
+      return this.markdown.fenced(writeValue);
     }
     if (OPAQUE.has(element.localName)) return this.markdown.separate(SPACE);
 
@@ -127,6 +134,12 @@ class Reader {
     return Boolean(field) || element.matches("a[href], button, summary, [role=button]");
   }
 }
+
+const holdsDocument = (element) =>
+  /^i?frame$/.test(element.localName) || (element.localName === "object" && element.contentWindow);
+const isActiveArea = (area) => area.hasAttribute("href") || clickListeners.has(area);
+const outgrowsItsLine = (field) =>
+  !isPassword(field) && (field.value.length > VALUE_CHARACTERS || field.value.trim().includes("\n"));
 
 const hasArea = (element) =>
   element.matches("input") ||

@@ -5,7 +5,8 @@ const STALE = "is no longer on the page as it was listed. Extract again for curr
 const records = [];
 const latestRecords = new WeakMap();
 
-const linkTarget = (element) => (element.localName === "a" ? element.getAttribute("href") : null);
+const linkTarget = (element) =>
+  element.localName === "a" || element.localName === "area" ? element.getAttribute("href") : null;
 
 // Frameworks reuse a row's nodes for other data: the same button then deletes something else.
 const meansTheSame = (record, element) =>

@@ -110,7 +110,8 @@ const hidesSubtree = memoized((element) => {
   if (!positioned) return false;
   if (/^rect\(([01]px,? ?){4}\)$/.test(style.clip)) return true;
   if (/^inset\((50|100)%\)$/.test(style.clipPath)) return true;
-  if (!rect.width || !rect.height) return false;
+  // Without an area it still shows what overflows it, unless it was scaled down to nothing.
+  if (!rect.width || !rect.height) return element.offsetWidth > 0 && element.offsetHeight > 0;
   if (style.position === "fixed" && !element.offsetParent) return !inViewport(rect);
   return (rect.right < 0 || rect.bottom < 0) && liesBeforePage(element, rect);
 });
