@@ -1,0 +1,3 @@
+from benchmarks.miniwob import main
+
+main()
