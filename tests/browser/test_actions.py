@@ -203,3 +203,14 @@ def test_the_oldest_tabs_are_closed_beyond_eight(browser, site, visit):
     for _ in range(7):
         browser.click(index_of(browser.extract(), "Close this tab"))
     assert not lines_with(browser.extract(), "Switch to tab")
+
+
+def test_a_form_that_chromium_refuses_to_send_says_why(browser, visit):
+    reply = visit("""<form onsubmit="mail.value = ''; return false">
+        <input id=mail type=email aria-label=Mail required><button>Send</button></form>""")
+    mail, send = index_of(reply, "Mail"), index_of(reply, "Send")
+    browser.type(mail, "ann")
+    assert 'but <input> email "Mail" is invalid: "Please include' in browser.click(send)
+    assert 'invalid="Please include' in line_with(browser.extract(), "Mail")
+    browser.type(mail, "ann@example.org")
+    assert "invalid" not in browser.click(send) + browser.extract()

@@ -87,3 +87,17 @@ def test_navigating_away_from_a_page_that_froze_between_calls_works(browser, sit
 def test_navigating_to_a_server_that_never_answers_is_given_up(browser, site):
     with pytest.raises(OSError, match="did not answer in 20 s"):
         browser.navigate(f"{site.url}/hang")
+
+
+def test_an_endless_script_during_the_load_is_stopped(visit):
+    with pytest.raises(OSError, match="A script froze the page"):
+        visit("<p>Start<script>for (;;);</script>")
+
+
+def test_a_crash_in_the_middle_of_a_call_is_reported(browser, visit, shell):
+    reply = visit("""<button onclick="fetch('/touch?name=clicked').then(() => location = '/hang')"
+        >Go</button>""")
+    killer = "until [ -e site/clicked ]; do sleep 0.05; done; pkill -9 -f '[c]hromium'"
+    shell(f"({killer}) >/dev/null 2>&1 &")
+    with pytest.raises(OSError, match="Chromium crashed"):
+        browser.click(index_of(reply, '"Go"'))

@@ -188,3 +188,11 @@ def test_a_table_without_a_header_is_not_given_one(browser, visit):
 def test_the_lines_of_a_textarea_can_be_read(browser, visit):
     visit("<textarea>first\n  second\n</textarea>")
     assert text_of(browser.extract()).endswith("```\nfirst\n  second\n```")
+
+
+def test_marks_that_change_the_meaning_are_kept(browser, visit):
+    visit("""<p><del>10</del> 8 m<sup>2</sup><p><progress value=3 max=10>old</progress>
+        <p><span role=img aria-label="4 stars"></span><ol reversed><li>b<li>a</ol>""")
+    assert text_of(browser.extract()).endswith(
+        "~~10~~ 8 m^2\n\n![progress 3 of 10]\n\n![4 stars]\n\n2. b\n1. a"
+    )

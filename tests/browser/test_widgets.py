@@ -94,3 +94,17 @@ def test_escape_is_offered_while_a_modal_is_open(browser, visit):
     browser.click(index_of(reply, "Press Escape"))
     assert described(after := browser.extract()) == ['<button> "Behind"']
     assert not lines_with(after, "Press Escape")
+
+
+def test_a_menu_item_with_a_submenu_can_be_hovered_over(browser, visit):
+    reply = visit("""<ul role=menu onmouseover="more.hidden = false"><li style="cursor:pointer">
+        <div role=menuitem aria-haspopup=true>File</div><p id=more hidden>Recent</ul>""")
+    assert not lines_with(reply, "<li>")
+    browser.click(index_of(reply, "role=menuitem", "hover"))
+    assert "Recent" in browser.extract()
+
+
+def test_buttons_labelled_by_chromium_or_a_style_sheet_have_names(visit):
+    reply = visit("""<style>button::before {content:"Shut"}</style><button></button>
+        <input type=submit><a href=/ aria-current=page>Home</a>""")
+    assert described(reply) == ['<button> "Shut"', '<input> submit "Submit"', '<a> "Home" current']

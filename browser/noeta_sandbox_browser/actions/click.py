@@ -41,7 +41,7 @@ async def click(session: Session, index: int) -> str:
             aim = await _move_to(target)
             return f"You clicked [{index}]: the mouse rests on {aim.label}. Extract to see more."
         aim = await _press(target)
-    return f"You clicked [{index}] {aim.label}{await _new_state(target)}."
+    return f"You clicked [{index}] {aim.label}{await _outcome(target)}."
 
 
 async def _aim(element: Element) -> _Aim:
@@ -87,10 +87,8 @@ async def _was_swallowed(element: Element) -> bool:
         verdict.cancel()
 
 
-async def _new_state(element: Element) -> str:
+async def _outcome(element: Element) -> str:
     with suppress(ElementError):  # The click may have removed it.
-        if not element.tab.is_gone and (
-            state := await element.world.call("currentState", element.id)
-        ):
-            return f", now {state}"
+        if not element.tab.is_gone:
+            return str(await element.world.call("clickOutcome", element.id))
     return ""

@@ -1,7 +1,7 @@
 // What World.call can reach.
 
 const API = {
-  adoptRoots, aim, beginFill, currentDocument, currentState, filledValue, guardPress, nodeOf,
+  adoptRoots, aim, beginFill, clickOutcome, currentDocument, filledValue, guardPress, nodeOf,
   noteListeners, read, releaseGuard, scroll, settle, takeCensus, throughFrame, title,
 };
 

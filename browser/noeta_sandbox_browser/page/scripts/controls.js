@@ -44,7 +44,10 @@ function looksClickable(element) {
   if (isPageRoot(element) || (element.localName === "label" && element.control)) return false;
   if (hasPointer(element) && !hasPointer(parentOf(element))) {
     const wrapsControl = element.childElementCount === 1 && element.querySelector(NATIVE_CONTROLS);
-    if (!wrapsControl || wrapsControl.textContent.trim() !== element.textContent.trim()) return true;
+    const addsNothing = wrapsControl
+      ? wrapsControl.textContent.trim() === element.textContent.trim()
+      : onlyWrapsControls(element);
+    if (!addsNothing) return true;
   }
   if (element.matches("li, tr")) {
     const list = element.closest("ul, ol, tbody");
@@ -92,7 +95,8 @@ function hoverRevealSelector() {
 
 /** Whether resting the mouse on the element is likely to show something. */
 function opensOnHover(element, revealSelector) {
-  const listens = hoverListeners.has(element);
+  // A menu listens on behalf of its items.
+  const listens = hoverListeners.has(element) || element.matches("[role=menuitem][aria-haspopup]");
   if (!(listens || element.matches(revealSelector)) || isPageRoot(element)) return false;
   // Handles for dragging, and headers that open on a click, listen only to light up.
   if (/resize|move|grab/.test(styleOf(element).computed.cursor)) return false;

@@ -3,6 +3,7 @@
 const LISTED_OPTIONS = 60;
 const VALUE_CHARACTERS = 500;
 const ROWS = "tr, li, article, [role=row], [role=listitem]";
+const DEFAULT_LABELS = { submit: "Submit", reset: "Reset" };
 const BUTTON_INPUTS = new Set(["button", "submit", "reset", "image"]);
 
 // Remembered, so that a "show password" toggle does not show it to the model.
@@ -14,6 +15,9 @@ function isPassword(element) {
   }
   return passwordFields.has(element);
 }
+
+const generatedText = (element, part) =>
+  getComputedStyle(element, part).content.match(/^"([^"\\]*)"$/)?.[1] ?? "";
 
 function accessibleName(element) {
   const textOf = (nodes) => nodes.map((node) => node && visibleText(node, 100)).join(" ");
@@ -27,6 +31,8 @@ function accessibleName(element) {
     () => !isEditor(element) && visibleText(element, 100),
     () => element.getAttribute("placeholder") ?? element.getAttribute("data-placeholder"),
     () => element.getAttribute("title"),
+    () => element.localName === "input" && DEFAULT_LABELS[element.type],
+    () => ["::before", "::after"].map((part) => generatedText(element, part)).join(""),
   ];
   for (const source of sources) {
     const name = oneLine(source() || "");
@@ -128,6 +134,7 @@ const ARIA_STATES = {
   "aria-expanded": { true: "expanded", false: "collapsed" },
   "aria-pressed": { true: "pressed" },
   "aria-selected": { true: "selected" },
+  "aria-current": { true: "current", page: "current", step: "current" },
   "aria-invalid": { true: "invalid" },
 };
 
@@ -147,6 +154,10 @@ function stateOf(element) {
   if (element.readOnly === true) words.push("readonly");
   if (element.required === true) words.push("required");
   if (element.multiple === true) words.push("multiple");
+  // Chromium's own complaint is a bubble outside the page. "required" covers an empty field.
+  if (element.matches(":user-invalid") && !element.validity.valueMissing) {
+    words.push(`invalid=${quote(element.validationMessage, 150)}`);
+  }
   return [...new Set(words)].filter(Boolean).join(" ");
 }
 

@@ -29,7 +29,8 @@ class Listing {
     this.entries.push(entry);
     this.size += identity.length + state.length + LINE_OVERHEAD;
 
-    const key = `${gesture} ${identity}`;
+    // An icon that lights up under the mouse is still its neighbours' twin.
+    const key = `${gesture} ${identity.replace(/ icon="[^"]*"(?= class=)/, "")}`;
     if (!this.twins.has(key)) this.twins.set(key, []);
     entry.twins = this.twins.get(key);
     entry.twins.push(entry);

@@ -97,6 +97,10 @@ class Markdown {
       });
     } else if (tag === "code" && !isBlock && !style.computed.whiteSpace.startsWith("pre")) {
       this.wrap("`", "`", body);
+    } else if ((tag === "del" || tag === "s") && !isBlock) {
+      this.wrap("~~", "~~", body);
+    } else if (tag === "sup" && !element.querySelector("a") && !element.closest("a")) {
+      this.wrap("^", "", body);
     } else if (tag === "blockquote") {
       this.block(PARAGRAPH, "> ", body);
     } else if (tag === "br") {
@@ -130,7 +134,9 @@ function listMarker(item) {
   const indent = "  ".repeat(Math.min(depth, 8));
   const list = item.parentElement;
   if (list?.localName !== "ol") return `${indent}- `;
-  return `${indent}${item.value || list.start + [...list.children].indexOf(item)}. `;
+  const position = [...list.children].indexOf(item);
+  const first = list.reversed && !list.hasAttribute("start") ? list.children.length : list.start;
+  return `${indent}${item.value || first + (list.reversed ? -position : position)}. `;
 }
 
 const tableKinds = new WeakMap();

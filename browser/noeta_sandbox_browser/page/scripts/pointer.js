@@ -136,9 +136,13 @@ function guardPress(id) {
       event.stopImmediatePropagation();
     }
   };
-  for (const type of PRESS_EVENTS) {
-    addEventListener(type, check, { capture: true, signal: current.listeners.signal });
-  }
+  const noteComplaint = ({ target }) => {
+    if (element.type !== "submit" || target.form !== element.form) return;
+    current.complaint ??= `${identify(target)} is invalid: ${quote(target.validationMessage, 150)}`;
+  };
+  const options = { capture: true, signal: current.listeners.signal };
+  for (const type of PRESS_EVENTS) addEventListener(type, check, options);
+  element.getRootNode().addEventListener("invalid", noteComplaint, options);
 }
 
 /** Whether the press was swallowed. */
@@ -147,7 +151,13 @@ function releaseGuard() {
   return guard?.verdict === "missed";
 }
 
-const currentState = (id) => stateOf(nodeOf(id));
+/** What to add to the report of a click: the new state, or why a form was not sent. */
+function clickOutcome(id) {
+  const element = nodeOf(id);
+  if (guard.complaint) return `, but ${guard.complaint}`;
+  const state = stateOf(element);
+  return state && `, now ${state}`;
+}
 
 /** Scrolls a screen at a time until the page reacts, so a virtual list skips no rows. */
 async function scroll(id, direction) {

@@ -85,9 +85,8 @@ class Reader {
       this.stop = { next: bookmark(element, 0, true), frame: register(element) };
       return;
     }
-    if (isVisible && element.localName === "img" && element.alt.trim()) {
-      this.markdown.write(`![${clip(oneLine(element.alt), 300)}]`);
-    }
+    const picture = isVisible && describePicture(element);
+    if (picture) this.markdown.write(`![${clip(picture, 300)}]`);
     if (isVisible && element.localName === "img" && element.useMap) {
       areasOf(element).filter(isActiveArea).forEach((area) => this.listing.addControl(area));
     }
@@ -133,6 +132,16 @@ class Reader {
     if (scrolls) scrollDirections(element).forEach((way) => this.listing.addGesture(element, way));
     return Boolean(field) || element.matches("a[href], button, summary, [role=button]");
   }
+}
+
+/** The words for something that is drawn rather than written. */
+function describePicture(element) {
+  const tag = element.localName;
+  if (tag === "img") return oneLine(element.alt);
+  if (tag === "meter" || (tag === "progress" && element.position >= 0)) {
+    return `${tag} ${element.value} of ${element.max}`;
+  }
+  return element.getAttribute("role") === "img" && oneLine(element.ariaLabel ?? "");
 }
 
 const holdsDocument = (element) =>

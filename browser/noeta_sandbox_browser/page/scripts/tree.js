@@ -140,7 +140,7 @@ const isShown = (element) => !hidesItself(element) && !lineage(element).some(hid
 
 // Their child nodes are fallbacks or values, not text on the page.
 const OPAQUE = new Set(
-  "audio canvas embed frame iframe input object select textarea video".split(" "),
+  "audio canvas embed frame iframe input meter object progress select textarea video".split(" "),
 );
 
 const oneLine = (text) => text.replace(/[\s\x00-\x1f\x85]+/g, " ").trim();
