@@ -4,6 +4,7 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 from noeta_sandbox.errors import (
+    CheckpointError,
     ConfigError,
     EngineError,
     EnginePermissionDenied,
@@ -25,6 +26,7 @@ if TYPE_CHECKING:
     from noeta_sandbox.engines.docker.provider import DockerProvider
 
 __all__ = [
+    "CheckpointError",
     "ConfigError",
     "DockerProvider",
     "EngineError",

@@ -61,6 +61,10 @@ class VersionConflict(LedgerError):
     """Someone else changed the record since it was read. Nothing was written."""
 
 
+class CheckpointError(SandboxError):
+    """A checkpoint could not be taken, found or restored."""
+
+
 class ProtocolError(SandboxError):
     """What came out of the sandbox is not a valid reply."""
 

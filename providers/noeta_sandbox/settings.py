@@ -38,7 +38,7 @@ Period = Annotated[Duration, Field(gt=0)]
 Size = Annotated[int, BeforeValidator(parse_size), Field(gt=0)]
 Memory = Annotated[Size, AfterValidator(_enough_memory)]
 Cpus = Annotated[float, BeforeValidator(parse_cpus), Field(ge=0.01)]
-Pids = Annotated[int, Field(ge=8)]
+Pids = Annotated[int, Field(ge=8, le=2**22)]
 
 
 def explain(error: ValidationError, kind: str, known: list[str]) -> ConfigError:
@@ -75,6 +75,7 @@ class Settings(BaseSettings):
     idle_timeout: Period = 30 * 60
     max_lifetime: Period | None = None
     keep_history: Duration = 30 * 86400
+    max_archive_size: Size = 32 * 1024**3
     max_running: Annotated[int, Field(ge=1)] | None = None
     start_timeout: Period = 60
     reap_interval: Duration = 60

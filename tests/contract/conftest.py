@@ -7,7 +7,14 @@ from tests.support.providers import Site, cleaned_up
 from tests.support.stock import allocate
 
 
-@pytest.fixture(scope="module", params=["docker", "docker-exec"])
+def pytest_generate_tests(metafunc):
+    """A file may name more sites in `MORE_SITES`."""
+    if "site" in metafunc.fixturenames:
+        sites = ["docker", *getattr(metafunc.module, "MORE_SITES", ())]
+        metafunc.parametrize("site", sites, indirect=True, scope="module")
+
+
+@pytest.fixture(scope="module")
 def site(request, docker_engine, tmp_path_factory):
     dial = "exec" if request.param == "docker-exec" else "auto"
     return Site(

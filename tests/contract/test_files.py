@@ -4,7 +4,9 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from noeta.runtime.exec_env import ExclusiveCreateExists
 
-from tests.support.stock import WORKSPACE
+from tests.support.stock import WORKSPACE, allocate
+
+MORE_SITES = ["docker-exec"]
 
 
 @pytest.mark.parametrize("size", [0, 1, 40_000, 20 * 1024**2])
@@ -14,6 +16,12 @@ def test_bytes_come_back_exactly(box, size):
     box.env.write_bytes(path, content)
     assert box.env.read_bytes(path) == content
     assert box.env.read_range(path, size // 2, 100) == content[size // 2 :][:100]
+
+
+def test_a_large_write_fits_a_small_sandbox(provider):
+    box = allocate(provider, resources={"memory": "128m"})
+    box.env.write_bytes(WORKSPACE / "large", bytes(30_000_000))
+    assert box.out("wc -c <large") == "30000000"
 
 
 def test_text_keeps_its_line_ends(box):

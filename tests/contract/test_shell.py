@@ -6,6 +6,9 @@ import pytest
 from tests.support.providers import eventually
 from tests.support.stock import RESTARTED, allocate
 
+# Through the relay, which the agent can kill.
+MORE_SITES = ["docker-exec"]
+
 
 @pytest.mark.parametrize(
     ("command", "code", "output"),
@@ -19,6 +22,7 @@ from tests.support.stock import RESTARTED, allocate
         ("echo 你好 🙂", 0, "你好 🙂\n".encode()),
         ("sleep 2; echo after silence", 0, b"after silence\n"),
         ("kill -TERM $$", 143, b""),
+        ("exec > >(tee /dev/null) 2>&1; echo logged", 0, b"logged\n"),
         ("yes | head -1", 0, b"y\n"),
         ("grep -cE '^Sig(Blk|Ign):.*0{7}$' /proc/self/status", 0, b"2\n"),
     ],
@@ -120,7 +124,7 @@ def test_the_daemon_survives_the_agent(provider, attack):
     box = allocate(provider, resources={"memory": "96m"})
     assert not box.run(f"echo once >>runs; {attack}").timed_out
     assert box.out("cat runs") == "once"
-    assert box.run("seq 200000").stdout.endswith(b"199999\n200000\n")
+    assert box.out("seq 30000").split() == [str(n) for n in range(1, 30001)]
 
 
 def test_a_fork_bomb_is_ended_by_its_timeout(provider):

@@ -4,11 +4,8 @@ import pytest
 from noeta.sdk import SandboxProvider
 
 from noeta_sandbox import SandboxGone
+from tests.support.providers import state_of
 from tests.support.stock import RESTARTED, Stock, allocate
-
-
-def state_of(provider, box):
-    return {info.sandbox_id: info.state for info in provider.list()}.get(box.id)
 
 
 def test_it_is_what_the_sdk_asks_for(provider):
@@ -20,7 +17,7 @@ def test_release_stops_and_a_later_attach_finds_the_files(provider, make_provide
     box.out("echo work >file; echo home >~/file; sleep 7200 &")
     provider.release("kept")
     make_provider().release("kept")
-    assert state_of(provider, box) == "stopped"
+    assert state_of(provider, box.id) == "stopped"
 
     other = make_provider()
     with ThreadPoolExecutor() as pool:
@@ -36,7 +33,7 @@ def test_with_retain_0_release_destroys(make_provider):
     provider = make_provider(retain=0)
     box = allocate(provider, "brief")
     provider.release("brief")
-    assert state_of(provider, box) is None
+    assert state_of(provider, box.id) is None
     with pytest.raises(SandboxGone, match=r"gone since 2\d{3}-.*retain is 0"):
         provider.attach(box.ref)
     assert b"is gone" in box.run("true").stderr

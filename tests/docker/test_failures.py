@@ -79,10 +79,12 @@ def test_a_daemon_that_fails_at_start_shows_its_log(
         assert containers() == provider.list() == []
 
 
-def test_a_frozen_daemon_gives_a_timeout_and_works_again_when_thawed(provider, docker_engine):
+def test_a_frozen_daemon_gives_a_timeout_and_works_when_thawed(make_provider, docker_engine):
+    provider = make_provider(start_timeout=10)
     box = allocate(provider)
     docker_engine.pause(container_name(box.id))
     done = box.run("true", timeout=1)
+    assert provider.attach(box.ref).sandbox_id == box.id
     docker_engine.unpause(container_name(box.id))
     assert done.timed_out
     assert b"may still be running" in done.stdout

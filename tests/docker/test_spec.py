@@ -33,6 +33,21 @@ def test_commands_run_as_the_workspaces_owner_and_nothing_is_chowned(provider, t
     assert owners == {"shared": (0, 0), "new": (4321, 4322), ".git": (4321, 4322)}
 
 
+@as_root
+def test_nested_mounts_leave_no_folder_to_root(provider, tmp_path):
+    work = tmp_path / "work"
+    work.mkdir()
+    os.chown(work, 4321, 4321)
+    targets = ["/workspace/.noeta/skills", "/home/agent/.cache/pip"]
+    mounts = [MountSpec(str(tmp_path), target, "ro") for target in targets]
+    allocate(provider, mounts=mounts, workspace=work).out("mkdir ~/.cache/other .noeta/other")
+    assert {path.stat().st_uid for path in work.rglob("*")} == {4321}
+
+
+def test_root_can_unpack_an_archive_of_another_owner(make_provider):
+    allocate(make_provider(user="root")).out("touch a; tar -cf a.tar --owner=7 a; tar -xf a.tar")
+
+
 def test_the_user_setting_overrides_the_owner(make_provider, tmp_path):
     tmp_path.chmod(0o755)
     box = allocate(make_provider(user="2000:2001"), workspace=tmp_path)

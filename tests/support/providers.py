@@ -15,6 +15,10 @@ def cleaned_up(kind, **common):
             provider.destroy(sandbox.sandbox_id)
 
 
+def state_of(provider, sandbox_id):
+    return {info.sandbox_id: info.state for info in provider.list()}.get(sandbox_id)
+
+
 def eventually(condition, seconds=30):
     give_up = time.monotonic() + seconds
     while not (result := condition()):

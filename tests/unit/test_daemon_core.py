@@ -20,10 +20,10 @@ def test_output_holds_exactly_the_latest_bytes(tmp_path_factory, limit, sizes):
 
 
 def test_output_keeps_its_end_when_the_disk_fails():
-    output = Output(1_000_000, "/no/such/folder")
+    output = Output(1_000_000, "/dev/null/folder")
     output.append(b"x" * 100_000)
     output.append(b"disk full")
-    assert output.start > 0
+    assert (output.start > 0, output.fault) == (True, "Not a directory")
     assert output.read(output.start, output.end).endswith(b"xdisk full")
 
 

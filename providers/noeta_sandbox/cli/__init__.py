@@ -11,6 +11,7 @@ import click
 from noeta_sandbox.cli.build import build
 from noeta_sandbox.cli.demo import demo
 from noeta_sandbox.cli.doctor import doctor
+from noeta_sandbox.cli.gc import gc
 from noeta_sandbox.errors import SandboxError
 
 
@@ -24,7 +25,7 @@ class _Commands(click.Group):
 
 @click.group(
     cls=_Commands,
-    commands=[build, demo, doctor],
+    commands=[build, demo, doctor, gc],
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(package_name="noeta-sandbox")

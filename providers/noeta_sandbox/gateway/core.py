@@ -21,6 +21,7 @@ _INTERNAL_ERROR = -32603
 class Gateway:
     def __init__(self, links: Callable[[str], Link]) -> None:
         self._links = links
+        self._executing: set[tuple[str, str]] = set()
 
     def admit(self, sandbox_id: str, headers: Mapping[str, str]) -> Link | None:
         """The sandbox's link, if the request has its key. An unknown id looks like a wrong key."""
@@ -41,6 +42,7 @@ class Gateway:
         if not isinstance(request, dict):
             return reply(wire.stock_failure("the request must be a JSON object"), 400)
         call = Call(method, path, _CALL_SECONDS, body)
+        session = link.sandbox_id, str(request.get("id"))
         match route:
             case "GET /v1/sandbox" | "POST /v1/file/read":
                 return _forward(link, call)
@@ -52,9 +54,15 @@ class Gateway:
                 # where the exec that follows gives a timeout.
                 return reply(wire.stock_reply({"session_id": request.get("id")}))
             case "POST /v1/shell/exec":
-                return _exec(link, call, request)
+                self._executing.add(session)
+                try:
+                    return _exec(link, call, request)
+                finally:
+                    self._executing.discard(session)
             case "POST /v1/shell/kill":
-                call.timeout, call.wake = _KILL_SECONDS, False
+                # Its command may be waiting for the sandbox to wake; then the kill must wait too.
+                if session not in self._executing:
+                    call.timeout, call.wake = _KILL_SECONDS, False
                 return _forward(link, call)
             case "POST /mcp":
                 return _mcp(link, call, request)

@@ -50,6 +50,22 @@ class Blueprint(Stored):
         return hashlib.sha256(self.model_dump_json().encode()).hexdigest()
 
 
+class Artifact(Stored):
+    """A checkpoint: a reference to a file that is named by its hash."""
+
+    id: str
+    sha256: str = Field(pattern="^[0-9a-f]{64}$")
+    size: int
+    label: str = ""
+    created_at: float
+
+
+class Restoring(Stored):
+    checkpoint: str
+    #: Names this one attempt to the daemon.
+    token: str
+
+
 class Record(Stored):
     id: str
     version: int
@@ -67,6 +83,8 @@ class Record(Stored):
     deadline: float | None = None
     ended_at: float | None = None
     reason: str = ""
+    checkpoints: tuple[Artifact, ...] = ()
+    restoring: Restoring | None = None
 
     @property
     def ended(self) -> bool:
@@ -87,6 +105,10 @@ class Record(Stored):
                 return 0
             case "destroyed":
                 return (self.ended_at or 0) + self.keep_history
+        return 0 if self.restoring else self.expires_at
+
+    @property
+    def expires_at(self) -> float:
         return min(self.last_used_at + self.retention, self.deadline or float("inf"))
 
     def gone(self) -> SandboxGone:
@@ -99,10 +121,20 @@ class Event(Stored):
     kind: str
     at: float = Field(default_factory=time.time)
     sets: dict[str, Any] = Field(default={}, repr=False)
+    artifact: Artifact | None = None
+    #: The id of a checkpoint to forget.
+    drops: str | None = None
 
     def apply(self, record: Record | None) -> Record:
-        before = record.model_dump() if record else {"version": 0}
-        return Record.model_validate(before | self.sets | {"version": before["version"] + 1})
+        kept = [a for a in (record.checkpoints if record else ()) if a.id != self.drops]
+        return Record.model_validate(
+            {
+                **dict(record or ()),
+                **self.sets,
+                "version": record.version + 1 if record else 1,
+                "checkpoints": [*kept, self.artifact] if self.artifact else kept,
+            }
+        )
 
 
 def fold(events: Iterable[Event]) -> Record | None:

@@ -38,6 +38,13 @@ MIGRATIONS = [
         body TEXT NOT NULL,
         PRIMARY KEY (id, version)
     );
+    CREATE TABLE artifacts (
+        checkpoint TEXT PRIMARY KEY,
+        id TEXT NOT NULL REFERENCES records ON DELETE CASCADE,
+        hash TEXT NOT NULL,
+        size INTEGER NOT NULL
+    );
+    CREATE INDEX artifacts_of_record ON artifacts (id);
     """,
 ]
 
@@ -71,6 +78,13 @@ class SqliteLedger:
                 "INSERT INTO events VALUES (?, ?, ?)",
                 (new.id, new.version, event.model_dump_json()),
             )
+            if artifact := event.artifact:
+                database.execute(
+                    "INSERT INTO artifacts VALUES (?, ?, ?, ?)",
+                    (artifact.id, new.id, artifact.sha256, artifact.size),
+                )
+            if event.drops:
+                database.execute("DELETE FROM artifacts WHERE checkpoint = ?", (event.drops,))
             return new
 
     def get(self, sandbox_id: str) -> Record | None:
@@ -93,6 +107,10 @@ class SqliteLedger:
     def due(self, now: float) -> list[Record]:
         with self._database() as database:
             return _select(database, "due_at <= ?", now)
+
+    def artifacts(self) -> set[str]:
+        with self._database() as database:
+            return {sha256 for (sha256,) in database.execute("SELECT hash FROM artifacts")}
 
     def purge(self, record: Record) -> None:
         with self._database() as database:

@@ -106,4 +106,6 @@ def _mount(mount: MountSpec, target: str) -> Mount:
                 f"The source of the mount at {target}, {os.path.abspath(source)}, does not exist "
                 "or cannot be reached. Create it, or correct the path."
             ) from error
+        if target == wire.WORKSPACE and not os.path.isdir(source):
+            raise ConfigError(f"The workspace {source} is not a folder. Give the folder it is in.")
     return Mount(kind=mount.kind, source=source, target=target, read_only=mount.mode == "ro")

@@ -6,6 +6,7 @@ import json
 import secrets
 import threading
 import time
+from collections.abc import Iterator
 
 from noeta_sandbox.client.link import Call, Link
 from noeta_sandbox.client.transport import DialTransport
@@ -44,12 +45,28 @@ class Links:
         if link := self._links.pop(sandbox_id, None):
             link.disconnect()
 
-    def drain(self, record: Record, *, releasing: bool, unused_for: float = 0) -> bool:
+    @contextlib.contextmanager
+    def visiting(self, sandbox_id: str) -> Iterator[None]:
+        """For work that should not leave this host holding a sandbox that it did not hold."""
+        held = sandbox_id in self._links
+        try:
+            yield
+        finally:
+            if not held:
+                self.drop(sandbox_id)
+
+    def drain(
+        self, record: Record, *, releasing: bool, unused_for: float = 0, dry_run: bool = False
+    ) -> bool:
         """Stops the sandbox unless its daemon says that it is in use. True if it is stopped."""
         engine = self._lifecycle.engine
         before = engine.status(record)
-        if before.phase == "running" and not self._ask(record, releasing, unused_for):
-            return False
+        question = {"releasing": releasing, "unused_for": unused_for, "dry_run": dry_run}
+        agreed = before.phase != "running" or self._ask(record, json.dumps(question).encode())
+        if agreed is False or dry_run:
+            return agreed is not False
+        if agreed is None:
+            engine.stop(record)
         self.drop(record.id)
         give_up = time.monotonic() + _DRAIN_SECONDS
         while (status := engine.status(record)).phase == "running":
@@ -60,20 +77,16 @@ class Links:
             time.sleep(_EXIT_POLL)
         return True
 
-    def _ask(self, record: Record, releasing: bool, unused_for: float) -> bool:
-        body = json.dumps({"releasing": releasing, "unused_for": unused_for}).encode()
-        link = self._links.get(record.id) or self._link(record)
+    def _ask(self, record: Record, question: bytes) -> bool | None:
+        """None if the daemon gives no answer that can be used."""
+        call = Call("POST", "/v2/drain", _DRAIN_SECONDS, question, wake=False)
         try:
-            reply = link.request(Call("POST", "/v2/drain", _DRAIN_SECONDS, body, wake=False))
-            return reply.json().get("stopping") is True
+            with self.visiting(record.id):
+                return self.get(record.id).request(call).json().get("stopping") is True
         except (Asleep, SandboxGone):
             return True
         except (SandboxTimeout, ProtocolError):
-            self._lifecycle.engine.stop(record)
-            return True
-        finally:
-            if link is not self._links.get(record.id):
-                link.disconnect()
+            return None
 
     def _link(self, record: Record) -> Link:
         interval = (

@@ -4,14 +4,13 @@ import builtins
 import contextlib
 import logging
 import time
-from dataclasses import dataclass
-from datetime import datetime
 from typing import Self
 
 from noeta.sdk import SandboxHandle, SandboxSpec, decode_exec_env_ref
 
 from noeta_sandbox.engines.base import Engine
 from noeta_sandbox.errors import (
+    ConfigError,
     LimitReached,
     SandboxError,
     SandboxGone,
@@ -20,27 +19,20 @@ from noeta_sandbox.errors import (
 )
 from noeta_sandbox.gateway.core import Gateway
 from noeta_sandbox.gateway.loopback import LoopbackGateway
+from noeta_sandbox.ledger.artifacts import Artifacts
 from noeta_sandbox.ledger.base import Ledger
-from noeta_sandbox.ledger.record import Record, moment
+from noeta_sandbox.ledger.record import Artifact, Event, Record, moment
 from noeta_sandbox.lifecycle.blueprint import draw
+from noeta_sandbox.lifecycle.checkpoints import Checkpoints
 from noeta_sandbox.lifecycle.links import Links
-from noeta_sandbox.lifecycle.reconcile import Lifecycle
+from noeta_sandbox.lifecycle.reaper import Reaper
+from noeta_sandbox.lifecycle.reconcile import RELEASED, Lifecycle
 from noeta_sandbox.settings import Settings
 from noeta_sandbox.units import format_duration
+from noeta_sandbox.views import Checkpoint, HistoryEntry, Reaped, SandboxInfo
+from noeta_sandbox_tools import wire
 
 _log = logging.getLogger("noeta_sandbox")
-
-
-@dataclass(frozen=True)
-class SandboxInfo:
-    sandbox_id: str
-    task_id: str
-    #: `creating`, `running`, `stopped` or `missing`.
-    state: str
-    image: str
-    created_at: datetime
-    last_used_at: datetime
-    expires_at: datetime
 
 
 class EngineProvider:
@@ -50,17 +42,32 @@ class EngineProvider:
         self._settings = settings
         self._lifecycle = Lifecycle(settings, ledger, engine)
         self._links = Links(self._lifecycle)
+        artifacts = Artifacts(settings.state_dir / "checkpoints" / ledger.id)
+        self._checkpoints = Checkpoints(self._lifecycle, self._links, artifacts)
+        self._reaper = Reaper(self._lifecycle, self._links, self._checkpoints)
         self._gateway = LoopbackGateway(Gateway(self._links.get), self._links.get)
 
-    def allocate(self, root_task_id: str, spec: SandboxSpec) -> SandboxHandle:
+    def allocate(
+        self, root_task_id: str, spec: SandboxSpec, *, checkpoint: Checkpoint | str | None = None
+    ) -> SandboxHandle:
         """A fresh, running sandbox. If this raises, it leaves nothing behind."""
-        record = self._lifecycle.begin(root_task_id, draw(spec, self._settings))
+        blueprint = draw(spec, self._settings)
+        if checkpoint:
+            self._checkpoints.find(_id_of(checkpoint))
+            if any(mount.target == wire.WORKSPACE for mount in blueprint.mounts):
+                raise ConfigError(
+                    "A new sandbox takes its workspace from a checkpoint or from a mount, not "
+                    "both. To replace what is in the mount, allocate first and then `restore`."
+                )
+        record = self._lifecycle.begin(root_task_id, blueprint)
         try:
             try:
-                self._links.get(record.id).greet(None)
+                self._links.get(record.id).greet(self._settings.start_timeout)
             except SandboxTimeout as error:
                 waited = format_duration(self._settings.start_timeout)
                 raise self._lifecycle.start_failure(record, f"was silent for {waited}") from error
+            if checkpoint:
+                self._checkpoints.fill(record.id, _id_of(checkpoint))
             self._lifecycle.update(record.id, "started", state="active", last_used_at=time.time())
             return self._handle(record.id)
         except BaseException:
@@ -74,10 +81,14 @@ class EngineProvider:
         """The sandbox that a ref, or a bare id, names. Raises `SandboxGone`, never replaces it."""
         address, sandbox_id = decode_exec_env_ref(exec_env_ref)
         record = self._lifecycle.usable(sandbox_id or address)
+        if record.state == "creating":
+            raise SandboxGone(record.id, "its creation has not finished")
         self._lifecycle.update(record.id, "attached", state="active", last_used_at=time.time())
-        # An error here would fail the task for good. A full house is for each call to report.
-        with contextlib.suppress(LimitReached):
-            self._links.get(record.id).greet(None)
+        # An error here would fail the task for good. A full house or a frozen daemon may pass,
+        # so those are for each call to report.
+        with contextlib.suppress(LimitReached, SandboxTimeout):
+            self._links.get(record.id).greet(self._settings.start_timeout)
+            self._checkpoints.finish_restore(record)
         return self._handle(record.id)
 
     def release(self, root_task_id: str) -> None:
@@ -101,7 +112,7 @@ class EngineProvider:
                 image=record.blueprint.image,
                 created_at=moment(record.created_at),
                 last_used_at=moment(record.last_used_at),
-                expires_at=moment(record.due_at),
+                expires_at=moment(record.expires_at),
             )
             for record in records
         ]
@@ -111,8 +122,35 @@ class EngineProvider:
         with contextlib.suppress(SandboxGone):
             self._destroy(sandbox_id, "it was destroyed on request")
 
+    def reap(self, *, dry_run: bool = False) -> builtins.list[Reaped]:
+        """Destroys what has expired and finishes what dead processes began, now."""
+        return self._reaper.reap(dry_run=dry_run)
+
+    def history(self, sandbox_id: str) -> builtins.list[HistoryEntry]:
+        events = self._lifecycle.ledger.events(self._lifecycle.find(sandbox_id).id)
+        return [
+            HistoryEntry(version, moment(event.at), event.kind, _detail(event))
+            for version, event in enumerate(events, 1)
+        ]
+
+    def checkpoint(self, sandbox_id: str, *, label: str = "") -> Checkpoint:
+        """Saves `/workspace`. Commands keep running, so a file being written is saved as it is."""
+        return _view(self._checkpoints.take(sandbox_id, label))
+
+    def checkpoints(self, sandbox_id: str) -> builtins.list[Checkpoint]:
+        """Oldest first. They outlive their sandbox by `keep_history`."""
+        return [_view(artifact) for artifact in self._lifecycle.find(sandbox_id).checkpoints]
+
+    def restore(self, sandbox_id: str, checkpoint: Checkpoint | str) -> Checkpoint:
+        """Makes `/workspace` equal to a checkpoint, and returns a new one of what it replaced."""
+        return _view(self._checkpoints.restore(sandbox_id, _id_of(checkpoint)))
+
+    def delete_checkpoint(self, checkpoint: Checkpoint | str) -> None:
+        self._checkpoints.delete(_id_of(checkpoint))
+
     def close(self) -> None:
         """Frees this process's threads and connections. Sandboxes are left as they are."""
+        self._reaper.close()
         self._gateway.close()
         for sandbox_id in self._links.ids():
             self._links.drop(sandbox_id)
@@ -126,6 +164,7 @@ class EngineProvider:
         self.close()
 
     def _handle(self, sandbox_id: str) -> SandboxHandle:
+        self._reaper.run_in_background()
         return self._gateway.handle(sandbox_id)
 
     def _release(self, record: Record) -> None:
@@ -134,17 +173,42 @@ class EngineProvider:
             return
         if record.state == "creating":
             return  # its `allocate` is still at work, or has died and left it to the reaper
+        self._lifecycle.require_engine(record)
         stated = "retain" in self._settings.model_fields_set
         retain = self._settings.retain if stated else record.retain
         if (record.state, record.retain) != ("released", retain):
             record = self._lifecycle.update(
                 record.id, "released", state="released", last_used_at=time.time(), retain=retain
             )
-        if self._links.drain(record, releasing=True) and not retain:
-            self._lifecycle.destroy_unchanged(record, "it was released, and retain is 0")
+        if not self._links.drain(record, releasing=True):
+            _log.info("Sandbox %s is in use, and will stop when that ends.", record.id)
+        elif not retain:
+            self._lifecycle.destroy_unchanged(record, RELEASED)
 
     def _destroy(self, sandbox_id: str, reason: str) -> None:
         try:
             self._lifecycle.destroy(sandbox_id, reason)
         finally:
             self._links.drop(sandbox_id)
+
+
+def _id_of(checkpoint: Checkpoint | str) -> str:
+    return checkpoint if isinstance(checkpoint, str) else checkpoint.checkpoint_id
+
+
+def _view(artifact: Artifact) -> Checkpoint:
+    return Checkpoint(
+        checkpoint_id=artifact.id,
+        sandbox_id=artifact.id.rpartition(".")[0],
+        sha256=artifact.sha256,
+        size=artifact.size,
+        label=artifact.label,
+        created_at=moment(artifact.created_at),
+    )
+
+
+def _detail(event: Event) -> str:
+    if event.artifact:
+        return f"{event.artifact.id} {event.artifact.label}".strip()
+    restoring = event.sets.get("restoring") or {}
+    return str(event.drops or restoring.get("checkpoint") or event.sets.get("reason", ""))

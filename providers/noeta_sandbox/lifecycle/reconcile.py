@@ -30,6 +30,8 @@ from noeta_sandbox.text import printable
 from noeta_sandbox_tools import wire
 
 LIFETIME_OVER = "it reached its maximum lifetime"
+RELEASED = "it was released, and retain is 0"
+LOST = "its container was removed by another program"
 _LOG_LINES = 20
 _FIRST_PAUSE = 0.01
 _LONGEST_PAUSE = 0.5
@@ -70,7 +72,9 @@ class Lifecycle:
             last_used_at=now,
             deadline=lifetime and now + lifetime,
         )
-        return self.commit(record, "created", **record.model_dump(mode="json", exclude={"version"}))
+        return self.commit(
+            record, "created", **record.model_dump(mode="json", exclude={"version", "checkpoints"})
+        )
 
     def commit(self, record: Record, kind: str, /, **sets: Any) -> Record:
         return self.ledger.commit(record.id, record.version, Event(kind=kind, sets=sets))
@@ -105,12 +109,21 @@ class Lifecycle:
             raise self.destroy(record.id, LIFETIME_OVER).gone()
         return record
 
+    def require_engine(self, record: Record) -> None:
+        """On the wrong engine, a sandbox that is alive and well would look lost."""
+        if record.engine != self.engine.name and self.engine.status(record).phase == "missing":
+            raise EngineError(
+                f"Sandbox {record.id} is on the engine at {record.engine}, not on the one at "
+                f"{self.engine.name}. Point this process at that engine."
+            )
+
     def destroy(self, sandbox_id: str, reason: str) -> Record:
         return retrying(lambda: self.destroy_unchanged(self.find(sandbox_id), reason))
 
     def destroy_unchanged(self, record: Record, reason: str) -> Record:
         """Raises `VersionConflict` if anyone has used the record since it was read."""
         if not record.ended:
+            self.require_engine(record)
             record = self.commit(
                 record, "destroying", state="destroying", reason=reason, ended_at=time.time()
             )
@@ -126,7 +139,7 @@ class Lifecycle:
             return record
         phase = self.engine.status(record).phase
         if phase == "missing" and record.state != "creating":
-            return self._lose(record)
+            return self.destroy_unchanged(record, LOST)
         if awake and phase != "running":
             if phase == "missing":
                 self.engine.create(record)
@@ -186,14 +199,6 @@ class Lifecycle:
             deaths.add(status.run)
         if record.state == "creating" or len(deaths) > _STARTS:
             raise self.start_failure(record, f"died at start with exit code {status.exit_code}")
-
-    def _lose(self, record: Record) -> Record:
-        if record.engine != self.engine.name:
-            raise EngineError(
-                f"Sandbox {record.id} is on the engine at {record.engine}, not on the one at "
-                f"{self.engine.name}. Point this process at that engine."
-            )
-        return self.destroy_unchanged(record, "its container was removed by another program")
 
     @contextlib.contextmanager
     def _room(self) -> Iterator[None]:

@@ -11,6 +11,7 @@ from noeta_sandbox_tools.core.output import Output
 from noeta_sandbox_tools.core.processes import Processes, Tree
 
 _READ_SIZE = 256 * 1024
+_LINGER_SECONDS = 0.1
 # What shells report for a program that could not be started.
 _CANNOT_RUN = 126
 
@@ -35,6 +36,7 @@ class Command:
         self._processes = processes
         self._loop = asyncio.get_running_loop()
         self._stop: asyncio.Future[None] = self._loop.create_future()
+        self._all_closed: asyncio.Future[None] = self._loop.create_future()
         self._pipes: dict[int, Output] = {}
         self.finished = self._loop.create_task(self._run(argv, env, cwd, timeout))
 
@@ -64,6 +66,7 @@ class Command:
             await asyncio.wait(ends, timeout=timeout, return_when=asyncio.FIRST_COMPLETED)
             if tree.exit_code.done():
                 self.exit_code = tree.exit_code.result()
+                await self._linger()
             else:
                 self.killed = self._stop.done()
                 self.timed_out = not self.killed
@@ -95,6 +98,13 @@ class Command:
                 )
                 return self._processes.spawn(argv, env, cwd, stdio)
 
+    async def _linger(self) -> None:
+        """After `exec > >(tee log)`, the last output comes from a child that outlives the shell."""
+        for pipe in list(self._pipes):
+            self._read(pipe)
+        if self._pipes:
+            await asyncio.wait([self._all_closed], timeout=_LINGER_SECONDS)
+
     def _say(self, message: str) -> None:
         self.outputs[-1].append(f"{message}\n".encode(errors="replace"))
 
@@ -105,6 +115,8 @@ class Command:
             else:
                 del self._pipes[pipe]
                 _close(self._loop, pipe)
+                if not self._pipes:
+                    self._all_closed.set_result(None)
 
     def _let_go(self, pipe: int) -> None:
         """Takes what is in the pipe now. A child that still holds it must not block or die."""

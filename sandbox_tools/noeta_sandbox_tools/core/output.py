@@ -9,6 +9,7 @@ _IN_MEMORY = 32 * 1024
 
 def scratch_file(folder: str) -> io.FileIO:
     """A file without a name, freed when its last reference goes."""
+    os.makedirs(folder, exist_ok=True)  # the agent may have removed it
     path = f"{folder}/{os.urandom(8).hex()}"
     file = io.FileIO(path, "x+")
     os.unlink(path)
@@ -22,6 +23,8 @@ class Output:
         self.limit = limit
         self.start = 0
         self.end = 0
+        #: Why less than `limit` could be kept, if so.
+        self.fault: str | None = None
         self._scratch = scratch
         self._memory = b""
         self._file: io.FileIO | None = None
@@ -43,9 +46,9 @@ class Output:
                 return
         try:
             self._write(data[-self.limit :])
-        except OSError:
+        except OSError as error:
             # The disk is full. The end of the output usually says so, so keep that much.
-            self._file = None
+            self._file, self.fault = None, error.strerror
             self._keep_in_memory(data[-_IN_MEMORY:])
         else:
             self._memory = b""

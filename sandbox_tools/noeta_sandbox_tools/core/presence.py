@@ -11,6 +11,8 @@ _RECONNECT_SECONDS = 2
 # An interrupt is usually followed at once by a release; let the kill finish.
 _SETTLE_SECONDS = _RECONNECT_SECONDS + 0.5
 _POLL = 0.02
+# The longest that a model thinks between two tool calls: the SDK's default lease.
+_TURN_SECONDS = 600
 
 
 class Presence:
@@ -20,7 +22,7 @@ class Presence:
         self._idle_timeout = idle_timeout
         self._last_use = self._loop.time()
         self._work = 0
-        self._stop_when_left = False
+        self._pending_stop: asyncio.TimerHandle | None = None
         self._connections: collections.Counter[str] = collections.Counter()
         self._last_seen: dict[str, float] = {}
         self._stop_if_idle()
@@ -54,41 +56,41 @@ class Presence:
             if host in self._last_seen:
                 self._see(host)  # its time to reconnect starts now
             del self._connections[host]
-            if self._stop_when_left:
-                self._loop.call_later(_SETTLE_SECONDS, self._stop_if_left)
 
-    async def drain(self, host: str | None, *, releasing: bool, unused_for: float) -> bool:
-        """Stops unless work is running, another host holds the sandbox, or it was used lately."""
+    async def may_stop(self, host: str | None, *, releasing: bool, unused_for: float) -> bool:
+        """Not while work is running, another host holds the sandbox, or it was used lately."""
         if releasing and host:
             self._last_seen.pop(host, None)
         give_up = self._loop.time() + (_SETTLE_SECONDS if releasing else 0)
         while (holders := self._holders() - {host}) or self._work:
             if holders & self._connections.keys() or self._loop.time() >= give_up:
-                self._stop_when_left |= releasing and bool(holders)
+                if releasing and self._pending_stop is None:
+                    self._stop_if_left()
                 return False
             await asyncio.sleep(_POLL)
-        if self._unused() < unused_for:
-            return False
-        self.stop("released" if releasing else "expired")
-        return True
+        return self._unused() >= unused_for
 
     def _stop_if_left(self) -> None:
-        if self._stop_when_left and not self._work and not self._holders():
+        if self._holders() or self._unused() < _SETTLE_SECONDS:
+            self._pending_stop = self._loop.call_later(1, self._stop_if_left)
+        else:
             self.stop("released")
 
     def _see(self, host: str | None) -> None:
         if host:
             if host not in self._last_seen:
                 self._holders()
-                self._stop_when_left = False  # a newcomer has taken the sandbox up again
+                if self._pending_stop:  # a newcomer has taken the sandbox up again
+                    self._pending_stop.cancel()
+                    self._pending_stop = None
             self._last_seen[host] = self._loop.time()
 
     def _holders(self) -> set[str]:
         """The hosts that may be in mid-turn. The others are forgotten."""
         now = self._loop.time()
         for host, seen in list(self._last_seen.items()):
-            patience = self._idle_timeout if host in self._connections else _RECONNECT_SECONDS
-            if patience is not None and now - seen > patience:
+            patience = _TURN_SECONDS if host in self._connections else _RECONNECT_SECONDS
+            if now - seen > patience:
                 del self._last_seen[host]
         return set(self._last_seen)
 

@@ -9,6 +9,7 @@ from noeta_sandbox_tools.core.journal import Journal
 from noeta_sandbox_tools.core.operations import Operations
 from noeta_sandbox_tools.core.presence import Presence
 from noeta_sandbox_tools.core.processes import Processes
+from noeta_sandbox_tools.core.workspace import Workspace
 
 _RESTART_NOTICE = (
     "[The sandbox restarted. Files in /workspace and $HOME are intact, but processes that were "
@@ -31,6 +32,7 @@ class Core:
             self.operations = Operations(Journal(journal, boot_id.read()))
         self.processes = Processes()
         self.presence = Presence(idle_timeout)
+        self.workspace = Workspace(state_dir)
         self.browser = Browser(self.processes, env, f"{state_dir}/browser")
 
     def take_restart_notice(self) -> str | None:

@@ -13,9 +13,11 @@ class ControlFace(Face):
 
     async def _drain(self, request: Request) -> Response:
         body = await request.json()
-        stopping = await self.core.presence.drain(
+        stopping = await self.core.presence.may_stop(
             request.headers.get(wire.HOST_HEADER),
             releasing=required(body, "releasing", bool),
             unused_for=required(body, "unused_for", float),
         )
+        if stopping and not body.get("dry_run"):
+            self.core.presence.stop("released" if body["releasing"] else "expired")
         return json_response({"stopping": stopping})

@@ -1,6 +1,7 @@
 """What the faces share."""
 
 import asyncio
+import os
 from collections.abc import Awaitable, Callable, Coroutine, Mapping
 from typing import Any, TypeVar
 
@@ -35,6 +36,10 @@ class Face:
         self, request: Request, work: Callable[[], Coroutine[Any, Any, dict[str, Any]]]
     ) -> dict[str, Any]:
         return await asyncio.shield(self.once(request, lambda: Call(work())).finished)
+
+
+def in_workspace(path: str) -> str:
+    return os.path.join(wire.WORKSPACE, path)
 
 
 def required(document: Mapping[str, Any], name: str, kind: type[T]) -> T:

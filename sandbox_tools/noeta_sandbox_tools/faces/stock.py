@@ -1,7 +1,7 @@
 """The shell and file routes that the SDK's own adapter speaks."""
 
 import asyncio
-import base64
+import binascii
 import collections
 import contextlib
 import os
@@ -13,7 +13,7 @@ from noeta_sandbox_tools.core import files
 from noeta_sandbox_tools.core.commands import Command
 from noeta_sandbox_tools.core.output import Output
 from noeta_sandbox_tools.core.sandbox import Core
-from noeta_sandbox_tools.faces.face import Face, Handler, optional, required
+from noeta_sandbox_tools.faces.face import Face, Handler, in_workspace, optional, required
 from noeta_sandbox_tools.server.http import Request, Response, json_response
 
 # The SDK keeps at most 16 MiB of a run, and one byte more tells it that there was more.
@@ -74,6 +74,8 @@ class StockFace(Face):
             return _success(ending | self._run_output(output, self._notice_for(script)))
         if command.timed_out:
             return _failure(f"the call did not finish within {_READ_TIMEOUT} s")
+        if output.fault:
+            return _failure(f"the sandbox could not hold the result: {output.fault}")
         if output.start:
             return _failure(
                 "the result is too large for one reply (32 MiB, or a file of 23 MiB); "
@@ -105,7 +107,9 @@ class StockFace(Face):
 
     def _run_output(self, output: Output, notice: bytes) -> dict[str, Any]:
         tail = output.read(max(output.start, output.end - _RUN_INLINE), _RUN_INLINE)
-        if len(notice) + output.end <= _RUN_INLINE:
+        if output.fault:
+            notice += f"[Earlier output was lost: {output.fault}.]\n".encode()
+        if len(notice) + output.end - output.start <= _RUN_INLINE:
             # JSON cannot carry bytes that are not UTF-8, but the file can.
             with contextlib.suppress(UnicodeDecodeError):
                 return {"output": (notice + tail).decode()}
@@ -143,7 +147,7 @@ class StockFace(Face):
         return _success({"status": "terminated"})
 
     async def _read(self, request: Request) -> Response:
-        path = _in_workspace(required(await request.json(), "file", str))
+        path = in_workspace(required(await request.json(), "file", str))
         try:
             with files.open_regular(path) as file, open(file.fileno(), "rb", closefd=False) as text:
                 content = text.read(_READ_OUTPUT + 1)
@@ -155,10 +159,10 @@ class StockFace(Face):
 
     async def _write(self, request: Request) -> Response:
         body = await request.json()
-        path = _in_workspace(required(body, "file", str))
-        text = required(body, "content", str)
-        encoded = body.get("encoding") == "base64"
-        content = base64.b64decode(text, validate=True) if encoded else text.encode()
+        path = in_workspace(required(body, "file", str))
+        decode = binascii.a2b_base64 if body.get("encoding") == "base64" else str.encode
+        content = decode(required(body, "content", str))
+        del body  # it may be a third of a small sandbox's memory
 
         async def write() -> dict[str, Any]:
             try:
@@ -169,10 +173,6 @@ class StockFace(Face):
             return wire.stock_reply({"file": path, "bytes_written": len(content)})
 
         return json_response(await self.call_once(request, write))
-
-
-def _in_workspace(path: str) -> str:
-    return os.path.join(wire.WORKSPACE, path)
 
 
 def _status(command: Command) -> str:

@@ -13,6 +13,7 @@ from noeta_sandbox_tools.faces.control import ControlFace
 from noeta_sandbox_tools.faces.face import Handler
 from noeta_sandbox_tools.faces.mcp import McpFace
 from noeta_sandbox_tools.faces.stock import StockFace
+from noeta_sandbox_tools.faces.trees import TreesFace
 from noeta_sandbox_tools.server.http import Connection, Request, Response, json_response
 
 
@@ -22,7 +23,7 @@ class App:
         self._key_hash = key_hash
         self._proves_identity = proves_identity
         self._routes: dict[str, Handler] = {}
-        for face in (StockFace, McpFace, ControlFace):
+        for face in (StockFace, McpFace, ControlFace, TreesFace):
             self._routes |= face(core).routes()
 
     async def serve(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
@@ -63,6 +64,8 @@ class App:
             response = await handler(request)
         except OutcomeUnknown as error:
             response = _refusal(wire.OUTCOME_UNKNOWN, str(error), 409)
+        except OSError as error:
+            response = json_response(wire.os_failure(error))
         except (ValueError, RecursionError) as error:
             response = _failure(f"bad request: {error}", 400)
         response.headers[wire.JOURNAL_HEADER] = self._core.operations.journal.position

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import functools
 import json
 from collections.abc import AsyncGenerator, AsyncIterator, Mapping
 from http import HTTPStatus
@@ -43,16 +44,26 @@ class Request:
         self.headers = {name.decode(): value.decode("latin-1") for name, value in head.headers}
         self.connection = connection
 
+    @functools.cached_property
+    def arguments(self) -> dict[str, Any]:
+        return _json_object(self.headers.get(wire.ARGUMENTS_HEADER, "{}"))
+
     async def json(self) -> dict[str, Any]:
         body = bytearray()
         async for chunk in self.connection.body():
             body += chunk
             if len(body) > wire.MAX_JSON_REQUEST:
                 raise ValueError(f"a request holds at most {wire.MAX_JSON_REQUEST >> 20} MiB")
-        document = json.loads(body)
-        if not isinstance(document, dict):
-            raise ValueError("the request must be a JSON object")
-        return document
+        text = body.decode()
+        del body  # so that two copies exist at once, not three
+        return _json_object(text)
+
+
+def _json_object(text: str) -> dict[str, Any]:
+    document = json.loads(text)
+    if not isinstance(document, dict):
+        raise ValueError("the request must be a JSON object")
+    return document
 
 
 class Connection:

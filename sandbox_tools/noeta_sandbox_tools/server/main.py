@@ -38,11 +38,16 @@ async def serve() -> None:
             sys.exit(f"No key is set. Start the container with -e {_STANDALONE_KEY}=<a secret>.")
         key_hash = wire.key_hash(env.pop(_STANDALONE_KEY))
     env.setdefault("HOME", wire.HOME)
+    with contextlib.suppress(OSError):
+        os.makedirs(env["HOME"], exist_ok=True)
+    if os.getuid() == 0:  # tar assumes that root may chown, which without capabilities it may not
+        env.setdefault("TAR_OPTIONS", "--no-same-owner")
     name = _ensure_user_name(env["HOME"])
     env = {"USER": name, "LOGNAME": name} | env
     idle_timeout = config.get(wire.ENV_IDLE_TIMEOUT)
     core = Core(wire.STATE_DIR, env, float(idle_timeout) if idle_timeout else None)
     _harden()
+    await core.workspace.finish_interrupted()
 
     loop = asyncio.get_running_loop()
     threading.Thread(target=_obey_engine, args=(loop, core), daemon=True).start()

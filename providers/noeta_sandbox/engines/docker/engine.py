@@ -63,6 +63,7 @@ class DockerEngine:
         with translated("create the container"):
             if record.blueprint.egress != "none":
                 network.ensure(self._api)
+            mounts.make_mount_points(record.blueprint)
             self._create(record, user)
             # Only a container can show who owns a volume.
             if record.blueprint.user is None:
@@ -71,6 +72,7 @@ class DockerEngine:
                     self.remove(record.id)
                     self._create(record, user := str(owner))
             mounts.hand_over_empty(self._api, name, volumes, user)
+            mounts.hand_over_parents(self._api, name, record.blueprint, user)
 
     def start(self, record: Record) -> None:
         mounts.check_sources_unmoved(record.blueprint)

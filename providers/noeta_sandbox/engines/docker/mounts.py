@@ -1,8 +1,10 @@
 """Mounts on Docker, and the user who can write to them."""
 
+import contextlib
 import io
 import os
 import tarfile
+from pathlib import Path, PurePosixPath
 from typing import Any, Literal
 
 import docker
@@ -84,6 +86,52 @@ def hand_over_empty(api: docker.APIClient, container: str, mounts: list[Mount], 
             parent, folder.name = os.path.split(mount.target)
             folder.uid, folder.gid = map(int, user.split(":"))
             api.put_archive(container, parent, folder.tobuf() + bytes(2 * tarfile.BLOCKSIZE))
+
+
+def make_mount_points(blueprint: Blueprint) -> None:
+    """Docker would make them as root, in the user's own folder."""
+    for mount in blueprint.mounts:
+        outer = _mount_around(blueprint, mount.target)
+        if outer is None or outer.kind != "local-path" or outer.read_only:
+            continue
+        path, owner = outer.source, os.stat(outer.source)
+        for part in PurePosixPath(mount.target).relative_to(outer.target).parts:
+            if os.path.islink(path := os.path.join(path, part)):
+                break
+            with contextlib.suppress(OSError):  # it exists, or Docker must make it after all
+                if path.endswith(mount.target[len(outer.target) :]) and os.path.isfile(
+                    mount.source
+                ):
+                    Path(path).touch(exist_ok=False)
+                else:
+                    os.mkdir(path)
+                os.lchown(path, owner.st_uid, owner.st_gid)
+
+
+def hand_over_parents(
+    api: docker.APIClient, container: str, blueprint: Blueprint, user: str
+) -> None:
+    """A mount at ~/.cache/pip must not leave ~/.cache to root."""
+    folders = {
+        str(parent)
+        for mount in blueprint.mounts
+        if _mount_around(blueprint, mount.target) is None
+        for parent in PurePosixPath(mount.target).parents
+        if str(parent).startswith((f"{wire.HOME}/", f"{wire.WORKSPACE}/"))
+    }
+    archive = b""
+    for name in sorted(folders):
+        folder = tarfile.TarInfo(name[1:])
+        folder.type, folder.mode = tarfile.DIRTYPE, 0o755
+        folder.uid, folder.gid = map(int, user.split(":"))
+        archive += folder.tobuf()
+    if archive:
+        api.put_archive(container, "/", archive + bytes(2 * tarfile.BLOCKSIZE))
+
+
+def _mount_around(blueprint: Blueprint, target: str) -> Mount | None:
+    around = [mount for mount in blueprint.mounts if target.startswith(f"{mount.target}/")]
+    return max(around, key=lambda mount: len(mount.target), default=None)
 
 
 def _peek(api: docker.APIClient, container: str, path: str) -> tuple[tarfile.TarInfo, bool]:

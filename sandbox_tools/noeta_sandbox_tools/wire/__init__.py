@@ -1,7 +1,9 @@
-"""What host and daemon agree on. The only module of this package that the host imports."""
+"""What host and daemon agree on. The only part of this package that the host imports."""
 
 import hashlib
 import hmac
+import json
+import struct
 from typing import Any
 
 # Raised only for a change that an older daemon or host would misread. Records pin it.
@@ -24,6 +26,8 @@ KEY_HEADER = "x-aio-api-key"
 CHALLENGE_HEADER = "x-noeta-challenge"
 PROOF_HEADER = "x-noeta-proof"
 VERSION_HEADER = "x-noeta-wire"
+# A native call's arguments as JSON, which leaves its body free for raw bytes.
+ARGUMENTS_HEADER = "x-noeta-arguments"
 HOST_HEADER = "x-noeta-host"
 OPERATION_HEADER = "x-noeta-operation"
 # In a reply, how far the journal has come. In a repeated request, how far it was at the first.
@@ -36,6 +40,24 @@ OUTCOME_UNKNOWN = "outcome-unknown"
 # The SDK's adapter reads at most 32 MiB, and sends files as base64 inside JSON.
 MAX_JSON_REPLY = 32 * 1024**2
 MAX_JSON_REQUEST = 64 * 1024**2
+
+# A streamed reply is a row of frames: a kind, a length and that many bytes. END holds JSON.
+FRAME_HEADER = struct.Struct("!BI")
+HEARTBEAT, DATA, ERRORS, END = range(4)
+
+
+def frame(kind: int, content: bytes = b"") -> bytes:
+    return FRAME_HEADER.pack(kind, len(content)) + content
+
+
+def end_frame(document: dict[str, Any]) -> bytes:
+    return frame(END, json.dumps(document).encode())
+
+
+def os_failure(error: OSError) -> dict[str, Any]:
+    path = error.filename if isinstance(error.filename, str) else None
+    message = error.strerror or str(error)
+    return {"error": {"errno": error.errno or 0, "message": message, "path": path}}
 
 
 def key_hash(key: str) -> str:

@@ -1,0 +1,18 @@
+"""`noeta-sandbox gc`."""
+
+import click
+
+from noeta_sandbox.cli.common import json_option, open_provider, show
+
+
+@click.command()
+@click.option("--dry-run", is_flag=True, help="Only say what would be done.")
+@json_option
+def gc(dry_run: bool, as_json: bool) -> None:
+    """Destroy expired sandboxes, and finish what dead processes began."""
+    with open_provider() as provider:
+        reaped = provider.reap(dry_run=dry_run)
+    show(reaped, as_json, empty="Nothing to do.")
+    if dry_run and reaped and not as_json:
+        click.echo("This was a dry run: nothing was changed.", err=True)
+    raise SystemExit(1 if any(item.action == "failed" for item in reaped) else 0)

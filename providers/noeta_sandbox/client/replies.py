@@ -1,0 +1,110 @@
+"""Making native calls, and reading their replies without trusting them."""
+
+import hashlib
+import json
+import os
+from collections.abc import Iterator
+from typing import IO, Any, TypeVar
+
+import httpx
+from pydantic import BaseModel, ValidationError
+
+from noeta_sandbox.client.link import Call, Link, Reply, read_reply
+from noeta_sandbox.errors import ProtocolError
+from noeta_sandbox.text import printable
+from noeta_sandbox_tools import wire
+
+ModelT = TypeVar("ModelT", bound=BaseModel)
+
+_CHUNK = 1024**2
+_MAX_END_FRAME = 64 * 1024
+
+
+class _Failure(BaseModel):
+    errno: int
+    message: str
+    path: str | None
+
+
+def native(method: str, path: str, timeout: float | None, /, **arguments: object) -> Call:
+    return Call(method, path, timeout, headers={wire.ARGUMENTS_HEADER: json.dumps(arguments)})
+
+
+def ask(link: Link, call: Call) -> dict[str, Any]:
+    return document_of(link.request(call))
+
+
+def document_of(reply: Reply) -> dict[str, Any]:
+    """A failure in the sandbox's file system is raised as the built-in error that it was there."""
+    document = reply.json()
+    if reply.status != httpx.codes.OK:
+        raise ProtocolError(
+            f"The sandbox answered {reply.status}: {document.get('message')!r:.500}"
+        )
+    if "error" in document:
+        failure = parsed(_Failure, document["error"])
+        raise OSError(failure.errno, printable(failure.message[:1000]), failure.path)
+    return document
+
+
+def parsed(model: type[ModelT], document: object) -> ModelT:
+    try:
+        return model.model_validate(document)
+    except ValidationError as error:
+        raise ProtocolError(f"The sandbox's reply is not valid: {document!r:.200}") from error
+
+
+def frames(response: httpx.Response) -> Iterator[tuple[int, bytes]]:
+    """A frame's kind and content. Data comes in pieces as it arrives; other frames come whole."""
+    if response.status_code != httpx.codes.OK:
+        document_of(read_reply(response))
+    pending, kind, left = b"", 0, 0
+    for chunk in response.iter_raw():
+        pending = pending + chunk if pending else chunk
+        while left or len(pending) >= wire.FRAME_HEADER.size:
+            if not left:
+                kind, left = wire.FRAME_HEADER.unpack_from(pending)
+                pending = pending[wire.FRAME_HEADER.size :]
+            if kind not in (wire.DATA, wire.ERRORS):
+                if left > _MAX_END_FRAME:
+                    raise ProtocolError("The sandbox sent a frame that is too long.")
+                if len(pending) < left:
+                    break
+            elif left and not pending:
+                break
+            piece, pending = pending[:left], pending[left:]
+            left -= len(piece)
+            yield kind, piece
+
+
+def receive(link: Link, call: Call, file: IO[bytes], limit: int) -> tuple[str, int]:
+    """Streams a framed reply into `file`, checks it, and returns its hash and size."""
+
+    def read(response: httpx.Response) -> tuple[str, int]:
+        file.seek(0)
+        file.truncate()
+        digest, size, end = hashlib.sha256(), 0, {}
+        for kind, piece in frames(response):
+            if kind == wire.END:
+                end = document_of(Reply(httpx.codes.OK, piece))
+            elif kind == wire.DATA:
+                if (size := size + len(piece)) > limit:
+                    raise ProtocolError(
+                        f"The sandbox sent more than {limit} bytes. Raise max_archive_size."
+                    )
+                digest.update(piece)
+                file.write(piece)
+        if end.get("sha256") != digest.hexdigest():
+            raise ProtocolError("What arrived is not what the sandbox says that it sent.")
+        file.flush()
+        return digest.hexdigest(), size
+
+    return link.exchange(call, read)
+
+
+def chunks_of(file: IO[bytes]) -> Iterator[bytes]:
+    """From the start each time, for a request that may be sent again."""
+    position = 0
+    while chunk := os.pread(file.fileno(), _CHUNK, position):
+        position += len(chunk)
+        yield chunk

@@ -1,0 +1,137 @@
+"""Saving a workspace, and putting a saved one back."""
+
+import contextlib
+import secrets
+import time
+from collections.abc import Iterator
+
+from noeta_sandbox.client import replies
+from noeta_sandbox.client.replies import ask, native
+from noeta_sandbox.errors import CheckpointError, OutcomeUnknown, VersionConflict
+from noeta_sandbox.ledger.artifacts import Artifacts
+from noeta_sandbox.ledger.record import Artifact, Event, Record, Restoring
+from noeta_sandbox.lifecycle.links import Links
+from noeta_sandbox.lifecycle.reconcile import Lifecycle, retrying
+from noeta_sandbox_tools import wire
+
+# Enough for the largest archive on a slow link.
+_TRANSFER_SECONDS = 3600
+_MAX_LABEL = 200
+_RESTORE = "/v2/restore"
+
+
+class Checkpoints:
+    def __init__(self, lifecycle: Lifecycle, links: Links, artifacts: Artifacts) -> None:
+        self._lifecycle = lifecycle
+        self._links = links
+        self.artifacts = artifacts
+
+    def take(self, sandbox_id: str, label: str) -> Artifact:
+        if len(label) > _MAX_LABEL:
+            raise CheckpointError(f"A label has at most {_MAX_LABEL} characters. Shorten it.")
+        self.finish_restore(self._lifecycle.usable(sandbox_id))
+        return self._take(sandbox_id, label)
+
+    def find(self, checkpoint_id: str) -> tuple[Record, Artifact]:
+        record = self._lifecycle.ledger.get(checkpoint_id.rpartition(".")[0])
+        for artifact in record.checkpoints if record else ():
+            if record and artifact.id == checkpoint_id:
+                return record, artifact
+        raise CheckpointError(
+            f"There is no checkpoint {checkpoint_id!r}. List a sandbox's with `checkpoints`."
+        )
+
+    def delete(self, checkpoint_id: str) -> None:
+        def write() -> Record:
+            record, _ = self.find(checkpoint_id)
+            event = Event(kind="checkpoint deleted", drops=checkpoint_id)
+            return self._lifecycle.ledger.commit(record.id, record.version, event)
+
+        retrying(write)
+
+    def restore(self, sandbox_id: str, checkpoint_id: str) -> Artifact:
+        """Returns the checkpoint of what was replaced."""
+        self.finish_restore(self._lifecycle.usable(sandbox_id))
+        plan = self._stage(sandbox_id, checkpoint_id)
+        replaced = self._take(sandbox_id, f"before restoring {checkpoint_id}")
+        # Before this commit nothing has changed. After it, someone will finish the restore.
+        self._lifecycle.update(sandbox_id, "restoring", restoring=plan.model_dump())
+        self._apply(sandbox_id, plan)
+        return replaced
+
+    def fill(self, sandbox_id: str, checkpoint_id: str) -> None:
+        """For a sandbox that is still being created, and so has nothing to lose."""
+        self._apply(sandbox_id, self._stage(sandbox_id, checkpoint_id))
+
+    def finish_restore(self, record: Record) -> None:
+        if (plan := record.restoring) is None:
+            return
+        asking = native("GET", _RESTORE, _TRANSFER_SECONDS, token=plan.token)
+        match ask(self._links.get(record.id), asking).get("state"):
+            case "done":
+                self._close(record.id, plan, "restored")
+            case "staged":
+                # Another host may have written since the restore's own checkpoint.
+                self._take(record.id, f"before restoring {plan.checkpoint}")
+                self._apply(record.id, plan)
+            case _:
+                self._close(record.id, plan, "restore failed")
+
+    def _take(self, sandbox_id: str, label: str) -> Artifact:
+        call = native("GET", "/v2/tree", _TRANSFER_SECONDS, path=wire.WORKSPACE)
+        limit = self._lifecycle.settings.max_archive_size
+        with _failing("No checkpoint was taken"), self.artifacts.incoming() as (file, keep):
+            sha256, size = replies.receive(self._links.get(sandbox_id), call, file, limit)
+            keep(sha256)
+
+            def write() -> Record:
+                record = self._lifecycle.living(sandbox_id)
+                artifact = Artifact(
+                    id=f"{record.id}.{record.version + 1}",
+                    sha256=sha256,
+                    size=size,
+                    label=label,
+                    created_at=time.time(),
+                )
+                event = Event(kind="checkpointed", artifact=artifact)
+                return self._lifecycle.ledger.commit(record.id, record.version, event)
+
+            return retrying(write).checkpoints[-1]
+
+    def _stage(self, sandbox_id: str, checkpoint_id: str) -> Restoring:
+        _, artifact = self.find(checkpoint_id)
+        plan = Restoring(checkpoint=checkpoint_id, token=secrets.token_hex(8))
+        call = native("PUT", _RESTORE, _TRANSFER_SECONDS, token=plan.token, sha256=artifact.sha256)
+        with _failing("Nothing was restored"), self.artifacts.verified(artifact.sha256) as file:
+            call.content = lambda: replies.chunks_of(file)
+            ask(self._links.get(sandbox_id), call)
+        return plan
+
+    def _apply(self, sandbox_id: str, plan: Restoring) -> None:
+        call = native("POST", _RESTORE, _TRANSFER_SECONDS, token=plan.token)
+        call.mutates = True
+        try:
+            with _failing("The restore failed; what it replaced is in the last checkpoint"):
+                try:
+                    ask(self._links.get(sandbox_id), call)
+                except OutcomeUnknown:  # its token makes this one safe to repeat
+                    ask(self._links.get(sandbox_id), call)
+        except CheckpointError:
+            self._close(sandbox_id, plan, "restore failed")
+            raise
+        self._close(sandbox_id, plan, "restored")
+
+    def _close(self, sandbox_id: str, plan: Restoring, kind: str) -> None:
+        while (record := self._lifecycle.living(sandbox_id)).restoring == plan:
+            with contextlib.suppress(VersionConflict):
+                self._lifecycle.commit(record, kind, restoring=None)
+
+
+@contextlib.contextmanager
+def _failing(consequence: str) -> Iterator[None]:
+    try:
+        yield
+    except TimeoutError:
+        raise
+    except OSError as error:
+        raise CheckpointError(f"{consequence}: {error}") from error

@@ -1,0 +1,43 @@
+"""What a provider tells its user about sandboxes. None of it holds a key or an environment."""
+
+from dataclasses import dataclass
+from datetime import datetime
+
+
+@dataclass(frozen=True)
+class SandboxInfo:
+    sandbox_id: str
+    task_id: str
+    #: `creating`, `running`, `stopped` or `missing`.
+    state: str
+    image: str
+    created_at: datetime
+    last_used_at: datetime
+    expires_at: datetime
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    checkpoint_id: str
+    sandbox_id: str
+    sha256: str
+    size: int
+    label: str
+    created_at: datetime
+
+
+@dataclass(frozen=True)
+class HistoryEntry:
+    version: int
+    at: datetime
+    kind: str
+    detail: str
+
+
+@dataclass(frozen=True)
+class Reaped:
+    #: A sandbox's id, or a file's path.
+    subject: str
+    #: `destroyed`, `restored`, `forgotten`, `swept` or `failed`.
+    action: str
+    reason: str

@@ -1,0 +1,55 @@
+"""Native routes for whole folders: packing one, and restoring the workspace."""
+
+import hashlib
+from collections.abc import AsyncGenerator
+from typing import Any
+
+from noeta_sandbox_tools import wire
+from noeta_sandbox_tools.core.workspace import mounts_below
+from noeta_sandbox_tools.faces.face import Face, Handler, in_workspace, required
+from noeta_sandbox_tools.server.http import Request, Response, json_response
+
+
+class TreesFace(Face):
+    def routes(self) -> dict[str, Handler]:
+        return {
+            "GET /v2/tree": self._pack,
+            "PUT /v2/restore": self._stage,
+            "GET /v2/restore": self._restore_state,
+            "POST /v2/restore": self._apply,
+        }
+
+    async def _pack(self, request: Request) -> Response:
+        return Response(self._frames(in_workspace(required(request.arguments, "path", str))))
+
+    async def _frames(self, root: str) -> AsyncGenerator[bytes, None]:
+        from noeta_sandbox_tools.wire import archive  # tarfile would slow every start
+
+        digest = hashlib.sha256()
+        try:
+            async with self.core.workspace.whole:
+                for chunk in archive.pack(root, mounts_below(root)):
+                    digest.update(chunk)
+                    yield wire.frame(wire.DATA, chunk)
+        except OSError as error:
+            yield wire.end_frame(wire.os_failure(error))
+        else:
+            yield wire.end_frame({"sha256": digest.hexdigest()})
+
+    async def _stage(self, request: Request) -> Response:
+        token, sha256 = (required(request.arguments, name, str) for name in ("token", "sha256"))
+        await self.core.workspace.stage(token, sha256, request.connection.body())
+        return json_response({})
+
+    async def _restore_state(self, request: Request) -> Response:
+        token = required(request.arguments, "token", str)
+        return json_response({"state": await self.core.workspace.state_of(token)})
+
+    async def _apply(self, request: Request) -> Response:
+        token = required(request.arguments, "token", str)
+
+        async def apply() -> dict[str, Any]:
+            await self.core.workspace.apply(token)
+            return {}
+
+        return json_response(await self.call_once(request, apply))
