@@ -66,6 +66,7 @@ def test_release_and_reap_spare_another_hosts_turn(make_provider, tmp_path):
     def interfere(_):
         first.release(task_id)
         first.reap()
+        second.reap()
         return bash("pgrep -c sleep")
 
     with stock_client(first, Model(), tmp_path) as allocator:

@@ -1,11 +1,13 @@
 import hashlib
 from concurrent.futures import ThreadPoolExecutor
+from unittest import mock
 
 import pytest
 from noeta.sdk import MountSpec
 
 from noeta_sandbox import CheckpointError, ProtocolError
 from noeta_sandbox.engines.docker.engine import container_name
+from noeta_sandbox.lifecycle.checkpoints import Checkpoints
 from tests.support.providers import eventually
 from tests.support.stock import allocate
 
@@ -63,7 +65,7 @@ def test_a_mount_inside_the_workspace_is_neither_saved_nor_replaced(provider, tm
     assert ((work / "file").read_text(), (data / "file").read_text()) == ("old\n", "new\n")
 
 
-def test_a_container_killed_in_mid_restore_finishes_it_on_waking(provider, docker_engine, tmp_path):
+def test_a_container_killed_in_mid_restore_is_woken_to_finish(provider, docker_engine, tmp_path):
     box = allocate(provider, workspace=tmp_path)
     box.out("mkdir many; cd many; seq 15000 | xargs touch")
     checkpoint = provider.checkpoint(box.id)
@@ -74,3 +76,28 @@ def test_a_container_killed_in_mid_restore_finishes_it_on_waking(provider, docke
         docker_engine.kill(container_name(box.id))
         restoring.result()
     assert box.out("ls; ls many | wc -l").splitlines()[1:] == ["many", "15000"]
+
+
+@pytest.mark.parametrize(("edit", "ending"), [("", "restored"), ("chmod 0 mine", "restore failed")])
+def test_finishing_an_interrupted_restore_loses_no_later_edit(make_provider, edit, ending):
+    provider = make_provider(reap_interval=0)
+    box = allocate(provider)
+    checkpoint = provider.checkpoint(box.id)
+    with mock.patch.object(Checkpoints, "_apply"):  # as if the host died after its commit
+        provider.restore(box.id, checkpoint)
+    box.out(f"echo later >mine; {edit}")
+    provider.attach(box.ref)
+    assert provider.history(box.id)[-1].kind == ending
+    if ending == "restored":
+        assert box.out("ls") == ""
+        provider.restore(box.id, provider.checkpoints(box.id)[-1])
+    assert box.out("chmod 600 mine; cat mine") == "later"
+
+
+def test_a_running_writer_does_not_spoil_a_restore(provider):
+    box = allocate(provider)
+    box.out("mkdir logs; echo kept >file; while :; do echo x >>logs/log; sleep .001; done &")
+    checkpoint = provider.checkpoint(box.id)
+    box.out("rm file; mkdir many; cd many; seq 3000 | xargs touch")
+    provider.restore(box.id, checkpoint)
+    assert box.out("cat file; ls").split() == ["kept", "file", "logs"]

@@ -87,4 +87,5 @@ def test_the_cap_on_running_sandboxes_holds_in_a_race_and_at_waking(make_provide
     provider.attach(asleep.ref)
     assert b"raise max_running" in asleep.run("true").stderr
     provider.destroy(next(t for t in tries if not t.exception()).result().id)
-    assert asleep.out("echo awake").endswith("awake")
+    with ThreadPoolExecutor() as pool:
+        assert all(said.endswith("awake") for said in pool.map(asleep.out, ["echo awake"] * 3))

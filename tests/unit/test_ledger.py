@@ -95,7 +95,9 @@ def test_fields_of_a_later_release_survive_a_write(tmp_path):
         assert ledger.get("sb-1").later == "kept"
 
 
-@pytest.mark.parametrize("damage", [lambda whole: b"junk" * 999, lambda whole: whole[:5000]])
+@pytest.mark.parametrize(
+    "damage", [lambda whole: b"junk" * 999, lambda whole: whole[:5000], lambda whole: b""]
+)
 def test_a_damaged_file_is_refused_and_left_as_it_is(tmp_path, damage):
     SqliteLedger(tmp_path).close()
     path = tmp_path / "ledger.db"

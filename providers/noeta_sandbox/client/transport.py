@@ -13,7 +13,7 @@ from noeta_sandbox.engines.stream import HTTP_FAULTS, ORIGIN, Stream
 Dial = Callable[[float | None, bool], Stream]
 
 # The SDK runs a few tools at once. Each relayed connection costs the sandbox a process.
-_MAX_IDLE = 4
+_MAX_IDLE = 8
 
 
 class DialTransport(httpx.BaseTransport):
@@ -22,6 +22,7 @@ class DialTransport(httpx.BaseTransport):
     def __init__(self, dial: Dial) -> None:
         self._dial = dial
         self._idle: list[tuple[httpcore.HTTP11Connection, Stream]] = []
+        self._max_idle = _MAX_IDLE
         self._lock = threading.Lock()
 
     def handle_request(self, request: httpx.Request) -> httpx.Response:
@@ -48,9 +49,9 @@ class DialTransport(httpx.BaseTransport):
         )
 
     def close(self) -> None:
-        """Closes idle connections. Calls in flight go on, and later ones dial again."""
+        """Calls in flight go on, but no connection is kept after them."""
         with self._lock:
-            idle, self._idle = self._idle, []
+            idle, self._idle, self._max_idle = self._idle, [], 0
         for connection, _ in idle:
             connection.close()
 
@@ -69,7 +70,7 @@ class DialTransport(httpx.BaseTransport):
 
     def _give_back(self, connection: httpcore.HTTP11Connection, stream: Stream) -> None:
         with self._lock:
-            if connection.is_idle() and len(self._idle) < _MAX_IDLE:
+            if connection.is_idle() and len(self._idle) < self._max_idle:
                 self._idle.append((connection, stream))
                 return
         connection.close()

@@ -157,15 +157,24 @@ class SqliteLedger:
         # Switching to WAL fails at once, without waiting, if another process does it too.
         with self.exclusive("ledger"):
             if not self._path.exists():
-                self._path.touch(mode=0o600)  # SQLite gives its side files the same mode
-            database = sqlite3.connect(
-                self._path, timeout=_BUSY_SECONDS, isolation_level=None, check_same_thread=False
-            )
-            try:
-                self._migrate(database)
-            except BaseException:
-                database.close()
-                raise
+                # Made aside, so that an empty file can only be a damaged one.
+                new = self._path.with_suffix(".new")
+                new.touch(mode=0o600)  # SQLite gives its side files the same mode
+                self._connect(new).close()
+                new.rename(self._path)
+            if not self._path.stat().st_size:
+                raise sqlite3.DatabaseError("it is empty")
+            return self._connect(self._path)
+
+    def _connect(self, path: Path) -> sqlite3.Connection:
+        database = sqlite3.connect(
+            path, timeout=_BUSY_SECONDS, isolation_level=None, check_same_thread=False
+        )
+        try:
+            self._migrate(database)
+        except BaseException:
+            database.close()
+            raise
         return database
 
     def _migrate(self, database: sqlite3.Connection) -> None:

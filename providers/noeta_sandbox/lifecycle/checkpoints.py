@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 from noeta_sandbox.client import replies
 from noeta_sandbox.client.replies import ask, native
-from noeta_sandbox.errors import CheckpointError, OutcomeUnknown, VersionConflict
+from noeta_sandbox.errors import CheckpointError, OutcomeUnknown, ProtocolError, VersionConflict
 from noeta_sandbox.ledger.artifacts import Artifacts
 from noeta_sandbox.ledger.record import Artifact, Event, Record, Restoring
 from noeta_sandbox.lifecycle.links import Links
@@ -53,7 +53,8 @@ class Checkpoints:
         """Returns the checkpoint of what was replaced."""
         self.finish_restore(self._lifecycle.usable(sandbox_id))
         plan = self._stage(sandbox_id, checkpoint_id)
-        replaced = self._take(sandbox_id, f"before restoring {checkpoint_id}")
+        with self._abandoned_on_failure(sandbox_id, plan):
+            replaced = self._take(sandbox_id, f"before restoring {checkpoint_id}")
         # Before this commit nothing has changed. After it, someone will finish the restore.
         self._lifecycle.update(sandbox_id, "restoring", restoring=plan.model_dump())
         self._apply(sandbox_id, plan)
@@ -71,9 +72,12 @@ class Checkpoints:
             case "done":
                 self._close(record.id, plan, "restored")
             case "staged":
-                # Another host may have written since the restore's own checkpoint.
-                self._take(record.id, f"before restoring {plan.checkpoint}")
-                self._apply(record.id, plan)
+                # The user or another host may have written since the restore's own checkpoint.
+                # A failure is in the history; raised, it would keep the session from resuming.
+                with contextlib.suppress(CheckpointError, ProtocolError):
+                    with self._abandoned_on_failure(record.id, plan):
+                        self._take(record.id, f"before restoring {plan.checkpoint}")
+                    self._apply(record.id, plan)
             case _:
                 self._close(record.id, plan, "restore failed")
 
@@ -110,16 +114,25 @@ class Checkpoints:
     def _apply(self, sandbox_id: str, plan: Restoring) -> None:
         call = native("POST", _RESTORE, _TRANSFER_SECONDS, token=plan.token)
         call.mutates = True
-        try:
-            with _failing("The restore failed; what it replaced is in the last checkpoint"):
-                try:
-                    ask(self._links.get(sandbox_id), call)
-                except OutcomeUnknown:  # its token makes this one safe to repeat
-                    ask(self._links.get(sandbox_id), call)
-        except CheckpointError:
-            self._close(sandbox_id, plan, "restore failed")
-            raise
+        with (
+            self._abandoned_on_failure(sandbox_id, plan),
+            _failing("The restore failed; what it replaced is in the last checkpoint"),
+        ):
+            try:
+                ask(self._links.get(sandbox_id), call)
+            except OutcomeUnknown:  # its token makes this one safe to repeat
+                ask(self._links.get(sandbox_id), call)
         self._close(sandbox_id, plan, "restored")
+
+    @contextlib.contextmanager
+    def _abandoned_on_failure(self, sandbox_id: str, plan: Restoring) -> Iterator[None]:
+        try:
+            yield
+        except (CheckpointError, ProtocolError):
+            self._close(sandbox_id, plan, "restore failed")
+            discard = native("DELETE", _RESTORE, _TRANSFER_SECONDS, token=plan.token)
+            ask(self._links.get(sandbox_id), discard)
+            raise
 
     def _close(self, sandbox_id: str, plan: Restoring, kind: str) -> None:
         while (record := self._lifecycle.living(sandbox_id)).restoring == plan:

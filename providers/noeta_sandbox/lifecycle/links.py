@@ -34,7 +34,8 @@ class Links:
             return link
         record = self._lifecycle.find(sandbox_id)
         if record.ended:
-            return self._link(record)
+            (link := self._link(record)).disconnect()
+            return link
         with self._lock:
             return self._links.setdefault(sandbox_id, self._link(record))
 

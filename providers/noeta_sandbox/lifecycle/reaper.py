@@ -52,8 +52,8 @@ class Reaper:
         for path in self._checkpoints.artifacts.sweep(ledger.artifacts, dry_run=dry_run):
             done.append(Reaped(str(path), "swept", "no record names it"))
         for sandbox_id in self._links.ids():
-            if sandbox_id not in live or phases.get(sandbox_id) == "stopped":
-                self._links.drop(sandbox_id)
+            if phases.get(sandbox_id) != "running":
+                attempt(sandbox_id, functools.partial(self._drop_dead_link, sandbox_id))
         return done
 
     def run_in_background(self) -> None:
@@ -127,6 +127,13 @@ class Reaper:
         if record.retention:
             return f"it was unused for {format_duration(record.retention)}"
         return RELEASED
+
+    def _drop_dead_link(self, sandbox_id: str) -> None:
+        record = self._lifecycle.ledger.get(sandbox_id)
+        if record is None or (
+            record.state != "creating" and self._lifecycle.engine.status(record).phase != "running"
+        ):
+            self._links.drop(sandbox_id)
 
     def _remove_stray(self, sandbox_id: str, dry_run: bool) -> Reaped | None:
         record = self._lifecycle.ledger.get(sandbox_id)

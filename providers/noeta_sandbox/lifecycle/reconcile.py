@@ -143,7 +143,7 @@ class Lifecycle:
         if awake and phase != "running":
             if phase == "missing":
                 self.engine.create(record)
-            with self._room():
+            with self._room_for(record):
                 if record.state != "creating":
                     # Committed first, so that a reaper which saw it stopped now conflicts.
                     record = self.commit(record, "woken", state="active", last_used_at=time.time())
@@ -201,13 +201,14 @@ class Lifecycle:
             raise self.start_failure(record, f"died at start with exit code {status.exit_code}")
 
     @contextlib.contextmanager
-    def _room(self) -> Iterator[None]:
+    def _room_for(self, record: Record) -> Iterator[None]:
         cap = self.settings.max_running
         if cap is None:
             yield
             return
         with self.ledger.exclusive("capacity"):
-            if list(self.engine.inventory().values()).count("running") >= cap:
+            others = self.engine.inventory() | {record.id: "stopped"}
+            if list(others.values()).count("running") >= cap:
                 raise LimitReached(
                     f"{cap} sandboxes are running, which is the limit. Release one, wait for one "
                     "to go idle, or raise max_running."

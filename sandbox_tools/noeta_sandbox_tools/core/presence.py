@@ -62,7 +62,9 @@ class Presence:
         if releasing and host:
             self._last_seen.pop(host, None)
         give_up = self._loop.time() + (_SETTLE_SECONDS if releasing else 0)
-        while (holders := self._holders() - {host}) or self._work:
+        # A host may outwait its own last use, but with no time to outwait, it too is a holder.
+        asking = {host} if unused_for else set()
+        while (holders := self._holders() - asking) or self._work:
             if holders & self._connections.keys() or self._loop.time() >= give_up:
                 if releasing and self._pending_stop is None:
                     self._stop_if_left()

@@ -1,7 +1,7 @@
 """Replacing the workspace with an archive, in two steps that a crash cannot split.
 
-Staging only stores the archive. Applying renames it first, so that a daemon which dies while the
-workspace is half old and half new finds it at its next start, and finishes.
+Staging only stores and checks the archive. It stays until it has been applied in full, so a restore
+that a crash cut short can be applied again.
 """
 
 import asyncio
@@ -43,6 +43,8 @@ class Workspace:
         self.whole = asyncio.Lock()
 
     async def stage(self, token: str, sha256: str, chunks: AsyncIterable[bytes]) -> None:
+        from noeta_sandbox_tools.wire import archive
+
         async with self.whole:
             await cooperatively(_check_removable())
         os.makedirs(self._folder, exist_ok=True)
@@ -51,12 +53,13 @@ class Workspace:
                 os.unlink(f"{self._folder}/{name}")
         partial, digest = f"{self._folder}/{os.urandom(8).hex()}.partial", hashlib.sha256()
         try:
-            with open(partial, "wb") as file:
+            with open(partial, "w+b") as file:
                 async for chunk in chunks:
                     digest.update(chunk)
                     file.write(chunk)
-            if digest.hexdigest() != sha256:
-                raise OSError(errno.EBADMSG, "The archive changed on its way")
+                if digest.hexdigest() != sha256:
+                    raise OSError(errno.EBADMSG, "The archive changed on its way")
+                await cooperatively(archive.members(file))
             os.rename(partial, self._path(token, "staged"))
         finally:
             with contextlib.suppress(FileNotFoundError):
@@ -68,33 +71,22 @@ class Workspace:
             return next(states, "absent")
 
     async def apply(self, token: str) -> None:
-        async with self.whole:
-            if not os.path.exists(self._path(token, "done")):
-                os.rename(self._path(token, "staged"), self._path(token, "applying"))
-                await self._replace(token)
-
-    async def finish_interrupted(self) -> None:
-        with contextlib.suppress(FileNotFoundError):
-            for name in os.listdir(self._folder):
-                if name.endswith(".applying"):
-                    try:
-                        await self._replace(name.removesuffix(".applying"))
-                    except OSError as error:
-                        print(f"could not finish a restore: {error}", flush=True)
-
-    async def _replace(self, token: str) -> None:
         from noeta_sandbox_tools.wire import archive  # tarfile would slow every start
 
-        path, mounts = self._path(token, "applying"), mounts_below(wire.WORKSPACE)
-        try:
-            await cooperatively(_empty(mounts))
-            with open(path, "rb") as file:
+        staged, done = self._path(token, "staged"), self._path(token, "done")
+        async with self.whole:
+            if os.path.exists(done):
+                return
+            with open(staged, "rb") as file:
+                mounts = mounts_below(wire.WORKSPACE)
+                await cooperatively(_empty(mounts))
                 await cooperatively(archive.unpack(file, wire.WORKSPACE, mounts))
-        except OSError:
-            os.unlink(path)
-            raise
-        os.rename(path, self._path(token, "done"))
-        os.truncate(self._path(token, "done"), 0)
+            os.rename(staged, done)
+            os.truncate(done, 0)
+
+    def discard(self, token: str) -> None:
+        with contextlib.suppress(FileNotFoundError):
+            os.unlink(self._path(token, "staged"))
 
     def _path(self, token: str, state: str) -> str:
         if not token.isalnum():
@@ -123,7 +115,8 @@ def _empty(mounts: set[str]) -> Iterator[None]:
     for name, status in archive.walk(wire.WORKSPACE, mounts):
         path = f"{wire.WORKSPACE}/{name}"
         if not stat.S_ISDIR(status.st_mode):
-            os.unlink(path)
+            with contextlib.suppress(FileNotFoundError):
+                os.unlink(path)
         else:
             if status.st_uid == os.getuid():
                 os.chmod(path, status.st_mode | stat.S_IRWXU)
@@ -131,5 +124,6 @@ def _empty(mounts: set[str]) -> Iterator[None]:
                 folders.append(path)
         yield
     for path in reversed(folders):
-        os.rmdir(path)
+        with contextlib.suppress(OSError):  # a running server has just written its log again
+            os.rmdir(path)
         yield

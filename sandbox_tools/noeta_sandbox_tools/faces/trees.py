@@ -17,6 +17,7 @@ class TreesFace(Face):
             "PUT /v2/restore": self._stage,
             "GET /v2/restore": self._restore_state,
             "POST /v2/restore": self._apply,
+            "DELETE /v2/restore": self._discard,
         }
 
     async def _pack(self, request: Request) -> Response:
@@ -53,3 +54,7 @@ class TreesFace(Face):
             return {}
 
         return json_response(await self.call_once(request, apply))
+
+    async def _discard(self, request: Request) -> Response:
+        self.core.workspace.discard(required(request.arguments, "token", str))
+        return json_response({})

@@ -47,7 +47,6 @@ async def serve() -> None:
     idle_timeout = config.get(wire.ENV_IDLE_TIMEOUT)
     core = Core(wire.STATE_DIR, env, float(idle_timeout) if idle_timeout else None)
     _harden()
-    await core.workspace.finish_interrupted()
 
     loop = asyncio.get_running_loop()
     threading.Thread(target=_obey_engine, args=(loop, core), daemon=True).start()

@@ -100,11 +100,11 @@ def _header(member: tarfile.TarInfo) -> bytes:
 
 def unpack(archive: IO[bytes], root: str, skip: Collection[str] = ()) -> Iterator[None]:
     """Lays the archive over `root`. Nothing is written unless all of its headers are sound."""
-    for _ in _members(archive):
+    for _ in members(archive):
         yield
     folders = []
     with contextlib.closing(_Cursor(root)) as cursor:
-        for parts, member in _members(archive):
+        for parts, member in members(archive):
             if any("/".join(parts[: n + 1]) in skip for n in range(len(parts))):
                 continue
             yield from _place(archive, member, cursor, parts)
@@ -118,7 +118,7 @@ def unpack(archive: IO[bytes], root: str, skip: Collection[str] = ()) -> Iterato
             yield
 
 
-def _members(archive: IO[bytes]) -> Generator[tuple[list[str], tarfile.TarInfo], None, None]:
+def members(archive: IO[bytes]) -> Generator[tuple[list[str], tarfile.TarInfo], None, None]:
     archive.seek(0)
     try:
         headers = cast(IO[bytes], _HeadersOnly(archive))
@@ -172,7 +172,7 @@ def _place(
             source = other.at(folder)
             os.link(first, name, src_dir_fd=source, dst_dir_fd=parent, follow_symlinks=False)
     else:
-        flags = os.O_WRONLY | os.O_CREAT | os.O_EXCL
+        flags = os.O_WRONLY | os.O_CREAT | os.O_TRUNC | os.O_NOFOLLOW | os.O_NONBLOCK
         with open(os.open(name, flags, 0o600, dir_fd=parent), "wb") as file:
             for done in range(0, member.size, CHUNK):
                 size = min(CHUNK, member.size - done)
