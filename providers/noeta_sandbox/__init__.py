@@ -4,6 +4,7 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 from noeta_sandbox.errors import (
+    BrowserError,
     CheckpointError,
     ConfigError,
     EngineError,
@@ -18,15 +19,23 @@ from noeta_sandbox.errors import (
     SandboxError,
     SandboxGone,
     SandboxTimeout,
+    StaleWorker,
     StartFailed,
     VersionConflict,
 )
 
 if TYPE_CHECKING:
+    from noeta_sandbox.client.sandbox import Sandbox
     from noeta_sandbox.engines.docker.provider import DockerProvider
+    from noeta_sandbox.integration.adapters import NativeBrowser, NativeExecEnv
+    from noeta_sandbox.integration.cleanup import Cleanup
+    from noeta_sandbox.integration.client import sandboxed_client
+    from noeta_sandbox.integration.fencing import fence
 
 __all__ = [
+    "BrowserError",
     "CheckpointError",
+    "Cleanup",
     "ConfigError",
     "DockerProvider",
     "EngineError",
@@ -36,18 +45,30 @@ __all__ = [
     "IncompatibleSandbox",
     "LedgerError",
     "LimitReached",
+    "NativeBrowser",
+    "NativeExecEnv",
     "OutcomeUnknown",
     "ProtocolError",
+    "Sandbox",
     "SandboxError",
     "SandboxGone",
     "SandboxTimeout",
+    "StaleWorker",
     "StartFailed",
     "VersionConflict",
+    "fence",
+    "sandboxed_client",
 ]
 
 # Imported on first use, so that nobody pays for an engine's library that they do not use.
 _LAZY = {
     "DockerProvider": "engines.docker.provider",
+    "Sandbox": "client.sandbox",
+    "Cleanup": "integration.cleanup",
+    "NativeBrowser": "integration.adapters",
+    "NativeExecEnv": "integration.adapters",
+    "fence": "integration.fencing",
+    "sandboxed_client": "integration.client",
 }
 
 

@@ -75,3 +75,14 @@ class SandboxTimeout(SandboxError, TimeoutError):
 
 class OutcomeUnknown(SandboxError):
     """The daemon died during an operation, which may or may not have taken effect."""
+
+
+class StaleWorker(SandboxError):
+    """Another worker has taken this task over, so the sandbox refuses this one."""
+
+    def __str__(self) -> str:
+        return "Refused: this worker has lost its lease, and another has taken the task over."
+
+
+class BrowserError(SandboxError, OSError):
+    """The page or the browser refused an action. The message says what to do."""

@@ -23,9 +23,11 @@ RUN /usr/bin/python3 -m pip install --no-cache-dir --root-user-action=ignore \
 # The container runs as the workspace's owner, who may be any uid and has no capabilities. The
 # daemon adds that uid to /etc/passwd, which is safe only while no setuid program reads the file.
 # pip installs under $HOME when it cannot write to dist-packages, so root must not be able to.
+# Skills folders are mounted at their paths on the host, which may be below /root.
 RUN groupadd --non-unique --gid 1000 agent \
  && useradd --non-unique --uid 1000 --gid 1000 --no-create-home --shell /bin/bash agent \
  && install -d -o 1000 -g 1000 -m 0777 /workspace /home/agent /var/lib/noeta-sandbox \
+ && chmod 0755 /root \
  && chmod 0666 /etc/passwd /etc/group \
  && find / -xdev -type f -perm /6000 -exec chmod ug-s {} + \
  && rm -f /usr/lib/python3.*/EXTERNALLY-MANAGED \

@@ -10,7 +10,7 @@ import pytest
 from noeta_sandbox import SandboxGone
 from tests.support.processes import hear, in_process, result_of, say
 from tests.support.providers import Site, eventually, state_of
-from tests.support.sessions import END, Model, bash, stock_client
+from tests.support.sessions import END, Model, bash, fork_last_turn, stock_client
 from tests.support.stock import RESTARTED, Stock, allocate
 
 INSTALL = (
@@ -50,10 +50,7 @@ def test_a_fork_outlives_its_cancelled_source(provider, tmp_path):
     with stock_client(provider, model, tmp_path) as client:
         source = client.start(goal="Write.").task_id
         client.send_goal(source, goal="Second turn.")
-        events = client.events(source)
-        woken = [event.seq for event in events if event.type == "TaskWoken"][-1]
-        asked = next(e.seq for e in events if e.seq > woken and e.type == "MessagesAppended")
-        fork = client.fork(source, message_seq=asked).task_id
+        fork = fork_last_turn(client, source)
         client.cancel(source)
         client.send_goal(fork, goal="Read.")
     assert RESTARTED in model.texts[1]

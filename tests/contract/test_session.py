@@ -9,46 +9,8 @@ from pathlib import Path
 
 from tests.support.processes import hear, in_process, result_of, say
 from tests.support.providers import Site, eventually
-from tests.support.sessions import Model, bash, index_of, stock_client
+from tests.support.sessions import Model, bash, check_eleven_tools, eleven_tools, stock_client
 from tests.support.stock import Stock
-
-FORM = """<title>Form</title><h1>PLACEHOLDER</h1><input aria-label="Name" id="who">
-<button onclick="out.textContent = 'Hello, ' + who.value">Greet</button><p id="out"></p>"""
-SERVE = (
-    "nohup python3 -m http.server 8080 >/dev/null 2>&1 &"
-    " until curl -so /dev/null localhost:8080; do sleep 0.1; done; uname -n"
-)
-
-
-def eleven_tools():
-    return Model(
-        ("Write", {"file_path": "/workspace/index.html", "content": FORM}),
-        ("Read", {"file_path": "/workspace/index.html"}),
-        ("Edit", {"file_path": "index.html", "old_string": "PLACEHOLDER", "new_string": "Edited"}),
-        ("Glob", {"pattern": "**/*.html"}),
-        ("Grep", {"pattern": "Edit+ed", "output_mode": "content"}),
-        bash(SERVE),
-        ("browser_navigate", {"url": "http://127.0.0.1:8080/"}),
-        lambda seen: ("browser_type", {"index": index_of("<input", seen[6]), "text": "Ada"}),
-        lambda seen: ("browser_click", {"index": index_of("<button", seen[6])}),
-        ("browser_extract", {}),
-        ("browser_screenshot", {}),
-    )
-
-
-def check_eleven_tools(client, task_id, model):
-    assert [result.success for result in model.results] == [True] * 11, model.texts
-    _, read, _, glob, grep, shell, _, typed, clicked, page, _ = model.texts
-    assert "PLACEHOLDER" in read
-    assert "index.html" in glob
-    assert "<h1>Edited</h1>" in grep
-    assert shell == "sandbox"
-    assert "filled" in typed
-    assert "clicked" in clicked
-    assert "# Edited" in page
-    assert "Hello, Ada" in page
-    last = [e.payload for e in client.events(task_id) if e.type == "ToolResultRecorded"][-1]
-    assert client.get_content(last.artifacts[0].hash).startswith(b"\x89PNG")
 
 
 def first_host(site, folder):

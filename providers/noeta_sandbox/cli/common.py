@@ -11,12 +11,12 @@ import click
 from noeta_sandbox.text import printable
 
 if TYPE_CHECKING:
-    from noeta_sandbox.lifecycle.provider import EngineProvider
+    from noeta_sandbox.provider import Provider
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 
 
-def open_provider(**settings: Any) -> "EngineProvider":
+def open_provider(**settings: Any) -> "Provider":
     from noeta_sandbox.engines.docker.provider import DockerProvider
 
     return DockerProvider(**{"reap_interval": 0} | settings)

@@ -10,7 +10,14 @@ from typing import Any, NamedTuple, TypeVar
 
 import httpx
 
-from noeta_sandbox.errors import EngineError, OutcomeUnknown, ProtocolError, SandboxTimeout
+from noeta_sandbox.client import ticket
+from noeta_sandbox.errors import (
+    EngineError,
+    OutcomeUnknown,
+    ProtocolError,
+    SandboxTimeout,
+    StaleWorker,
+)
 from noeta_sandbox_tools import wire
 
 T = TypeVar("T")
@@ -34,6 +41,8 @@ class Call:
     #: Whether running it twice could differ from running it once.
     mutates: bool = False
     wake: bool = True
+    #: Its id, for a caller that must know it beforehand.
+    operation: str | None = None
 
 
 class Reply(NamedTuple):
@@ -82,7 +91,7 @@ class Link:
         if call.mutates:
             if self._journal is None:
                 self.greet(call.timeout)
-            operation[wire.OPERATION_HEADER] = os.urandom(16).hex()
+            operation[wire.OPERATION_HEADER] = call.operation or os.urandom(16).hex()
         journal_at_first = self._journal or ""
         pause, failing_since = _FIRST_PAUSE, time.monotonic()
         while True:
@@ -117,10 +126,13 @@ class Link:
     def _send(
         self, call: Call, operation: Mapping[str, str], deadline: float | None
     ) -> Iterator[httpx.Response]:
+        headers = {**self._headers, **call.headers, **operation}
+        if (held := ticket.current.get()) and held.sandbox_id == self.sandbox_id:
+            headers[wire.TICKET_HEADER] = json.dumps([held.task_id, held.number])
         request = httpx.Request(
             call.method,
             f"http://sandbox{call.path}",
-            headers={**self._headers, **call.headers, **operation},
+            headers=headers,
             content=call.content if isinstance(call.content, bytes) else call.content(),
             extensions={"deadline": deadline, "wake": call.wake},
         )
@@ -128,6 +140,8 @@ class Link:
             position = response.headers.get(wire.JOURNAL_HEADER, "")
             if position.isascii() and 0 < len(position) < 64:
                 self._journal = position
+            if response.headers.get(wire.REFUSED_HEADER) == wire.STALE:
+                raise StaleWorker
             if response.headers.get(wire.REFUSED_HEADER) == wire.OUTCOME_UNKNOWN:
                 raise OutcomeUnknown(
                     "outcome unknown: the sandbox restarted, or lost the result, during this "

@@ -3,7 +3,7 @@
 import hashlib
 import json
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import IO, Any, TypeVar
 
 import httpx
@@ -16,6 +16,10 @@ from noeta_sandbox_tools import wire
 
 ModelT = TypeVar("ModelT", bound=BaseModel)
 
+# Enough to wait out a wake or an engine's restart, and then for the slowest browser call.
+CALL_SECONDS = 120
+# Enough for the largest archive on a slow link.
+TRANSFER_SECONDS = 3600
 _CHUNK = 1024**2
 _MAX_END_FRAME = 64 * 1024
 
@@ -37,13 +41,13 @@ def ask(link: Link, call: Call) -> dict[str, Any]:
 def document_of(reply: Reply) -> dict[str, Any]:
     """A failure in the sandbox's file system is raised as the built-in error that it was there."""
     document = reply.json()
+    if "error" in document:
+        failure = parsed(_Failure, document["error"])
+        raise OSError(failure.errno, printable(failure.message[:1000]), failure.path)
     if reply.status != httpx.codes.OK:
         raise ProtocolError(
             f"The sandbox answered {reply.status}: {document.get('message')!r:.500}"
         )
-    if "error" in document:
-        failure = parsed(_Failure, document["error"])
-        raise OSError(failure.errno, printable(failure.message[:1000]), failure.path)
     return document
 
 
@@ -77,24 +81,35 @@ def frames(response: httpx.Response) -> Iterator[tuple[int, bytes]]:
             yield kind, piece
 
 
-def receive(link: Link, call: Call, file: IO[bytes], limit: int) -> tuple[str, int]:
-    """Streams a framed reply into `file`, checks it, and returns its hash and size."""
+def receive(
+    link: Link,
+    call: Call,
+    file: IO[bytes],
+    limit: int,
+    hashed: bool = True,
+    progress: Callable[[int], object] | None = None,
+) -> tuple[str, int]:
+    """Streams a framed reply into `file`. Returns its hash, checked if `hashed`, and its size."""
 
     def read(response: httpx.Response) -> tuple[str, int]:
         file.seek(0)
         file.truncate()
-        digest, size, end = hashlib.sha256(), 0, {}
+        digest, size, end = hashlib.sha256(), 0, None
         for kind, piece in frames(response):
             if kind == wire.END:
                 end = document_of(Reply(httpx.codes.OK, piece))
             elif kind == wire.DATA:
                 if (size := size + len(piece)) > limit:
                     raise ProtocolError(
-                        f"The sandbox sent more than {limit} bytes. Raise max_archive_size."
+                        f"The sandbox sent more than {limit} bytes. A checkpoint or download is "
+                        "limited by max_archive_size, and a read into memory to 1 GiB."
                     )
-                digest.update(piece)
+                if hashed:
+                    digest.update(piece)
                 file.write(piece)
-        if end.get("sha256") != digest.hexdigest():
+                if progress:
+                    progress(size)
+        if end is None or (hashed and end.get("sha256") != digest.hexdigest()):
             raise ProtocolError("What arrived is not what the sandbox says that it sent.")
         file.flush()
         return digest.hexdigest(), size

@@ -1,53 +1,36 @@
 """The gateway as a thread of the host process. The SDK caches its address for good."""
 
 import contextlib
-import socket
-import socketserver
 import threading
-from collections.abc import Callable
 from http.server import BaseHTTPRequestHandler
 
-from noeta.sdk import SandboxHandle
-
-from noeta_sandbox.client.link import Link, Reply
+from noeta_sandbox.client.link import Reply
 from noeta_sandbox.errors import LedgerError
 from noeta_sandbox.gateway import proxy_bypass
 from noeta_sandbox.gateway.core import Gateway, reply
+from noeta_sandbox.loopback import LoopbackServer
 from noeta_sandbox_tools import wire
 
 _CLIENT_STALL_SECONDS = 120
 
 
-class KeyAuth:
-    """A handle's `auth`. It shows the key only to whoever asks for the headers."""
-
-    def __init__(self, key: str, authority: str) -> None:
-        self._key = key
-        self._authority = authority
-
-    def connect_headers(self) -> dict[str, str]:
-        proxy_bypass.exempt(self._authority)  # again, as the host may have rewritten `no_proxy`
-        return {"X-AIO-API-Key": self._key}
-
-
 class LoopbackGateway:
-    def __init__(self, gateway: Gateway, links: Callable[[str], Link]) -> None:
+    def __init__(self, gateway: Gateway) -> None:
         self._gateway = gateway
-        self._links = links
         self._lock = threading.Lock()
         self._server: _Server | None = None
 
-    def handle(self, sandbox_id: str) -> SandboxHandle:
+    def start(self) -> str:
+        """Returns its URL."""
         with self._lock:
             self._server = self._server or _Server(self._gateway)
-            authority = self._server.authority
-        proxy_bypass.exempt(authority)
-        return SandboxHandle(
-            base_url=f"http://{authority}/{sandbox_id}",
-            sandbox_id=sandbox_id,
-            auth=KeyAuth(self._links(sandbox_id).key, authority),
-            workdir=wire.WORKSPACE,
-        )
+            self.bypass_proxy()
+            return f"http://{self._server.authority}"
+
+    def bypass_proxy(self) -> None:
+        """Before each request too, as the host may have rewritten `no_proxy`."""
+        if server := self._server:
+            proxy_bypass.exempt(server.authority)
 
     def close(self) -> None:
         with self._lock:
@@ -57,29 +40,10 @@ class LoopbackGateway:
             proxy_bypass.withdraw(server.authority)
 
 
-class _Server(socketserver.ThreadingTCPServer):
-    daemon_threads = True
-    request_queue_size = 512
-
+class _Server(LoopbackServer):
     def __init__(self, gateway: Gateway) -> None:
-        super().__init__(("127.0.0.1", 0), _Handler)
         self.gateway = gateway
-        self._address = self.socket.getsockname()
-        self.authority = "{}:{}".format(*self._address)
-        self._stopping = False
-        self._thread = threading.Thread(target=self._serve, name="noeta-gateway", daemon=True)
-        self._thread.start()
-
-    def stop(self) -> None:
-        self._stopping = True
-        with contextlib.suppress(OSError):
-            socket.create_connection(self._address).close()  # ends the wait without any polling
-        self._thread.join()
-        self.server_close()
-
-    def _serve(self) -> None:
-        while not self._stopping:
-            self.handle_request()
+        super().__init__(_Handler, "noeta-gateway")
 
 
 class _Handler(BaseHTTPRequestHandler):

@@ -6,7 +6,7 @@ import time
 from collections.abc import Iterator
 
 from noeta_sandbox.client import replies
-from noeta_sandbox.client.replies import ask, native
+from noeta_sandbox.client.replies import TRANSFER_SECONDS, ask, native
 from noeta_sandbox.errors import CheckpointError, OutcomeUnknown, ProtocolError, VersionConflict
 from noeta_sandbox.ledger.artifacts import Artifacts
 from noeta_sandbox.ledger.record import Artifact, Event, Record, Restoring
@@ -14,8 +14,6 @@ from noeta_sandbox.lifecycle.links import Links
 from noeta_sandbox.lifecycle.reconcile import Lifecycle, retrying
 from noeta_sandbox_tools import wire
 
-# Enough for the largest archive on a slow link.
-_TRANSFER_SECONDS = 3600
 _MAX_LABEL = 200
 _RESTORE = "/v2/restore"
 
@@ -67,7 +65,7 @@ class Checkpoints:
     def finish_restore(self, record: Record) -> None:
         if (plan := record.restoring) is None:
             return
-        asking = native("GET", _RESTORE, _TRANSFER_SECONDS, token=plan.token)
+        asking = native("GET", _RESTORE, TRANSFER_SECONDS, token=plan.token)
         match ask(self._links.get(record.id), asking).get("state"):
             case "done":
                 self._close(record.id, plan, "restored")
@@ -82,7 +80,7 @@ class Checkpoints:
                 self._close(record.id, plan, "restore failed")
 
     def _take(self, sandbox_id: str, label: str) -> Artifact:
-        call = native("GET", "/v2/tree", _TRANSFER_SECONDS, path=wire.WORKSPACE)
+        call = native("GET", "/v2/tree", TRANSFER_SECONDS, path=wire.WORKSPACE)
         limit = self._lifecycle.settings.max_archive_size
         with _failing("No checkpoint was taken"), self.artifacts.incoming() as (file, keep):
             sha256, size = replies.receive(self._links.get(sandbox_id), call, file, limit)
@@ -105,14 +103,14 @@ class Checkpoints:
     def _stage(self, sandbox_id: str, checkpoint_id: str) -> Restoring:
         _, artifact = self.find(checkpoint_id)
         plan = Restoring(checkpoint=checkpoint_id, token=secrets.token_hex(8))
-        call = native("PUT", _RESTORE, _TRANSFER_SECONDS, token=plan.token, sha256=artifact.sha256)
+        call = native("PUT", _RESTORE, TRANSFER_SECONDS, token=plan.token, sha256=artifact.sha256)
         with _failing("Nothing was restored"), self.artifacts.verified(artifact.sha256) as file:
             call.content = lambda: replies.chunks_of(file)
             ask(self._links.get(sandbox_id), call)
         return plan
 
     def _apply(self, sandbox_id: str, plan: Restoring) -> None:
-        call = native("POST", _RESTORE, _TRANSFER_SECONDS, token=plan.token)
+        call = native("POST", _RESTORE, TRANSFER_SECONDS, token=plan.token)
         call.mutates = True
         with (
             self._abandoned_on_failure(sandbox_id, plan),
@@ -130,7 +128,7 @@ class Checkpoints:
             yield
         except (CheckpointError, ProtocolError):
             self._close(sandbox_id, plan, "restore failed")
-            discard = native("DELETE", _RESTORE, _TRANSFER_SECONDS, token=plan.token)
+            discard = native("DELETE", _RESTORE, TRANSFER_SECONDS, token=plan.token)
             ask(self._links.get(sandbox_id), discard)
             raise
 

@@ -63,6 +63,7 @@ class Links:
         engine = self._lifecycle.engine
         before = engine.status(record)
         question = {"releasing": releasing, "unused_for": unused_for, "dry_run": dry_run}
+        question["end_jobs"] = record.retention == 0  # nobody will come back for them
         agreed = before.phase != "running" or self._ask(record, json.dumps(question).encode())
         if agreed is False or dry_run:
             return agreed is not False

@@ -1,13 +1,16 @@
 """The provider, written once for any engine and ledger."""
 
+import _thread
 import builtins
 import contextlib
+import functools
 import logging
 import time
-from typing import Self
+import weakref
 
-from noeta.sdk import SandboxHandle, SandboxSpec, decode_exec_env_ref
+from noeta.sdk import SandboxHandle, SandboxSpec
 
+from noeta_sandbox.client.access import Access
 from noeta_sandbox.engines.base import Engine
 from noeta_sandbox.errors import (
     ConfigError,
@@ -27,7 +30,9 @@ from noeta_sandbox.lifecycle.checkpoints import Checkpoints
 from noeta_sandbox.lifecycle.links import Links
 from noeta_sandbox.lifecycle.reaper import Reaper
 from noeta_sandbox.lifecycle.reconcile import RELEASED, Lifecycle
+from noeta_sandbox.provider import Provider, checkpoint_id, sandbox_id_of
 from noeta_sandbox.settings import Settings
+from noeta_sandbox.text import printable
 from noeta_sandbox.units import format_duration
 from noeta_sandbox.views import Checkpoint, HistoryEntry, Reaped, SandboxInfo
 from noeta_sandbox_tools import wire
@@ -35,9 +40,7 @@ from noeta_sandbox_tools import wire
 _log = logging.getLogger("noeta_sandbox")
 
 
-class EngineProvider:
-    """Safe to share between threads, and between any number of `Client`s."""
-
+class EngineProvider(Provider):
     def __init__(self, settings: Settings, ledger: Ledger, engine: Engine) -> None:
         self._settings = settings
         self._lifecycle = Lifecycle(settings, ledger, engine)
@@ -45,15 +48,20 @@ class EngineProvider:
         artifacts = Artifacts(settings.state_dir / "checkpoints" / ledger.id)
         self._checkpoints = Checkpoints(self._lifecycle, self._links, artifacts)
         self._reaper = Reaper(self._lifecycle, self._links, self._checkpoints)
-        self._gateway = LoopbackGateway(Gateway(self._links.get), self._links.get)
+        self._gateway = LoopbackGateway(Gateway(self._links.get))
+        self._close = functools.partial(
+            _close, self._reaper, self._gateway, self._links, self._lifecycle
+        )
+        # `DockerProvider().sandbox()` leaves nobody to close it. On a thread of its own, since
+        # the collector may run while a lock that closing needs is held.
+        weakref.finalize(self, _thread.start_new_thread, self._close, ()).atexit = False
 
     def allocate(
         self, root_task_id: str, spec: SandboxSpec, *, checkpoint: Checkpoint | str | None = None
     ) -> SandboxHandle:
-        """A fresh, running sandbox. If this raises, it leaves nothing behind."""
         blueprint = draw(spec, self._settings)
         if checkpoint:
-            self._checkpoints.find(_id_of(checkpoint))
+            self._checkpoints.find(checkpoint_id(checkpoint))
             if any(mount.target == wire.WORKSPACE for mount in blueprint.mounts):
                 raise ConfigError(
                     "A new sandbox takes its workspace from a checkpoint or from a mount, not "
@@ -67,7 +75,7 @@ class EngineProvider:
                 waited = format_duration(self._settings.start_timeout)
                 raise self._lifecycle.start_failure(record, f"was silent for {waited}") from error
             if checkpoint:
-                self._checkpoints.fill(record.id, _id_of(checkpoint))
+                self._checkpoints.fill(record.id, checkpoint_id(checkpoint))
             self._lifecycle.update(record.id, "started", state="active", last_used_at=time.time())
             return self._handle(record.id)
         except BaseException:
@@ -78,9 +86,7 @@ class EngineProvider:
             raise
 
     def attach(self, exec_env_ref: str) -> SandboxHandle:
-        """The sandbox that a ref, or a bare id, names. Raises `SandboxGone`, never replaces it."""
-        address, sandbox_id = decode_exec_env_ref(exec_env_ref)
-        record = self._lifecycle.usable(sandbox_id or address)
+        record = self._lifecycle.usable(sandbox_id_of(exec_env_ref))
         if record.state == "creating":
             raise SandboxGone(record.id, "its creation has not finished")
         self._lifecycle.update(record.id, "attached", state="active", last_used_at=time.time())
@@ -92,14 +98,12 @@ class EngineProvider:
         return self._handle(record.id)
 
     def release(self, root_task_id: str) -> None:
-        """Stops the task's sandbox unless it is in use, and keeps its files for `retain`."""
         for record in self._lifecycle.ledger.live(root_task_id):
             # A conflict means that another host has taken the sandbox up since.
             with contextlib.suppress(SandboxGone, VersionConflict):
                 self._release(record)
 
     def list(self) -> builtins.list[SandboxInfo]:
-        """Every sandbox that is not destroyed, oldest first."""
         records = [record for record in self._lifecycle.ledger.live() if not record.ended]
         phases = self._lifecycle.engine.inventory() if records else {}
         return [
@@ -118,12 +122,10 @@ class EngineProvider:
         ]
 
     def destroy(self, sandbox_id: str) -> None:
-        """Removes the sandbox now, even if it is in use. Mounted folders and volumes stay."""
         with contextlib.suppress(SandboxGone):
             self._destroy(sandbox_id, "it was destroyed on request")
 
     def reap(self, *, dry_run: bool = False) -> builtins.list[Reaped]:
-        """Destroys what has expired and finishes what dead processes began, now."""
         return self._reaper.reap(dry_run=dry_run)
 
     def history(self, sandbox_id: str) -> builtins.list[HistoryEntry]:
@@ -134,38 +136,40 @@ class EngineProvider:
         ]
 
     def checkpoint(self, sandbox_id: str, *, label: str = "") -> Checkpoint:
-        """Saves `/workspace`. Commands keep running, so a file being written is saved as it is."""
         return _view(self._checkpoints.take(sandbox_id, label))
 
     def checkpoints(self, sandbox_id: str) -> builtins.list[Checkpoint]:
-        """Oldest first. They outlive their sandbox by `keep_history`."""
         return [_view(artifact) for artifact in self._lifecycle.find(sandbox_id).checkpoints]
 
     def restore(self, sandbox_id: str, checkpoint: Checkpoint | str) -> Checkpoint:
-        """Makes `/workspace` equal to a checkpoint, and returns a new one of what it replaced."""
-        return _view(self._checkpoints.restore(sandbox_id, _id_of(checkpoint)))
+        return _view(self._checkpoints.restore(sandbox_id, checkpoint_id(checkpoint)))
 
     def delete_checkpoint(self, checkpoint: Checkpoint | str) -> None:
-        self._checkpoints.delete(_id_of(checkpoint))
+        self._checkpoints.delete(checkpoint_id(checkpoint))
 
     def close(self) -> None:
-        """Frees this process's threads and connections. Sandboxes are left as they are."""
-        self._reaper.close()
-        self._gateway.close()
-        for sandbox_id in self._links.ids():
-            self._links.drop(sandbox_id)
-        self._lifecycle.engine.close()
-        self._lifecycle.ledger.close()
+        self._close()
 
-    def __enter__(self) -> Self:
-        return self
+    def stop(self, sandbox_id: str) -> None:
+        record = self._lifecycle.living(sandbox_id)
+        self._lifecycle.require_engine(record)
+        self._links.drop(sandbox_id)
+        self._lifecycle.engine.stop(self._lifecycle.update(sandbox_id, "stopped"))
 
-    def __exit__(self, *exception: object) -> None:
-        self.close()
+    def logs(self, sandbox_id: str, *, lines: int = 200) -> str:
+        return printable(self._lifecycle.engine.logs(self._lifecycle.living(sandbox_id), lines))
+
+    def _access(self, sandbox_id: str) -> Access:
+        link = functools.partial(self._links.get, sandbox_id)
+        return Access(self, link, self._settings.max_archive_size, self._gateway.bypass_proxy)
+
+    def _finish(self, sandbox_id: str) -> None:
+        self._destroy(sandbox_id, "its task had finished or was deleted")
 
     def _handle(self, sandbox_id: str) -> SandboxHandle:
         self._reaper.run_in_background()
-        return self._gateway.handle(sandbox_id)
+        base_url = f"{self._gateway.start()}/{sandbox_id}"
+        return SandboxHandle(base_url, sandbox_id, self._access(sandbox_id), wire.WORKSPACE)
 
     def _release(self, record: Record) -> None:
         if record.ended:
@@ -186,14 +190,19 @@ class EngineProvider:
             self._lifecycle.destroy_unchanged(record, RELEASED)
 
     def _destroy(self, sandbox_id: str, reason: str) -> None:
-        try:
-            self._lifecycle.destroy(sandbox_id, reason)
-        finally:
-            self._links.drop(sandbox_id)
+        # First: a connection closed after its container is gone leaves a pending ARP request,
+        # which delays the next container at that address by up to a second.
+        self._links.drop(sandbox_id)
+        self._lifecycle.destroy(sandbox_id, reason)
 
 
-def _id_of(checkpoint: Checkpoint | str) -> str:
-    return checkpoint if isinstance(checkpoint, str) else checkpoint.checkpoint_id
+def _close(reaper: Reaper, gateway: LoopbackGateway, links: Links, lifecycle: Lifecycle) -> None:
+    reaper.close()
+    gateway.close()
+    for sandbox_id in links.ids():
+        links.drop(sandbox_id)
+    lifecycle.engine.close()
+    lifecycle.ledger.close()
 
 
 def _view(artifact: Artifact) -> Checkpoint:

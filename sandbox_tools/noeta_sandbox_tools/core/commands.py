@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import errno
 import fcntl
+import io
 import os
 from collections.abc import Mapping, Sequence
 
@@ -12,6 +13,8 @@ from noeta_sandbox_tools.core.processes import Processes, Tree
 
 _READ_SIZE = 256 * 1024
 _LINGER_SECONDS = 0.1
+# A command whose reader has taken nothing for this long would wait for ever.
+_ABANDONED_SECONDS = 600
 # What shells report for a program that could not be started.
 _CANNOT_RUN = 126
 
@@ -28,14 +31,25 @@ class Command:
         cwd: str,
         timeout: float | None,
         outputs: Sequence[Output],
+        stdin: io.FileIO | None = None,
+        extra: io.FileIO | None = None,
+        window: int | None = None,
     ) -> None:
+        """`extra` becomes descriptor 3. At most `window` bytes are read ahead of `sent`."""
+        self._files = [stdin, extra]
+        self._window = window
+        self._sent = dict.fromkeys(outputs, 0)
+        self._paused: dict[int, asyncio.TimerHandle] = {}
+        self._changed = asyncio.Event()
+        self._tree: Tree | None = None
+        self.start_error: OSError | None = None
         self.outputs = outputs
         self.exit_code = -1
         self.timed_out = False
         self.killed = False
         self._processes = processes
         self._loop = asyncio.get_running_loop()
-        self._stop: asyncio.Future[None] = self._loop.create_future()
+        self._stop: asyncio.Future[float] = self._loop.create_future()
         self._all_closed: asyncio.Future[None] = self._loop.create_future()
         self._pipes: dict[int, Output] = {}
         self.finished = self._loop.create_task(self._run(argv, env, cwd, timeout))
@@ -48,21 +62,39 @@ class Command:
     def disk_used(self) -> int:
         return sum(output.disk_used for output in self.outputs)
 
-    def kill(self) -> None:
+    def kill(self, grace: float = 0) -> None:
         """Does nothing after the end, so what a finished command left running is spared."""
         if not self._stop.done():
-            self._stop.set_result(None)
+            self._stop.set_result(grace)
+
+    async def kill_leftovers(self) -> None:
+        if self._tree:
+            await self._processes.kill(self._tree)
+
+    def sent(self, positions: Sequence[int]) -> None:
+        self._sent = dict(zip(self.outputs, positions, strict=True))
+        for pipe in [pipe for pipe in self._paused if not self._is_ahead(pipe)]:
+            self._paused.pop(pipe).cancel()
+            self._loop.add_reader(pipe, self._read, pipe)
+
+    async def changes_within(self, seconds: float) -> bool:
+        self._changed.clear()
+        with contextlib.suppress(TimeoutError):
+            await asyncio.wait_for(self._changed.wait(), seconds)
+        return self._changed.is_set()
 
     async def _run(
         self, argv: Sequence[str], env: Mapping[str, str], cwd: str, timeout: float | None
     ) -> None:
         try:
-            tree = await self._start(argv, env, cwd)
+            tree = self._tree = await self._start(argv, env, cwd)
         except (OSError, ValueError) as error:
-            self._say(f"The command could not be started: {_explain(error)}")
+            code, path = getattr(error, "errno", errno.EINVAL), getattr(error, "filename", None)
+            self.start_error = OSError(code, _explain(error), path)
+            self._say(f"The command could not be started: {self.start_error}")
             self.exit_code = _CANNOT_RUN
         else:
-            ends: list[asyncio.Future[int] | asyncio.Future[None]] = [tree.exit_code, self._stop]
+            ends: list[asyncio.Future[int] | asyncio.Future[float]] = [tree.exit_code, self._stop]
             await asyncio.wait(ends, timeout=timeout, return_when=asyncio.FIRST_COMPLETED)
             if tree.exit_code.done():
                 self.exit_code = tree.exit_code.result()
@@ -70,14 +102,18 @@ class Command:
             else:
                 self.killed = self._stop.done()
                 self.timed_out = not self.killed
-                await self._processes.kill(tree)
+                await self._processes.kill(tree, self._stop.result() if self.killed else 0)
         for pipe in list(self._pipes):
             self._let_go(pipe)
+        for timer in self._paused.values():
+            timer.cancel()
+        self._paused.clear()
+        self._changed.set()
 
     async def _start(self, argv: Sequence[str], env: Mapping[str, str], cwd: str) -> Tree:
         with contextlib.ExitStack() as child_ends:
-            stdio = [os.open(os.devnull, os.O_RDONLY)]
-            child_ends.callback(os.close, stdio[0])
+            (stdin, extra), self._files = self._files, []
+            stdio = [child_ends.enter_context(stdin or io.FileIO(os.devnull)).fileno()]
             for output in self.outputs:
                 pipe, child_end = os.pipe()
                 child_ends.callback(os.close, child_end)
@@ -86,6 +122,8 @@ class Command:
                 self._pipes[pipe] = output
                 self._loop.add_reader(pipe, self._read, pipe)
             stdio = [*stdio[:2], stdio[-1]]
+            if extra:
+                stdio.append(child_ends.enter_context(extra).fileno())
             try:
                 return self._processes.spawn(argv, env, cwd, stdio)
             except BlockingIOError:
@@ -112,11 +150,21 @@ class Command:
         with contextlib.suppress(BlockingIOError):
             if data := os.read(pipe, size):
                 self._pipes[pipe].append(data)
+                self._changed.set()
+                if self._is_ahead(pipe) and pipe not in self._paused:
+                    self._loop.remove_reader(pipe)
+                    self._paused[pipe] = self._loop.call_later(_ABANDONED_SECONDS, self.kill)
             else:
+                if timer := self._paused.pop(pipe, None):
+                    timer.cancel()
                 del self._pipes[pipe]
                 _close(self._loop, pipe)
                 if not self._pipes:
                     self._all_closed.set_result(None)
+
+    def _is_ahead(self, pipe: int) -> bool:
+        output = self._pipes[pipe]
+        return self._window is not None and output.end - self._sent[output] > self._window
 
     def _let_go(self, pipe: int) -> None:
         """Takes what is in the pipe now. A child that still holds it must not block or die."""
@@ -142,4 +190,4 @@ def _explain(error: OSError | ValueError) -> str:
             return "the sandbox is at its process limit. Wait for running commands, or stop them."
         case errno.E2BIG:
             return "Linux limits a command to 128 KiB. Write it to a file, and run the file."
-    return str(error)
+    return getattr(error, "strerror", None) or str(error)

@@ -5,8 +5,6 @@ import errno
 import io
 import os
 import stat
-from collections.abc import Iterator
-from typing import BinaryIO
 
 from noeta_sandbox_tools.core.output import scratch_file
 
@@ -28,39 +26,53 @@ def open_regular(path: str) -> io.FileIO:
     return file
 
 
-@contextlib.contextmanager
-def replacing(path: str, scratch: str) -> Iterator[BinaryIO]:
-    """A file that takes the place of `path` in one step, if the block ends without an error.
+class Replacement:
+    """A file that takes the place of `path` in one step, at `commit`.
 
     A symlink stays, and its target is replaced. Where a rename is impossible or would change the
     owner, the complete new content is copied over the old instead.
     """
-    target = os.path.realpath(path)
-    old = None
-    with contextlib.suppress(FileNotFoundError):
-        old = os.stat(path)
-    if old:
-        _require_regular(old, path)
-        # A rename would replace even a read-only file; fail as a plain write would.
-        os.close(os.open(path, os.O_WRONLY))
-    beside = f"{os.path.dirname(target)}/.noeta-{os.urandom(6).hex()}"
-    try:
-        staged, can_rename = io.FileIO(beside, "x+"), True
-    except OSError as error:
-        if old is None:
-            raise os_error(error.errno or errno.EIO, path) from error
-        staged, can_rename = scratch_file(scratch), False
-    try:
-        with io.BufferedWriter(staged) as file:
-            if old and can_rename:
-                can_rename = _take_owner_and_mode(staged, old)
-            yield file
-            file.flush()
-            if not (can_rename and _rename(beside, target)):
-                _copy_over(staged, target)
-    finally:
+
+    def __init__(self, path: str, scratch: str, exclusive: bool = False) -> None:
+        if exclusive and os.path.lexists(path):
+            raise os_error(errno.EEXIST, path)
+        self._exclusive = exclusive
+        old = None
+        with contextlib.suppress(FileNotFoundError):
+            old = os.stat(path)
+        if old:
+            _require_regular(old, path)
+            # A rename would replace even a read-only file; fail as a plain write would.
+            os.close(os.open(path, os.O_WRONLY))
+        elif path.endswith("/"):
+            raise os_error(errno.EISDIR, path)
+        else:
+            os.stat(os.path.dirname(path))  # realpath would pass over a missing folder before ".."
+        self._target = os.path.realpath(path)
+        self._beside = f"{os.path.dirname(self._target)}/.noeta-{os.urandom(6).hex()}"
+        try:
+            self._staged = io.FileIO(self._beside, "x+")
+            self._can_rename = old is None or _take_owner_and_mode(self._staged, old)
+        except OSError as error:
+            if old is None:
+                raise os_error(error.errno or errno.EIO, path) from error
+            self._staged, self._can_rename = scratch_file(scratch), False
+        self.file = io.BufferedWriter(self._staged)
+
+    def commit(self, mode: int | None = None) -> None:
+        self.file.flush()
+        if mode is not None:
+            os.fchmod(self.file.fileno(), mode)
+        if self._exclusive:
+            os.close(os.open(self._target, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o644))
+        if not (self._can_rename and _rename(self._beside, self._target)):
+            _copy_over(self._staged, self._target)
+
+    def close(self) -> None:
         with contextlib.suppress(OSError):
-            os.unlink(beside)
+            os.unlink(self._beside)
+        with contextlib.suppress(OSError):
+            self.file.close()
 
 
 def _require_regular(status: os.stat_result, path: str) -> None:

@@ -62,17 +62,26 @@ class Operations:
         """Without a name, the caller has no way to ask again, and nothing is kept."""
         if name is None:
             return start()
-        if name in self._known:
-            return cast(OperationT, self._known[name])
-        if self.journal.may_have_started(name, first_sent_at):
-            raise OutcomeUnknown(
-                "outcome unknown: the sandbox restarted, or its reply was lost, during this call. "
-                "It was not run again. Check what it did before you repeat it."
-            )
+        if earlier := self.earlier(name, first_sent_at):
+            return cast(OperationT, earlier)
         self.journal.reserve(name)
         operation = self._known[name] = start()
         operation.finished.add_done_callback(lambda _: self._record(name))
         return operation
+
+    def earlier(self, name: str, first_sent_at: str | None) -> Operation | None:
+        """The running or recorded operation, or None if it certainly never started."""
+        if name in self._known:
+            return self._known[name]
+        if self.journal.may_have_started(name, first_sent_at):
+            raise OutcomeUnknown("outcome unknown")
+        return None
+
+    def forestall(self, name: str) -> Operation | None:
+        """The operation if it has arrived. Otherwise it now never will start."""
+        if name not in self._known:
+            self.journal.reserve(name)
+        return self._known.get(name)
 
     def _record(self, name: str) -> None:
         self._finished.append((self._loop.time() + _KEEP_SECONDS, name))

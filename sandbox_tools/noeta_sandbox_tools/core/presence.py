@@ -22,6 +22,7 @@ class Presence:
         self._idle_timeout = idle_timeout
         self._last_use = self._loop.time()
         self._work = 0
+        self._jobs: set[asyncio.Future[Any]] = set()
         self._pending_stop: asyncio.TimerHandle | None = None
         self._connections: collections.Counter[str] = collections.Counter()
         self._last_seen: dict[str, float] = {}
@@ -42,9 +43,12 @@ class Presence:
             if host in self._last_seen:  # unless it released meanwhile
                 self._see(host)
 
-    def busy_until(self, finished: asyncio.Future[Any]) -> None:
+    def busy_until(self, finished: asyncio.Future[Any], *, is_job: bool = False) -> None:
         """Work goes on after its client has left."""
         self._begin()
+        if is_job:
+            self._jobs.add(finished)
+            finished.add_done_callback(self._jobs.discard)
         finished.add_done_callback(lambda _: self._end())
 
     def connected(self, host: str) -> None:
@@ -57,15 +61,18 @@ class Presence:
                 self._see(host)  # its time to reconnect starts now
             del self._connections[host]
 
-    async def may_stop(self, host: str | None, *, releasing: bool, unused_for: float) -> bool:
+    async def may_stop(
+        self, host: str | None, *, releasing: bool, unused_for: float, end_jobs: bool
+    ) -> bool:
         """Not while work is running, another host holds the sandbox, or it was used lately."""
         if releasing and host:
             self._last_seen.pop(host, None)
         give_up = self._loop.time() + (_SETTLE_SECONDS if releasing else 0)
         # A host may outwait its own last use, but with no time to outwait, it too is a holder.
         asking = {host} if unused_for else set()
-        while (holders := self._holders() - asking) or self._work:
-            if holders & self._connections.keys() or self._loop.time() >= give_up:
+        while (holders := self._holders() - asking) or self._work > len(self._jobs) * end_jobs:
+            lasting = holders & self._connections.keys() or (self._jobs and not end_jobs)
+            if lasting or self._loop.time() >= give_up:
                 if releasing and self._pending_stop is None:
                     self._stop_if_left()
                 return False

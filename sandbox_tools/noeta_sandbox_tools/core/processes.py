@@ -3,6 +3,7 @@
 import asyncio
 import collections
 import contextlib
+import errno
 import itertools
 import os
 import resource
@@ -56,7 +57,7 @@ class Processes:
             # Out of memory, the kernel then picks any command before it picks the daemon.
             os.pwrite(self._oom_score, b"1000", 0)
             pid = os.posix_spawn(
-                argv[0],
+                _locate(argv[0], env),
                 list(argv),
                 env,
                 file_actions=[(os.POSIX_SPAWN_DUP2, fd, n) for n, fd in enumerate(stdio)],
@@ -122,6 +123,16 @@ class Processes:
                 if tree := self._running.pop(ended[0], None):
                     code = os.waitstatus_to_exitcode(ended[1])
                     tree.exit_code.set_result(code if code >= 0 else 128 - code)
+
+
+def _locate(program: str, env: Mapping[str, str]) -> str:
+    """posix_spawnp would search the daemon's PATH, not the command's."""
+    if "/" in program:
+        return program
+    for folder in os.get_exec_path(env):
+        if os.path.isfile(path := os.path.join(folder, program)) and os.access(path, os.X_OK):
+            return path
+    raise FileNotFoundError(errno.ENOENT, "No such program", program)
 
 
 def _scan() -> list[_Process]:

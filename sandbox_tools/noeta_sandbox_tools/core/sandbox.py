@@ -5,6 +5,8 @@ import os
 from collections.abc import Mapping
 
 from noeta_sandbox_tools.core.browser import Browser
+from noeta_sandbox_tools.core.fences import Fences
+from noeta_sandbox_tools.core.jobs import Jobs
 from noeta_sandbox_tools.core.journal import Journal
 from noeta_sandbox_tools.core.operations import Operations
 from noeta_sandbox_tools.core.presence import Presence
@@ -32,6 +34,8 @@ class Core:
             self.operations = Operations(Journal(journal, boot_id.read()))
         self.processes = Processes()
         self.presence = Presence(idle_timeout)
+        self.fences = Fences(f"{state_dir}/fences")
+        self.jobs = Jobs()
         self.workspace = Workspace(state_dir)
         self.browser = Browser(self.processes, env, f"{state_dir}/browser")
 

@@ -16,6 +16,7 @@ class ControlFace(Face):
         stopping = await self.core.presence.may_stop(
             request.headers.get(wire.HOST_HEADER),
             releasing=required(body, "releasing", bool),
+            end_jobs=bool(body.get("end_jobs")),
             unused_for=required(body, "unused_for", float),
         )
         if stopping and not body.get("dry_run"):

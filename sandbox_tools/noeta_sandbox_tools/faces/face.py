@@ -6,7 +6,7 @@ from collections.abc import Awaitable, Callable, Coroutine, Mapping
 from typing import Any, TypeVar
 
 from noeta_sandbox_tools import wire
-from noeta_sandbox_tools.core.operations import Call, OperationT
+from noeta_sandbox_tools.core.operations import Call, Operation, OperationT
 from noeta_sandbox_tools.core.sandbox import Core
 from noeta_sandbox_tools.server.http import Request, Response
 
@@ -24,6 +24,7 @@ class Face:
 
     def once(self, request: Request, start: Callable[[], OperationT]) -> OperationT:
         """Starts the request's operation, unless an earlier copy of the request did."""
+        self.core.fences.admit(request.ticket)  # again: its body may have been long in coming
         operation = self.core.operations.once(
             request.headers.get(wire.OPERATION_HEADER),
             request.headers.get(wire.JOURNAL_HEADER),
@@ -31,6 +32,11 @@ class Face:
         )
         self.core.presence.busy_until(operation.finished)
         return operation
+
+    def earlier(self, request: Request) -> Operation | None:
+        name = request.headers.get(wire.OPERATION_HEADER)
+        first_sent_at = request.headers.get(wire.JOURNAL_HEADER)
+        return self.core.operations.earlier(name, first_sent_at) if name else None
 
     async def call_once(
         self, request: Request, work: Callable[[], Coroutine[Any, Any, dict[str, Any]]]

@@ -166,8 +166,9 @@ class StockFace(Face):
 
         async def write() -> dict[str, Any]:
             try:
-                with files.replacing(path, self.core.scratch) as file:
-                    file.write(content)
+                with contextlib.closing(files.Replacement(path, self.core.scratch)) as new:
+                    new.file.write(content)
+                    new.commit()
             except OSError as error:
                 return _file_failure(error)
             return wire.stock_reply({"file": path, "bytes_written": len(content)})

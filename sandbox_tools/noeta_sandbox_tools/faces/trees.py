@@ -1,11 +1,14 @@
-"""Native routes for whole folders: packing one, and restoring the workspace."""
+"""Native routes for whole folders: packing and unpacking one, and restoring the workspace."""
 
 import hashlib
+import io
+import os
 from collections.abc import AsyncGenerator
 from typing import Any
 
 from noeta_sandbox_tools import wire
-from noeta_sandbox_tools.core.workspace import mounts_below
+from noeta_sandbox_tools.core.output import scratch_file
+from noeta_sandbox_tools.core.workspace import cooperatively, mounts_below
 from noeta_sandbox_tools.faces.face import Face, Handler, in_workspace, required
 from noeta_sandbox_tools.server.http import Request, Response, json_response
 
@@ -14,6 +17,7 @@ class TreesFace(Face):
     def routes(self) -> dict[str, Handler]:
         return {
             "GET /v2/tree": self._pack,
+            "PUT /v2/tree": self._unpack,
             "PUT /v2/restore": self._stage,
             "GET /v2/restore": self._restore_state,
             "POST /v2/restore": self._apply,
@@ -36,6 +40,21 @@ class TreesFace(Face):
             yield wire.end_frame(wire.os_failure(error))
         else:
             yield wire.end_frame({"sha256": digest.hexdigest()})
+
+    async def _unpack(self, request: Request) -> Response:
+        from noeta_sandbox_tools.wire import archive
+
+        root = in_workspace(required(request.arguments, "path", str))
+        with io.BufferedRandom(scratch_file(self.core.scratch)) as file:
+            async for chunk in request.connection.body():
+                file.write(chunk)
+
+            async def unpack() -> dict[str, Any]:
+                os.makedirs(root, exist_ok=True)
+                await cooperatively(archive.unpack(file, root, mounts_below(root)))
+                return {}
+
+            return json_response(await self.call_once(request, unpack))
 
     async def _stage(self, request: Request) -> Response:
         token, sha256 = (required(request.arguments, name, str) for name in ("token", "sha256"))

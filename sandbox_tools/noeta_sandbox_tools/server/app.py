@@ -7,11 +7,15 @@ import hmac
 import h11
 
 from noeta_sandbox_tools import wire
+from noeta_sandbox_tools.core.fences import Stale
 from noeta_sandbox_tools.core.operations import OutcomeUnknown
 from noeta_sandbox_tools.core.sandbox import Core
 from noeta_sandbox_tools.faces.control import ControlFace
 from noeta_sandbox_tools.faces.face import Handler
+from noeta_sandbox_tools.faces.files import FilesFace
 from noeta_sandbox_tools.faces.mcp import McpFace
+from noeta_sandbox_tools.faces.pipes import PipesFace
+from noeta_sandbox_tools.faces.runs import RunsFace
 from noeta_sandbox_tools.faces.stock import StockFace
 from noeta_sandbox_tools.faces.trees import TreesFace
 from noeta_sandbox_tools.server.http import Connection, Request, Response, json_response
@@ -23,7 +27,7 @@ class App:
         self._key_hash = key_hash
         self._proves_identity = proves_identity
         self._routes: dict[str, Handler] = {}
-        for face in (StockFace, McpFace, ControlFace, TreesFace):
+        for face in (StockFace, McpFace, ControlFace, RunsFace, FilesFace, TreesFace, PipesFace):
             self._routes |= face(core).routes()
 
     async def serve(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
@@ -61,12 +65,15 @@ class App:
             known = any(route.endswith(f" {request.path}") for route in self._routes)
             return _failure("no such route", 405 if known else 404)
         try:
+            self._core.fences.admit(request.ticket)
             response = await handler(request)
+        except Stale:
+            response = _refusal(wire.STALE, "another worker has this task now", 409)
         except OutcomeUnknown as error:
             response = _refusal(wire.OUTCOME_UNKNOWN, str(error), 409)
         except OSError as error:
-            response = json_response(wire.os_failure(error))
-        except (ValueError, RecursionError) as error:
+            response = json_response(wire.os_failure(error), 422)
+        except (ValueError, TypeError, OverflowError, RecursionError) as error:
             response = _failure(f"bad request: {error}", 400)
         response.headers[wire.JOURNAL_HEADER] = self._core.operations.journal.position
         return response

@@ -11,6 +11,7 @@ from typing import Any
 import h11
 
 from noeta_sandbox_tools import wire
+from noeta_sandbox_tools.core.fences import Ticket
 
 _READ_SIZE = 256 * 1024
 # A peer that stalls in mid-transfer would otherwise keep the sandbox busy for ever.
@@ -47,6 +48,15 @@ class Request:
     @functools.cached_property
     def arguments(self) -> dict[str, Any]:
         return _json_object(self.headers.get(wire.ARGUMENTS_HEADER, "{}"))
+
+    @functools.cached_property
+    def ticket(self) -> Ticket | None:
+        match json.loads(self.headers.get(wire.TICKET_HEADER, "null")):
+            case None:
+                return None
+            case [str(task), int(number)] if 0 <= number < 2**63:
+                return Ticket(task, number)
+        raise ValueError("a ticket is a task and a number")
 
     async def json(self) -> dict[str, Any]:
         body = bytearray()

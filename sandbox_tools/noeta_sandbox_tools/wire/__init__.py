@@ -30,12 +30,15 @@ VERSION_HEADER = "x-noeta-wire"
 ARGUMENTS_HEADER = "x-noeta-arguments"
 HOST_HEADER = "x-noeta-host"
 OPERATION_HEADER = "x-noeta-operation"
+# JSON: the task, and the number of the event that started this tool call.
+TICKET_HEADER = "x-noeta-ticket"
 # In a reply, how far the journal has come. In a repeated request, how far it was at the first.
 JOURNAL_HEADER = "x-noeta-journal"
 # Present when the daemon did not act on the request; its value is one of the reasons below.
 REFUSED_HEADER = "x-noeta-refused"
 STOPPING = "stopping"
 OUTCOME_UNKNOWN = "outcome-unknown"
+STALE = "stale"
 
 # The SDK's adapter reads at most 32 MiB, and sends files as base64 inside JSON.
 MAX_JSON_REPLY = 32 * 1024**2
@@ -44,6 +47,8 @@ MAX_JSON_REQUEST = 64 * 1024**2
 # A streamed reply is a row of frames: a kind, a length and that many bytes. END holds JSON.
 FRAME_HEADER = struct.Struct("!BI")
 HEARTBEAT, DATA, ERRORS, END = range(4)
+# Well within the idle timeout of any proxy on the way.
+HEARTBEAT_SECONDS = 15
 
 
 def frame(kind: int, content: bytes = b"") -> bytes:

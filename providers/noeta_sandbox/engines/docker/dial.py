@@ -17,6 +17,8 @@ _STDOUT = 1
 _CONNECT_SECONDS = 1.0
 # A starting daemon listens within this time; asking the engine again instead would slow it.
 _KNOCK_SECONDS = 2.0
+# One failure may be a slow start. Several, where an exec works, are a firewall.
+_ADDRESS_TRIES = 3
 _KNOCK_INTERVAL = 0.004
 
 
@@ -25,6 +27,7 @@ class Dialer:
         self._api = api
         self._may_use_address = may_use_address
         self._address_has_worked = False
+        self._failures = 0
 
     def dial(self, container: dict[str, Any], record: Record, deadline: float) -> Stream:
         address = _local_address(container) if self._may_use_address else None
@@ -36,8 +39,8 @@ class Dialer:
             if self._address_has_worked or time.monotonic() >= deadline:
                 raise ConnectionError(f"the daemon does not answer ({error})") from error
             stream = self._by_exec(container, record, deadline)
-            # A refusal may only mean a slow start; anything else is a firewall or a stranger.
-            self._may_use_address = isinstance(error, ConnectionRefusedError)
+            self._failures += 1
+            self._may_use_address = self._failures < _ADDRESS_TRIES
         else:
             self._address_has_worked = True
         return stream

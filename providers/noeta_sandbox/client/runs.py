@@ -1,0 +1,175 @@
+"""Running one command, and following it to its end over any number of connections."""
+
+import contextlib
+import json
+import math
+import os
+import tempfile
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import IO, Any
+
+import httpx
+from pydantic import BaseModel
+
+from noeta_sandbox.client import replies
+from noeta_sandbox.client.link import Call, Link, Reply
+from noeta_sandbox.errors import (
+    ConfigError,
+    OutcomeUnknown,
+    ProtocolError,
+    SandboxError,
+    SandboxTimeout,
+    StaleWorker,
+)
+from noeta_sandbox_tools import wire
+
+Sink = Callable[[bytes], object]
+Command = str | Sequence[str | os.PathLike[str]]
+Input = bytes | str | IO[bytes] | None
+StrPath = str | os.PathLike[str]
+
+DEFAULT_MAX_OUTPUT = 16 * 1024**2
+# Beyond the command's own timeout: for a wake, the kill and the reply.
+_DEADLINE_SLACK = 8
+_KILL_SECONDS = 5
+_CHUNK = 1024**2
+
+
+@dataclass(frozen=True)
+class Result:
+    #: 128 plus the signal's number if one ended it, and -1 after a timeout.
+    exit_code: int
+    stdout: bytes
+    stderr: bytes
+    timed_out: bool = False
+    #: Whether the beginning was cut off, by `max_output`.
+    stdout_truncated: bool = False
+    stderr_truncated: bool = False
+
+
+class _Ending(BaseModel):
+    exit_code: int
+    timed_out: bool
+    stale: bool
+    truncated: tuple[bool, bool]
+    notice: str | None
+
+
+def describe(
+    command: Command, env: Mapping[str, str] | None, cwd: StrPath | None, timeout: float | None
+) -> dict[str, Any]:
+    """Text is a script for bash. A list is a program and its arguments, which no shell reads."""
+    argv = ["bash", "-c", command] if isinstance(command, str) else list(map(str, command))
+    variables = {name: str(value) for name, value in (env or {}).items()}
+    if not argv:
+        raise ConfigError("The command is an empty list. Give a program and its arguments.")
+    if any("\0" in text for text in (*argv, *variables, *variables.values())):
+        raise ConfigError("A command and its variables cannot hold a NUL. Pass it through stdin.")
+    if timeout is not None and not 0 < timeout < math.inf:
+        raise ConfigError(f"The timeout is {timeout}. Give seconds above 0, or None for no limit.")
+    return {"argv": argv, "env": variables, "cwd": cwd and os.fspath(cwd), "timeout": timeout}
+
+
+@contextlib.contextmanager
+def body_of(spec: dict[str, Any], stdin: Input) -> Iterator[bytes | Callable[[], Iterable[bytes]]]:
+    line = json.dumps(spec).encode() + b"\n"
+    if stdin is None or isinstance(stdin, bytes | str):
+        yield line + (stdin.encode() if isinstance(stdin, str) else stdin or b"")
+        return
+    # A pipe can be read only once, and the request may have to be sent again.
+    with tempfile.TemporaryFile() as spool:
+        spool.write(line)
+        spool.writelines(iter(lambda: stdin.read(_CHUNK), b""))
+        spool.flush()
+        yield lambda: replies.chunks_of(spool)
+
+
+class Run:
+    def __init__(
+        self,
+        link: Link,
+        spec: dict[str, Any],
+        max_output: int,
+        sinks: tuple[Sink | None, Sink | None] = (None, None),
+    ) -> None:
+        if max_output < 0:
+            raise ConfigError(f"max_output is {max_output}. Give a number of bytes.")
+        self._link = link
+        self._streamed = any(sinks)
+        self._spec = spec | {"max_output": max_output, "stream": self._streamed}
+        self._limit = max_output
+        self._sinks = sinks
+        self._kept = bytearray(), bytearray()
+        self._received = [0, 0]
+        self._operation = os.urandom(16).hex()
+        self._killed = False
+        self.notice: str | None = None
+
+    def kill(self) -> None:
+        """From any thread, at any time. A command that has not arrived yet will not start."""
+        self._killed = True
+        call = replies.native("DELETE", "/v2/run", _KILL_SECONDS, operation=self._operation)
+        with contextlib.suppress(SandboxError):
+            self._link.request(call)
+
+    def complete(self, stdin: Input = None) -> Result:
+        timeout = self._spec["timeout"]
+        call = Call("POST", "/v2/run", timeout and timeout + _DEADLINE_SLACK, mutates=True)
+        call.operation = self._operation
+        self._ask_from_where_we_are(call)
+        try:
+            with body_of(self._spec, stdin) as call.content:
+                ending = self._link.exchange(call, lambda response: self._read(call, response))
+        except SandboxTimeout as error:
+            if timeout is None:
+                raise
+            self._kept[1].extend(f"\n{error}\n".encode())
+            return Result(-1, bytes(self._kept[0]), bytes(self._kept[1]), timed_out=True)
+        except OutcomeUnknown:
+            if not self._killed:
+                raise
+            return Result(-1, b"", b"")
+        except SandboxError:
+            raise
+        except BaseException:  # Ctrl-C, or a sink that failed
+            self.kill()
+            raise
+        if ending.stale:
+            raise StaleWorker
+        self.notice = ending.notice
+        stdout, stderr = map(bytes, self._kept)
+        cut = (
+            count > self._limit or (there and not self._streamed)
+            for count, there in zip(self._received, ending.truncated, strict=True)
+        )
+        return Result(ending.exit_code, stdout, stderr, ending.timed_out, *cut)
+
+    def _read(self, call: Call, response: httpx.Response) -> _Ending:
+        if not self._streamed:
+            self._kept, self._received = (bytearray(), bytearray()), [0, 0]
+        ending = None
+        try:
+            for kind, piece in replies.frames(response):
+                if kind == wire.END:
+                    ending = replies.parsed(_Ending, replies.document_of(Reply(200, piece)))
+                elif kind in (wire.DATA, wire.ERRORS):
+                    self._take(kind - wire.DATA, piece)
+        finally:
+            self._ask_from_where_we_are(call)
+        if ending is None:
+            raise ProtocolError("The sandbox's reply ended without an exit code.")
+        return ending
+
+    def _take(self, stream: int, piece: bytes) -> None:
+        self._received[stream] += len(piece)
+        kept = self._kept[stream]
+        kept += piece
+        if len(kept) > self._limit:
+            del kept[: len(kept) - self._limit]
+        if sink := self._sinks[stream]:
+            sink(piece)
+
+    def _ask_from_where_we_are(self, call: Call) -> None:
+        if self._streamed:
+            call.headers[wire.ARGUMENTS_HEADER] = json.dumps({"positions": self._received})

@@ -1,0 +1,71 @@
+"""Native routes for port forwards and terminals."""
+
+import asyncio
+import errno
+
+from noeta_sandbox_tools import wire
+from noeta_sandbox_tools.core import pipes
+from noeta_sandbox_tools.core.sandbox import Core
+from noeta_sandbox_tools.faces.face import Face, Handler, optional, required
+from noeta_sandbox_tools.server.http import Request, Response, json_response
+
+_EXIT_WAIT = 1
+
+
+class PipesFace(Face):
+    def __init__(self, core: Core) -> None:
+        super().__init__(core)
+        self._pipes: dict[str, pipes.Pipe] = {}
+
+    def routes(self) -> dict[str, Handler]:
+        return {
+            "POST /v2/pipe": self._open,
+            "GET /v2/pipe": self._read,
+            "PUT /v2/pipe": self._write,
+            "PATCH /v2/pipe": self._adjust,
+            "DELETE /v2/pipe": self._close,
+        }
+
+    async def _open(self, request: Request) -> Response:
+        name = required(request.arguments, "pipe", str)
+        if name not in self._pipes:
+            if port := optional(request.arguments, "port", int):
+                pipe = await pipes.to_port(port)
+            else:
+                env = {**self.core.env, "TERM": required(request.arguments, "term", str)}
+                pipe = pipes.to_terminal(self.core.processes, self.core.bash, env)
+            self._pipes[name] = pipe
+            pipe.closed.add_done_callback(lambda _: self._pipes.pop(name, None))
+        return await self._adjust(request)
+
+    async def _read(self, request: Request) -> Response:
+        pipe = self._find(request)
+        data = await pipe.read(required(request.arguments, "position", int))
+        if data is not None:
+            return Response(wire.frame(wire.DATA, data))
+        exit_code = None
+        if pipe.tree and (await asyncio.wait([pipe.tree.exit_code], timeout=_EXIT_WAIT))[0]:
+            exit_code = pipe.tree.exit_code.result()
+        return Response(wire.end_frame({"exit_code": exit_code}))
+
+    async def _write(self, request: Request) -> Response:
+        data = b"".join([chunk async for chunk in request.connection.body()])
+        await self._find(request).write(required(request.arguments, "position", int), data)
+        return json_response({})
+
+    async def _adjust(self, request: Request) -> Response:
+        arguments = request.arguments
+        if arguments.get("end"):
+            self._find(request).end_writing()
+        if rows := optional(arguments, "rows", int):
+            self._find(request).resize(rows, required(arguments, "columns", int))
+        return json_response({})
+
+    async def _close(self, request: Request) -> Response:
+        self._find(request).close()
+        return json_response({})
+
+    def _find(self, request: Request) -> pipes.Pipe:
+        if pipe := self._pipes.get(required(request.arguments, "pipe", str)):
+            return pipe
+        raise BrokenPipeError(errno.EPIPE, "The pipe is closed")
