@@ -1,36 +1,57 @@
 """The `noeta-sandbox` command.
 
-Each command has a module here and imports the engine's library and the SDK inside its function,
-so that `--help` loads neither.
+Each command imports the engine's library and the SDK inside its function, so that
+`--help` loads neither.
 """
 
+import os
+import sys
 from typing import Any
 
 import click
 
+from noeta_sandbox.cli import signals
 from noeta_sandbox.cli.build import build
+from noeta_sandbox.cli.checkpoints import checkpoint, restore
+from noeta_sandbox.cli.common import describe
+from noeta_sandbox.cli.cp import cp
 from noeta_sandbox.cli.demo import demo
 from noeta_sandbox.cli.doctor import doctor
 from noeta_sandbox.cli.gc import gc
+from noeta_sandbox.cli.manage import history, logs, ls, rm, stop
+from noeta_sandbox.cli.mcp import mcp
+from noeta_sandbox.cli.port import port
+from noeta_sandbox.cli.run import exec_, run
+from noeta_sandbox.cli.shell import shell
 from noeta_sandbox.errors import SandboxError
 
 
 class _Commands(click.Group):
     def invoke(self, ctx: click.Context) -> Any:
         try:
-            return super().invoke(ctx)
-        except SandboxError as error:
-            raise click.ClickException(str(error)) from error
+            with signals.unwinding():
+                return super().invoke(ctx)
+        except BrokenPipeError:
+            # Python flushes stdout once more as it exits, and would report that failure.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            raise SystemExit(signals.CLOSED_PIPE) from None
+        except (SandboxError, OSError) as error:
+            raise click.ClickException(describe(error)) from error
 
 
 @click.group(
     cls=_Commands,
-    commands=[build, demo, doctor, gc],
+    commands=[
+        *(build, demo, doctor, gc),
+        *(run, exec_, shell, cp, port, mcp),
+        *(ls, logs, history, stop, rm, checkpoint, restore),
+    ],
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(package_name="noeta-sandbox")
 def main() -> None:
     """Sandboxes for Noeta agents: Bash, files and a browser in a container.
 
+    SANDBOX is a sandbox's id, a unique prefix of it, or its task's id.
     Settings are read from NOETA_SANDBOX_* variables.
     """

@@ -1,16 +1,19 @@
-"""What the commands share: their provider, and how they print."""
+"""What the commands share: their provider, how they name a sandbox, and how they print."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import asdict
 from datetime import datetime
 from typing import TYPE_CHECKING, Any
 
 import click
 
+from noeta_sandbox.errors import ConfigError, SandboxGone
 from noeta_sandbox.text import printable
 
 if TYPE_CHECKING:
+    from noeta_sandbox.client.sandbox import Sandbox
     from noeta_sandbox.provider import Provider
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
@@ -22,11 +25,57 @@ def open_provider(**settings: Any) -> "Provider":
     return DockerProvider(**{"reap_interval": 0} | settings)
 
 
+def resolve(provider: "Provider", name: str, *, or_destroyed: bool = False) -> str:
+    """The id that `name` stands for: an id, a task's id or a unique prefix of an id.
+
+    A destroyed sandbox is not listed, so `or_destroyed` takes an unknown name for its full id.
+    """
+    sandboxes = provider.list()
+    matches = (
+        [info.sandbox_id for info in sandboxes if info.sandbox_id == name]
+        or [info.sandbox_id for info in sandboxes if info.task_id == name]
+        or [info.sandbox_id for info in sandboxes if name and info.sandbox_id.startswith(name)]
+    )
+    if len(matches) > 1:
+        raise ConfigError(f"{name!r} could be {' or '.join(matches)}. Give more of the id.")
+    if matches:
+        return matches[0]
+    if or_destroyed:
+        with suppress(SandboxGone):
+            provider.history(name)
+            return name
+    raise ConfigError(f"No sandbox is named {name!r}. `noeta-sandbox ls` lists them.")
+
+
+@contextmanager
+def attached(name: str) -> Iterator["Sandbox"]:
+    from noeta_sandbox.client.sandbox import Sandbox
+
+    with open_provider() as provider, Sandbox(provider.attach(resolve(provider, name))) as sandbox:
+        yield sandbox
+
+
+def say(message: str) -> None:
+    """On stderr, which leaves stdout to results."""
+    click.echo(printable(message), err=True)
+
+
+def describe(error: Exception) -> str:
+    if isinstance(error, OSError) and error.strerror:
+        subject = "" if error.filename is None else f"{error.filename}: "
+        return printable(" ".join(f"{subject}{error.strerror}".splitlines()))
+    return printable(str(error))
+
+
+def print_json(document: object) -> None:
+    click.echo(json.dumps(document, indent=2, default=datetime.isoformat))
+
+
 def show(rows: Sequence[Any], as_json: bool, *, empty: str, hide: Sequence[str] = ()) -> None:
     """Dataclasses as a JSON list, or as a table without the columns in `hide`."""
     records = [asdict(row) for row in rows]
     if as_json:
-        click.echo(json.dumps(records, indent=2, default=datetime.isoformat))
+        print_json(records)
     elif not records:
         click.echo(empty, err=True)
     else:

@@ -1,0 +1,88 @@
+"""A new sandbox for `run`, `shell` and `mcp`, and the options that describe it."""
+
+import secrets
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from noeta_sandbox.cli import options, signals
+from noeta_sandbox.cli.common import attached, open_provider, say
+from noeta_sandbox.units import parse_cpus, parse_size
+
+if TYPE_CHECKING:
+    from noeta_sandbox.client.sandbox import Sandbox
+
+_OPTIONS = [
+    click.option("--image", metavar="IMAGE", help="The image, if not the default one."),
+    click.option(
+        "--workspace",
+        type=click.Path(exists=True, file_okay=False, resolve_path=True),
+        help="A folder here to mount as /workspace.",
+    ),
+    click.option(
+        "--mount",
+        type=options.mount,
+        multiple=True,
+        metavar="SOURCE:TARGET[:ro]",
+        help="Mount a path here, or volume:NAME. Repeatable.",
+    ),
+    options.env_option,
+    click.option("--memory", type=options.spelled(parse_size), metavar="SIZE", help="Such as 2g."),
+    click.option("--cpus", type=options.spelled(parse_cpus), metavar="N", help="Such as 0.5."),
+    click.option("--checkpoint", metavar="ID", help="Fill /workspace from this checkpoint."),
+    click.option("--keep", is_flag=True, help="Keep the sandbox afterwards."),
+]
+
+
+def sandbox_options(command: Callable[..., None]) -> Callable[..., None]:
+    for option in reversed(_OPTIONS):
+        command = option(command)
+    return command
+
+
+@contextmanager
+def fresh(
+    *,
+    image: str | None,
+    workspace: str | None,
+    mount: Sequence[options.Mount],
+    env: Sequence[tuple[str, str]],
+    memory: str | None,
+    cpus: str | None,
+    checkpoint: str | None,
+    keep: bool,
+) -> Iterator["Sandbox"]:
+    from noeta.sdk import MountSpec, SandboxSpec
+
+    from noeta_sandbox.client.sandbox import Sandbox
+    from noeta_sandbox_tools import wire
+
+    mounts = [MountSpec(*each) for each in mount]
+    if workspace:
+        mounts.append(MountSpec(workspace, wire.WORKSPACE))
+    resources = {name: value for name, value in {"memory": memory, "cpus": cpus}.items() if value}
+    spec = SandboxSpec(image or "", tuple(mounts), resources, dict(env))
+    with open_provider() as provider:
+        say("Starting a sandbox...")
+        handle = provider.allocate(f"cli-{secrets.token_hex(6)}", spec, checkpoint=checkpoint)
+        try:
+            if keep:
+                say(f"Sandbox {handle.sandbox_id} will be kept.")
+            with Sandbox(handle) as sandbox:
+                yield sandbox
+        finally:
+            if not keep:
+                with signals.uninterrupted():
+                    provider.destroy(handle.sandbox_id)
+
+
+def named_or_fresh(name: str | None, wanted: dict[str, Any]) -> AbstractContextManager["Sandbox"]:
+    if name is None:
+        return fresh(**wanted)
+    if given := [f"--{option}" for option, value in wanted.items() if value]:
+        raise click.UsageError(
+            f"Only a new sandbox takes {' and '.join(given)}. Leave that out, or {name!r}."
+        )
+    return attached(name)

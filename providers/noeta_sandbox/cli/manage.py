@@ -1,0 +1,111 @@
+"""`noeta-sandbox ls`, `logs`, `history`, `stop` and `rm`: none of them wakes a sandbox."""
+
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING
+
+import click
+
+from noeta_sandbox.cli.common import (
+    describe,
+    json_option,
+    open_provider,
+    print_json,
+    resolve,
+    say,
+    show,
+)
+from noeta_sandbox.errors import SandboxError
+from noeta_sandbox.text import printable
+
+if TYPE_CHECKING:
+    from noeta_sandbox.provider import Provider
+
+_names_argument = click.argument("names", metavar="SANDBOX...", nargs=-1, required=True)
+
+
+@click.command()
+@click.option("--quiet", "-q", is_flag=True, help="Print only the ids.")
+@json_option
+def ls(quiet: bool, as_json: bool) -> None:
+    """List the sandboxes, oldest first."""
+    with open_provider() as provider:
+        sandboxes = provider.list()
+    if quiet:
+        _print_ids([info.sandbox_id for info in sandboxes], as_json)
+    else:
+        show(sandboxes, as_json, empty="No sandboxes.", hide=["image", "created_at"])
+
+
+@click.command()
+@click.argument("name", metavar="SANDBOX")
+@click.option("--lines", "-n", type=click.IntRange(min=1), default=200, help="How many, at most.")
+@json_option
+def logs(name: str, lines: int, as_json: bool) -> None:
+    """Print the end of the log of a sandbox's daemon."""
+    with open_provider() as provider:
+        log = printable(provider.logs(resolve(provider, name), lines=lines)).splitlines()
+    if as_json:
+        print_json(log)
+    elif log:
+        click.echo("\n".join(log))
+
+
+@click.command()
+@click.argument("name", metavar="SANDBOX")
+@json_option
+def history(name: str, as_json: bool) -> None:
+    """List what has happened to a sandbox.
+
+    A destroyed sandbox needs its full id.
+    """
+    with open_provider() as provider:
+        entries = provider.history(resolve(provider, name, or_destroyed=True))
+    show(entries, as_json, empty="No history.")
+
+
+@click.command()
+@_names_argument
+@json_option
+def stop(names: Sequence[str], as_json: bool) -> None:
+    """End sandboxes' processes, and keep their files.
+
+    A stopped sandbox wakes at its next use.
+    """
+    with open_provider() as provider:
+        _for_each(provider, names, provider.stop, as_json)
+
+
+@click.command()
+@_names_argument
+@json_option
+def rm(names: Sequence[str], as_json: bool) -> None:
+    """Destroy sandboxes, even if they are in use.
+
+    Mounted folders and volumes stay.
+    """
+    with open_provider() as provider:
+        _for_each(provider, names, provider.destroy, as_json)
+
+
+def _for_each(
+    provider: "Provider", names: Sequence[str], act: Callable[[str], None], as_json: bool
+) -> None:
+    """One failure does not spare the rest."""
+    done, failed = [], False
+    for name in dict.fromkeys(names):
+        try:
+            sandbox_id = resolve(provider, name)
+            act(sandbox_id)
+            done.append(sandbox_id)
+        except SandboxError as error:
+            say(f"Error: {describe(error)}")
+            failed = True
+    _print_ids(done, as_json)
+    raise SystemExit(int(failed))
+
+
+def _print_ids(ids: list[str], as_json: bool) -> None:
+    if as_json:
+        print_json(ids)
+    elif ids:
+        click.echo("\n".join(ids))

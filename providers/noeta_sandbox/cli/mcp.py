@@ -1,0 +1,48 @@
+"""`noeta-sandbox mcp`."""
+
+import threading
+from concurrent.futures import Future
+from typing import Any
+
+import click
+
+from noeta_sandbox.cli.common import say
+from noeta_sandbox.cli.fresh import named_or_fresh, sandbox_options
+
+
+@click.command()
+@sandbox_options
+@click.argument("name", metavar="[SANDBOX]", required=False)
+def mcp(name: str | None, **wanted: Any) -> None:
+    """Serve a sandbox to an MCP client over stdio.
+
+    The client gets its shell, files and browser. Without SANDBOX, a new one is made, and
+    destroyed when the client leaves.
+    """
+    try:
+        from noeta_sandbox.cli.mcp_tools import Tools
+    except ImportError as error:
+        raise click.ClickException(
+            f"This command needs the mcp extra ({error}). Run `pip install 'noeta-sandbox[mcp]'`."
+        ) from error
+
+    with named_or_fresh(name, wanted) as sandbox:
+        tools = Tools(sandbox)
+        ended: Future[None] = Future()
+
+        def serve() -> None:
+            try:
+                tools.server().run("stdio")
+                ended.set_result(None)
+            except BaseException as error:
+                ended.set_exception(error)
+
+        say(f"Serving sandbox {sandbox.id} on stdin and stdout.")
+        # The server's read of stdin cannot be cancelled, so a signal must not have to wait for it.
+        threading.Thread(target=serve, daemon=True).start()
+        try:
+            ended.result()
+        except* BrokenPipeError:
+            pass  # the client has left
+        finally:
+            tools.kill_commands()

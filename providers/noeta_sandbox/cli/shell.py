@@ -1,0 +1,93 @@
+"""`noeta-sandbox shell`."""
+
+import os
+import signal
+import sys
+import termios
+import threading
+import tty
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager, suppress
+from queue import SimpleQueue
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from noeta_sandbox.cli import signals
+from noeta_sandbox.cli.fresh import named_or_fresh, sandbox_options
+from noeta_sandbox.errors import SandboxError
+
+if TYPE_CHECKING:
+    from noeta_sandbox.client.pipes import Pipe
+
+_KEYBOARD = 0
+_CHUNK = 64 * 1024
+
+
+@click.command()
+@sandbox_options
+@click.argument("name", metavar="[SANDBOX]", required=False)
+def shell(name: str | None, **wanted: Any) -> None:
+    """Open a terminal in a sandbox, or in a throw-away one."""
+    from noeta_sandbox.client.access import Access
+    from noeta_sandbox.client.pipes import Pipe
+
+    if not os.isatty(_KEYBOARD):
+        raise click.UsageError("A shell needs a terminal. Use `run` or `exec` for piped input.")
+    with named_or_fresh(name, wanted) as sandbox:
+        rows, columns = _size()
+        term = os.environ.get("TERM") or "xterm"
+        pipe = Pipe(Access.of(sandbox.handle).link, term=term, rows=rows, columns=columns)
+        with closing(pipe), _raw_mode(), _following_size(pipe):
+            _in_background(lambda: _send_keys(pipe))
+            for data in pipe:
+                sys.stdout.buffer.write(data)
+                sys.stdout.buffer.flush()
+    raise SystemExit(1 if pipe.exit_code is None else pipe.exit_code)
+
+
+def _size() -> tuple[int, int]:
+    columns, rows = os.get_terminal_size(_KEYBOARD)
+    return rows or 24, columns or 80
+
+
+@contextmanager
+def _raw_mode() -> Iterator[None]:
+    before = termios.tcgetattr(_KEYBOARD)
+    try:
+        tty.setraw(_KEYBOARD, termios.TCSADRAIN)  # the default would drop what was typed ahead
+        yield
+    finally:
+        with suppress(termios.error):  # the terminal may have hung up
+            termios.tcsetattr(_KEYBOARD, termios.TCSADRAIN, before)
+
+
+@contextmanager
+def _following_size(pipe: "Pipe") -> Iterator[None]:
+    # A handler may interrupt a request that holds the connection pool's lock, so it makes none.
+    changes: SimpleQueue[int] = SimpleQueue()
+
+    def follow() -> None:
+        while changes.get():
+            pipe.resize(*_size())
+
+    _in_background(follow)
+    try:
+        with signals.handled([signal.SIGWINCH], changes.put):
+            yield
+    finally:
+        changes.put(0)
+
+
+def _send_keys(pipe: "Pipe") -> None:
+    with closing(pipe):
+        while keys := os.read(_KEYBOARD, _CHUNK):
+            pipe.write(keys)
+
+
+def _in_background(work: Callable[[], None]) -> None:
+    def quietly() -> None:
+        with suppress(OSError, SandboxError):  # the reading side reports a broken pipe
+            work()
+
+    threading.Thread(target=quietly, daemon=True).start()
