@@ -122,7 +122,7 @@ def test_hosts_that_take_turns_are_never_refused(site, provider, tmp_path):
 
 
 class Siblings:
-    """The root starts two subtasks. Each makes three calls, and every call waits for the other's."""
+    """The root starts two subtasks. Each makes three calls, which wait for the other's."""
 
     def __init__(self, host):
         self.host = host
@@ -143,6 +143,7 @@ class Siblings:
 
 
 def sibling_host(site, folder, host):
+    os.environ["NOETA_MAX_SUBTASK_CONCURRENCY"] = "1"  # so that the other host must take one
     agents = {"helper": AgentDefinition("Helps.", "You help.")}
     client = native_client(
         Site(*site).provider(), Siblings(host), Path(folder), options(agents=agents)

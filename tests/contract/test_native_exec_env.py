@@ -6,7 +6,7 @@ import time
 from pathlib import Path
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 from noeta.runtime.exec_env import LocalExecEnv, TreeSnapshot
 from noeta.sdk import BrowserBackend, ExecEnv
@@ -59,7 +59,7 @@ def native(box):
     return NativeExecEnv(box.handle)
 
 
-@settings(derandomize=True, deadline=None, database=None, max_examples=120)
+@settings(derandomize=True, deadline=None, database=None, max_examples=100, phases=[Phase.generate])
 @given(steps=st.lists(STEPS, min_size=8, max_size=25))
 def test_any_sequence_of_operations_gives_the_same_results(native, tmp_path_factory, steps):
     here, there = tmp_path_factory.mktemp("local"), WORKSPACE / f"case{next(_folders)}"

@@ -157,7 +157,7 @@ def test_the_workspace_and_the_skills_are_there_however_given(provider, tmp_path
         write_mode="apply", plugin_config={"skills": {"global_skills_dir": tmp_path / "skills"}}
     )
     with sandboxed_client(
-        options(cwd=work if given_to == "options" else None),
+        options(cwd=work if given_to == "options" else None, plugins=("fs", "skill_invocation")),
         sandbox=provider,
         provider=model,
         workspace_dir={"client": work, "both": skill.parent}.get(given_to),

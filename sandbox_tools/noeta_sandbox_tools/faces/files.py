@@ -7,12 +7,15 @@ import io
 import os
 import stat
 from collections.abc import AsyncGenerator
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from noeta_sandbox_tools import wire
 from noeta_sandbox_tools.core import files
 from noeta_sandbox_tools.faces.face import Face, Handler, in_workspace, optional, required
 from noeta_sandbox_tools.server.http import Request, Response, json_response
+
+if TYPE_CHECKING:
+    from pathlib import Path
 
 _CHUNK = 1024**2
 
@@ -79,7 +82,7 @@ class FilesFace(Face):
 
     async def _make_folder(self, request: Request) -> Response:
         async def make() -> dict[str, Any]:
-            os.makedirs(_path(request), exist_ok=True)
+            _pathlib(request).mkdir(parents=True, exist_ok=True)
             return {}
 
         return json_response(await self.call_once(request, make))
@@ -96,9 +99,7 @@ class FilesFace(Face):
         return json_response({"entries": entries})
 
     async def _glob(self, request: Request) -> Response:
-        from pathlib import Path  # it would slow every start
-
-        base, pattern = Path(_path(request)), required(request.arguments, "pattern", str)
+        base, pattern = _pathlib(request), required(request.arguments, "pattern", str)
         try:
             found = await asyncio.to_thread(lambda: list(map(str, base.glob(pattern))))
         except (ValueError, NotImplementedError, IndexError) as error:
@@ -113,6 +114,13 @@ class FilesFace(Face):
 
 def _path(request: Request) -> str:
     return in_workspace(required(request.arguments, "path", str))
+
+
+def _pathlib(request: Request) -> "Path":
+    """For what must behave exactly as on the host."""
+    from pathlib import Path  # it would slow every start
+
+    return Path(_path(request))
 
 
 async def _frames(file: io.FileIO, left: int) -> AsyncGenerator[bytes, None]:
