@@ -61,6 +61,12 @@ def test_a_write_keeps_the_mode_and_the_symlink(box):
     ]
 
 
+def test_a_write_reaches_every_hard_link(box):
+    box.out("echo old >first; ln first second")
+    box.env.write_bytes(WORKSPACE / "first", b"new")
+    assert box.out("cat second") == "new"
+
+
 def test_a_file_in_a_read_only_folder_can_be_written(box):
     box.out("mkdir sealed; echo a long old text >sealed/file; chmod 555 sealed")
     box.env.write_bytes(WORKSPACE / "sealed/file", b"new")

@@ -93,9 +93,13 @@ def test_a_slow_reader_loses_nothing_of_a_long_stream(sandbox):
     assert done.stdout_truncated
 
 
-def test_a_failing_reader_kills_the_command(sandbox, box):
-    with pytest.raises(ZeroDivisionError):
-        sandbox.run("echo go; sleep 7501", on_stdout=lambda _: 1 / 0)
+@pytest.mark.parametrize("error", [ZeroDivisionError(), httpx.ReadTimeout("the reader's own")])
+def test_a_failing_reader_kills_the_command(sandbox, box, error):
+    def sink(_):
+        raise error
+
+    with pytest.raises(type(error)):
+        sandbox.run("echo go; sleep 7501", on_stdout=sink, timeout=60)
     assert box.count("sleep 7501") == 0
 
 
@@ -116,6 +120,7 @@ def test_files_by_bytes_ranges_and_streams(sandbox):
     assert files.read("/proc/version").startswith(b"Linux")
     for error, call in [
         (FileNotFoundError, lambda: files.read("absent")),
+        (OSError, lambda: files.read("x" * 400_000)),
         (IsADirectoryError, lambda: files.read("new")),
         (IsADirectoryError, lambda: files.remove("new")),
         (NotADirectoryError, lambda: files.write("new/deep/file/x", b"")),
@@ -164,6 +169,16 @@ def test_a_job_is_read_waited_for_and_killed_from_any_host(sandbox, box, make_pr
     assert [job.status for job in sandbox.jobs.list()] == ["exited", "killed"]
     with pytest.raises(ProcessLookupError):
         sandbox.jobs.read("bg-unknown")
+
+
+def test_a_long_job_is_not_forgotten_for_many_short_ones(sandbox):
+    long = sandbox.jobs.start("until [ -e last ]; do sleep .05; done; echo last")
+    for _ in range(34):
+        sandbox.jobs.wait(sandbox.jobs.start("true"))
+    sandbox.jobs.wait(sandbox.jobs.start("touch last"))
+    sandbox.jobs.wait(long)
+    sandbox.jobs.start("true")
+    assert sandbox.jobs.read(long).data == b"last\n"
 
 
 def test_a_jobs_output_is_bounded(sandbox):

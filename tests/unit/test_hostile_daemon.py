@@ -61,6 +61,15 @@ def test_a_trickle_cannot_outlast_the_deadline(pieces, monkeypatch):
     assert b"may still be running" in done.stderr
 
 
+def test_a_slow_reader_is_no_timeout(monkeypatch):
+    monkeypatch.setattr(runs, "_DEADLINE_SLACK", 1)
+    end = {"exit_code": 0, "timed_out": False, "stale": False, "truncated": [0, 0], "notice": None}
+    pieces = [HEAD + wire.frame(wire.DATA, b"x"), wire.end_frame(end)]
+    with daemon_sending(pieces, pause=0.05) as (link, _, _):
+        spec = runs.describe("true", None, None, 0.1)
+        assert runs.Run(link, spec, 9, (lambda _: time.sleep(1.5), None)).complete().exit_code == 0
+
+
 @pytest.mark.parametrize(
     "body",
     [

@@ -7,6 +7,7 @@ from noeta.sdk import Client
 from noeta_sandbox.provider import sandbox_id_of
 
 _CACHED_TASKS = 65536
+_BEFORE_BINDING = ("TaskCreated", "AgentBound")
 
 
 class Bindings:
@@ -24,6 +25,14 @@ class Bindings:
         own, parent = self._lookup(task_id)
         return self.used_by(parent) if parent else own
 
+    def is_known(self, task_id: str) -> bool:
+        """False while the task's first events are still being written."""
+        try:
+            self._cached(task_id)
+        except LookupError:
+            return False
+        return True
+
     def _lookup(self, task_id: str) -> tuple[str | None, str | None]:
         try:
             return self._cached(task_id)
@@ -37,6 +46,6 @@ class Bindings:
         for event in events:
             if event.type == "TaskHostBound" and event.payload.exec_env_ref:
                 return sandbox_id_of(event.payload.exec_env_ref), None
-        if len(events) < 2:
+        if all(event.type in _BEFORE_BINDING for event in events):
             raise LookupError  # it is being created just now, so this must not be cached
         return None, None

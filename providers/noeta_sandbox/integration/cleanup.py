@@ -3,6 +3,7 @@
 import logging
 import queue
 import threading
+import time
 
 from noeta.sdk import Client, DeleteTaskResult, EventEnvelope
 
@@ -14,6 +15,7 @@ _log = logging.getLogger("noeta_sandbox")
 _ENDINGS = ("TaskCompleted", "TaskFailed", "TaskCancelled")
 # The clocks of the SDK's store and of the ledger may differ.
 _CLOCK_SLACK = 3600
+_CREATION_SECONDS = 5
 
 
 class Cleanup:
@@ -60,7 +62,12 @@ class Cleanup:
         """Asks the store, since any process on it may have forked the task."""
         since = self._provider.history(sandbox_id)[0].at.timestamp() - _CLOCK_SLACK
         for stream in self._client.task_streams():
-            if stream.last_event_time >= since and self._bindings.own(stream.task_id) == sandbox_id:
+            if stream.last_event_time < since:
+                continue
+            give_up = min(stream.last_event_time, time.time()) + _CREATION_SECONDS
+            while not self._bindings.is_known(stream.task_id) and time.time() < give_up:
+                time.sleep(0.05)  # it may be a fork in the making
+            if self._bindings.own(stream.task_id) == sandbox_id:
                 status = self._client.task_status(stream.task_id)
                 if status and status.status != "terminal":
                     return True

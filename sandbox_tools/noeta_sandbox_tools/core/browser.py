@@ -4,7 +4,7 @@ import asyncio
 import json
 import os
 import socket
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from noeta_sandbox_tools import wire
@@ -24,7 +24,7 @@ class Browser:
         self._turn = asyncio.Lock()
         self._process: tuple[Tree, asyncio.StreamReader, asyncio.StreamWriter] | None = None
 
-    async def call(self, name: str, arguments: object) -> dict[str, Any]:
+    async def call(self, name: str, arguments: object, admit: Callable[[], None]) -> dict[str, Any]:
         """An MCP tool result. Every failure is a result too, so that the model can read it."""
         deadline = asyncio.get_running_loop().time() + _CALL_TIMEOUT
         try:
@@ -32,6 +32,7 @@ class Browser:
         except TimeoutError:
             return wire.tool_failure("The browser is busy with another call. Try again.")
         try:
+            admit()  # the caller may have lost its task while it waited
             async with asyncio.timeout_at(deadline):
                 return await self._ask({"name": name, "arguments": arguments})
         except (OSError, ValueError) as error:

@@ -29,8 +29,8 @@ def open_regular(path: str) -> io.FileIO:
 class Replacement:
     """A file that takes the place of `path` in one step, at `commit`.
 
-    A symlink stays, and its target is replaced. Where a rename is impossible or would change the
-    owner, the complete new content is copied over the old instead.
+    A symlink stays, and its target is replaced. Where a rename is impossible, would change the
+    owner or would part hard links, the complete new content is copied over the old instead.
     """
 
     def __init__(self, path: str, scratch: str, exclusive: bool = False) -> None:
@@ -52,7 +52,9 @@ class Replacement:
         self._beside = f"{os.path.dirname(self._target)}/.noeta-{os.urandom(6).hex()}"
         try:
             self._staged = io.FileIO(self._beside, "x+")
-            self._can_rename = old is None or _take_owner_and_mode(self._staged, old)
+            self._can_rename = old is None or (
+                _take_owner_and_mode(self._staged, old) and old.st_nlink == 1
+            )
         except OSError as error:
             if old is None:
                 raise os_error(error.errno or errno.EIO, path) from error
@@ -67,6 +69,8 @@ class Replacement:
             os.close(os.open(self._target, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o644))
         if not (self._can_rename and _rename(self._beside, self._target)):
             _copy_over(self._staged, self._target)
+            if mode is not None:
+                os.chmod(self._target, mode)
 
     def close(self) -> None:
         with contextlib.suppress(OSError):

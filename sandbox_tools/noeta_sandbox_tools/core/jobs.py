@@ -1,6 +1,7 @@
 """Commands that run on after the call that started them, and after its host has gone."""
 
 import errno
+import functools
 import os
 from collections.abc import Callable
 from typing import Any
@@ -40,13 +41,17 @@ class Job:
 class Jobs:
     def __init__(self) -> None:
         self.by_id: dict[str, Job] = {}
+        self._finished: list[str] = []
 
     def start(self, label: str, run: Callable[[], Command]) -> Job:
-        finished = [job for job in self.by_id.values() if job.command.finished.done()]
-        if len(self.by_id) - len(finished) >= _MAX_RUNNING:
+        if len(self.by_id) - len(self._finished) >= _MAX_RUNNING:
             raise OSError(errno.EAGAIN, f"{_MAX_RUNNING} jobs are running; kill one first")
-        for job in finished[:-_MAX_FINISHED]:
-            del self.by_id[job.id]
         job = Job(label, run())
         self.by_id[job.id] = job
+        job.command.finished.add_done_callback(functools.partial(self._retire, job.id))
         return job
+
+    def _retire(self, job_id: str, _: object) -> None:
+        self._finished.append(job_id)
+        if len(self._finished) > _MAX_FINISHED:
+            del self.by_id[self._finished.pop(0)]

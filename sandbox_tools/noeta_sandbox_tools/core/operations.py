@@ -12,6 +12,8 @@ from noeta_sandbox_tools.core.journal import Journal
 _KEEP_SECONDS = 600
 _KEEP_MEMORY = 3 * 1024**2
 _KEEP_DISK = 256 * 1024**2
+_FRESH_SECONDS = 5
+_FRESH_LEEWAY = 5
 _OVERHEAD = 3 * 1024
 
 
@@ -86,10 +88,16 @@ class Operations:
     def _record(self, name: str) -> None:
         self._finished.append((self._loop.time() + _KEEP_SECONDS, name))
         self._count(self._known[name], 1)
-        while len(self._finished) > 1 and (self._memory > _KEEP_MEMORY or self._disk > _KEEP_DISK):
+        while len(self._finished) > 1 and self._is_over_budget():
             self._forget_oldest()
         if self._expiry is None:
             self._expire()
+
+    def _is_over_budget(self) -> bool:
+        """One large result must not push out another whose reply is still on its way."""
+        age = self._loop.time() + _KEEP_SECONDS - self._finished[0][0]
+        leeway = _FRESH_LEEWAY if age < _FRESH_SECONDS else 1
+        return self._memory > leeway * _KEEP_MEMORY or self._disk > _KEEP_DISK
 
     def _expire(self) -> None:
         while self._finished and self._finished[0][0] <= self._loop.time():

@@ -67,12 +67,14 @@ class McpFace(Face):
         if not isinstance(params, dict) or params.get("name") not in names:
             return wire.rpc_failure(message, _INVALID_PARAMS, f"use one of {', '.join(names)}")
         result = await self.call_once(
-            request, lambda: self._browse(params["name"], params.get("arguments") or {})
+            request, lambda: self._browse(request, params["name"], params.get("arguments") or {})
         )
         return wire.rpc_reply(message, result)
 
-    async def _browse(self, name: str, arguments: object) -> dict[str, Any]:
-        result = await self.core.browser.call(name, arguments)
+    async def _browse(self, request: Request, name: str, arguments: object) -> dict[str, Any]:
+        result = await self.core.browser.call(
+            name, arguments, lambda: self.core.fences.admit(request.ticket)
+        )
         # The SDK shows the model no text of a screenshot's result.
         if name != _SCREENSHOT and (notice := self.core.take_restart_notice()):
             result["content"].insert(0, {"type": "text", "text": notice})

@@ -84,7 +84,7 @@ class RunsFace(Face):
     ) -> Command:
         argv = required(spec, "argv", list)
         script = None
-        if argv[:2] == ["bash", "-c"]:
+        if argv[:2] == ["bash", "-c"] and argv[2:]:
             argv = [self.core.bash, *argv[1:]]
             if len(text := os.fsencode(argv[2])) > _LONGEST_ARGUMENT:
                 script, argv[2] = scratch_file(self.core.scratch), _READ_SCRIPT
@@ -205,4 +205,6 @@ class RunsFace(Face):
     def _job(self, request: Request) -> jobs.Job:
         with contextlib.suppress(KeyError):
             return self.core.jobs.by_id[required(request.arguments, "job", str)]
-        raise ProcessLookupError(errno.ESRCH, "No such job; a sandbox's restart ends all its jobs")
+        raise ProcessLookupError(
+            errno.ESRCH, "No such job. A restart forgets all jobs, and 32 ended ones are kept"
+        )
