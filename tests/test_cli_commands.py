@@ -20,7 +20,10 @@ PROGRAM = [sys.executable, "-m", "noeta_sandbox"]
 
 
 @pytest.fixture(autouse=True)
-def surroundings(monkeypatch, provider, state_dir, tmp_path):
+def surroundings(monkeypatch, provider, state_dir, tmp_path, tmp_path_factory):
+    # Without cached bytecode, each of these many processes spends seconds compiling.
+    monkeypatch.delenv("PYTHONDONTWRITEBYTECODE", raising=False)
+    monkeypatch.setenv("PYTHONPYCACHEPREFIX", str(tmp_path_factory.getbasetemp() / "bytecode"))
     monkeypatch.setenv("NOETA_SANDBOX_STATE_DIR", str(state_dir))
     monkeypatch.chdir(tmp_path)
 
@@ -67,7 +70,8 @@ def test_run_passes_options_streams_and_the_exit_code(provider, tmp_path):
 def test_exec_reports_what_did_not_finish_or_start(box):
     done = cli("exec", "--json", "--timeout", "300ms", "my-task", "sleep 60", code=124)
     assert json.loads(done.stdout)["timed_out"]
-    assert "absent" in cli("exec", box.id[:-2], "--", "absent", "x", code=127).stderr
+    (line,) = cli("exec", box.id[:-2], "--", "absent", "x", code=127).stderr.splitlines()
+    assert "absent" in line
     assert "/etc/passwd" in cli("exec", box.id, "/etc/passwd", "x", code=126).stderr
 
 

@@ -81,6 +81,13 @@ def _execute(
 ) -> int:
     from noeta_sandbox.client.runs import Result
 
+    explained = False
+
+    def pass_on_errors(data: bytes) -> None:
+        nonlocal explained
+        explained = True
+        _pass_on(2, data)
+
     try:
         result = sandbox.run(
             command[0] if len(command) == 1 else command,
@@ -89,12 +96,14 @@ def _execute(
             env=env,
             cwd=cwd,
             on_stdout=None if as_json else partial(_pass_on, 1),
-            on_stderr=None if as_json else partial(_pass_on, 2),
+            on_stderr=None if as_json else pass_on_errors,
         )
     except SandboxError:
         raise
     except OSError as error:
-        say(message := f"Cannot start the command: {describe(error)}")
+        message = f"The command could not be started: {describe(error)}"
+        if not explained:  # the sandbox streams its own account of a failed start
+            say(message)
         failure = _NOT_FOUND if error.errno == errno.ENOENT else _CANNOT_START
         result = Result(failure, b"", message.encode())
     exit_code = _TIMED_OUT if result.timed_out else result.exit_code
