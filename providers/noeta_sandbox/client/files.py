@@ -16,7 +16,7 @@ from typing import IO, Any
 from pydantic import BaseModel
 
 from noeta_sandbox.client import replies
-from noeta_sandbox.client.link import Call, Link
+from noeta_sandbox.client.link import Call, Link, call_back
 from noeta_sandbox.client.replies import CALL_SECONDS, TRANSFER_SECONDS, ask, native, parsed
 from noeta_sandbox.client.runs import StrPath
 from noeta_sandbox.errors import ConfigError
@@ -185,4 +185,4 @@ def _counted(chunks: Iterable[bytes], progress: Callable[[int], object] | None) 
         yield chunk
         total += len(chunk)
         if progress:
-            progress(total)
+            call_back(progress, total)

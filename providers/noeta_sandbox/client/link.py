@@ -41,6 +41,8 @@ class Call:
     #: Whether running it twice could differ from running it once.
     mutates: bool = False
     wake: bool = True
+    #: The longest that a reply with heartbeats may be silent.
+    silence: float | None = None
     #: Its id, for a caller that must know it beforehand.
     operation: str | None = None
 
@@ -84,7 +86,7 @@ class Link:
 
     def exchange(self, call: Call, read: Callable[[httpx.Response], T]) -> T:
         """Sends `call` until `read` gets through a whole response."""
-        deadline = None if call.timeout is None else time.monotonic() + call.timeout
+        first_began = time.monotonic()
         if call.wake:
             self._on_use()
         operation: dict[str, str] = {}
@@ -96,11 +98,15 @@ class Link:
         pause, failing_since = _FIRST_PAUSE, time.monotonic()
         while True:
             began = time.monotonic()
+            deadline = None if call.timeout is None else first_began + call.timeout
             try:
                 with self._send(call, operation, deadline) as response:
                     if not _refused_as_stopping(response):
                         return read(response)
                 fault = "the sandbox is stopping"
+            except CallbackFailed as failure:
+                assert failure.__cause__ is not None
+                raise failure.__cause__ from None
             except httpx.TimeoutException as error:
                 raise self._timeout(call, "it did not answer") from error
             except (SandboxTimeout, EngineError) as error:
@@ -114,7 +120,8 @@ class Link:
             now = time.monotonic()
             if now - began > _STEADY_SECONDS:
                 pause, failing_since = _FIRST_PAUSE, now
-            if now + pause >= (deadline or float("inf")) or now - failing_since > _FLAPPING_SECONDS:
+            late = call.timeout is not None and now + pause >= first_began + call.timeout
+            if late or now - failing_since > _FLAPPING_SECONDS:
                 raise self._timeout(call, fault)
             time.sleep(pause)
             pause = min(2 * pause, _LONGEST_PAUSE)
@@ -134,7 +141,7 @@ class Link:
             f"http://sandbox{call.path}",
             headers=headers,
             content=call.content if isinstance(call.content, bytes) else call.content(),
-            extensions={"deadline": deadline, "wake": call.wake},
+            extensions={"deadline": deadline, "wake": call.wake, "timeout": {"read": call.silence}},
         )
         with contextlib.closing(self._transport.handle_request(request)) as response:
             position = response.headers.get(wire.JOURNAL_HEADER, "")
@@ -152,6 +159,17 @@ class Link:
     def _timeout(self, call: Call, fault: str) -> SandboxTimeout:
         after = " The command may still be running." if call.mutates else ""
         return SandboxTimeout(f"Timed out waiting for sandbox {self.sandbox_id}: {fault}.{after}")
+
+
+class CallbackFailed(Exception):
+    """Carries the error of a user's function past `exchange`, which might take it for its own."""
+
+
+def call_back(function: Callable[[T], object], value: T) -> None:
+    try:
+        function(value)
+    except Exception as error:
+        raise CallbackFailed from error
 
 
 def read_reply(response: httpx.Response, limit: int = wire.MAX_JSON_REPLY) -> Reply:

@@ -24,7 +24,7 @@ class Forward(LoopbackServer):
             raise ConfigError(f"A port is a number from 1 to 65535, not {port} or {local_port}.")
         self.link = link
         self.port = port
-        self.connections: set[socket.socket] = set()
+        self.connections: dict[socket.socket, Pipe] = {}
         try:
             super().__init__(_Connection, f"noeta-port-{port}", local_port)
         except OSError as error:
@@ -34,7 +34,8 @@ class Forward(LoopbackServer):
 
     def stop(self) -> None:
         super().stop()
-        for connection in list(self.connections):
+        for connection, pipe in list(self.connections.items()):
+            pipe.close()
             with contextlib.suppress(OSError):
                 connection.shutdown(socket.SHUT_RDWR)
 
@@ -50,7 +51,7 @@ class _Connection(socketserver.BaseRequestHandler):
             _log.warning("Cannot reach port %d of the sandbox: %s", self.server.port, error)
             return
         self.request.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        self.server.connections.add(self.request)
+        self.server.connections[self.request] = pipe
         inward = threading.Thread(target=self._carry_inward, args=(pipe,), daemon=True)
         inward.start()
         ending = socket.SHUT_RDWR
@@ -62,7 +63,7 @@ class _Connection(socketserver.BaseRequestHandler):
             self.request.shutdown(ending)
         inward.join()
         pipe.close()
-        self.server.connections.discard(self.request)
+        del self.server.connections[self.request]
 
     def _carry_inward(self, pipe: Pipe) -> None:
         try:
@@ -70,6 +71,4 @@ class _Connection(socketserver.BaseRequestHandler):
                 pipe.write(data)
             pipe.end_writing()
         except (OSError, SandboxError):
-            pipe.close()
-        if self.server.stopping:
             pipe.close()

@@ -1,5 +1,6 @@
 """Making native calls, and reading their replies without trusting them."""
 
+import errno
 import hashlib
 import json
 import os
@@ -9,7 +10,7 @@ from typing import IO, Any, TypeVar
 import httpx
 from pydantic import BaseModel, ValidationError
 
-from noeta_sandbox.client.link import Call, Link, Reply, read_reply
+from noeta_sandbox.client.link import Call, Link, Reply, call_back, read_reply
 from noeta_sandbox.errors import ProtocolError
 from noeta_sandbox.text import printable
 from noeta_sandbox_tools import wire
@@ -21,6 +22,8 @@ CALL_SECONDS = 120
 # Enough for the largest archive on a slow link.
 TRANSFER_SECONDS = 3600
 _CHUNK = 1024**2
+# Linux allows a path 4 KiB, and JSON may need six bytes for each.
+_MAX_ARGUMENTS = 32 * 1024
 _MAX_END_FRAME = 64 * 1024
 
 
@@ -31,7 +34,9 @@ class _Failure(BaseModel):
 
 
 def native(method: str, path: str, timeout: float | None, /, **arguments: object) -> Call:
-    return Call(method, path, timeout, headers={wire.ARGUMENTS_HEADER: json.dumps(arguments)})
+    if len(header := json.dumps(arguments)) > _MAX_ARGUMENTS:
+        raise OSError(errno.ENAMETOOLONG, "A path, pattern or name is too long")
+    return Call(method, path, timeout, headers={wire.ARGUMENTS_HEADER: header})
 
 
 def ask(link: Link, call: Call) -> dict[str, Any]:
@@ -108,7 +113,7 @@ def receive(
                     digest.update(piece)
                 file.write(piece)
                 if progress:
-                    progress(size)
+                    call_back(progress, size)
         if end is None or (hashed and end.get("sha256") != digest.hexdigest()):
             raise ProtocolError("What arrived is not what the sandbox says that it sent.")
         file.flush()

@@ -5,6 +5,7 @@ import json
 import math
 import os
 import tempfile
+import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import IO, Any
@@ -13,7 +14,7 @@ import httpx
 from pydantic import BaseModel
 
 from noeta_sandbox.client import replies
-from noeta_sandbox.client.link import Call, Link, Reply
+from noeta_sandbox.client.link import Call, Link, Reply, call_back
 from noeta_sandbox.errors import (
     ConfigError,
     OutcomeUnknown,
@@ -33,6 +34,7 @@ DEFAULT_MAX_OUTPUT = 16 * 1024**2
 # Beyond the command's own timeout: for a wake, the kill and the reply.
 _DEADLINE_SLACK = 8
 _KILL_SECONDS = 5
+_MISSED_HEARTBEATS = 4
 _CHUNK = 1024**2
 
 
@@ -117,23 +119,22 @@ class Run:
         timeout = self._spec["timeout"]
         call = Call("POST", "/v2/run", timeout and timeout + _DEADLINE_SLACK, mutates=True)
         call.operation = self._operation
+        # Heartbeats show that the daemon lives, where no deadline would end the wait.
+        call.silence = None if timeout else _MISSED_HEARTBEATS * wire.HEARTBEAT_SECONDS
         self._ask_from_where_we_are(call)
+        began = time.monotonic()
         try:
             with body_of(self._spec, stdin) as call.content:
                 ending = self._link.exchange(call, lambda response: self._read(call, response))
-        except SandboxTimeout as error:
-            if timeout is None:
-                raise
-            self._kept[1].extend(f"\n{error}\n".encode())
-            return Result(-1, bytes(self._kept[0]), bytes(self._kept[1]), timed_out=True)
-        except OutcomeUnknown:
-            if not self._killed:
-                raise
-            return Result(-1, b"", b"")
-        except SandboxError:
-            raise
-        except BaseException:  # Ctrl-C, or a sink that failed
-            self.kill()
+        except BaseException as error:
+            overdue = timeout and time.monotonic() - began >= timeout
+            if isinstance(error, SandboxTimeout) and overdue:
+                self._kept[1].extend(f"\n{error}\n".encode())
+                return Result(-1, bytes(self._kept[0]), bytes(self._kept[1]), timed_out=True)
+            if isinstance(error, OutcomeUnknown) and self._killed:
+                return Result(-1, b"", b"")
+            if not isinstance(error, SandboxError) or any(self._received):
+                self.kill()  # Ctrl-C, or a sink that failed: nobody is reading any more
             raise
         if ending.stale:
             raise StaleWorker
@@ -154,21 +155,33 @@ class Run:
                 if kind == wire.END:
                     ending = replies.parsed(_Ending, replies.document_of(Reply(200, piece)))
                 elif kind in (wire.DATA, wire.ERRORS):
-                    self._take(kind - wire.DATA, piece)
+                    self._excuse(self._take(kind - wire.DATA, piece), call, response)
         finally:
             self._ask_from_where_we_are(call)
         if ending is None:
             raise ProtocolError("The sandbox's reply ended without an exit code.")
         return ending
 
-    def _take(self, stream: int, piece: bytes) -> None:
+    def _excuse(self, seconds: float, call: Call, response: httpx.Response) -> None:
+        """The time that our own reader takes is no delay of the sandbox's."""
+        if seconds and call.timeout is not None:
+            call.timeout += seconds
+            stream: Any = response.extensions.get("network_stream")
+            if getattr(stream, "deadline", None):
+                stream.deadline += seconds
+
+    def _take(self, stream: int, piece: bytes) -> float:
+        """Returns how long the sink took."""
         self._received[stream] += len(piece)
         kept = self._kept[stream]
         kept += piece
         if len(kept) > self._limit:
             del kept[: len(kept) - self._limit]
-        if sink := self._sinks[stream]:
-            sink(piece)
+        if not (sink := self._sinks[stream]):
+            return 0
+        began = time.monotonic()
+        call_back(sink, piece)
+        return time.monotonic() - began
 
     def _ask_from_where_we_are(self, call: Call) -> None:
         if self._streamed:
