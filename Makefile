@@ -27,7 +27,7 @@ engines-down:
 
 lock: $(VENV)
 	$(BIN)/uv pip compile --quiet --universal --python-version 3.11 pyproject.toml \
-		--group dev --group inspect \
+		--extra serve --group dev --group inspect \
 		--no-annotate --custom-compile-command 'make lock' --output-file requirements.lock
 
 $(VENV): requirements.lock pyproject.toml

@@ -4,8 +4,10 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 from noeta_sandbox.errors import (
+    AccessDenied,
     BrowserError,
     CheckpointError,
+    ClaimUnbound,
     ConfigError,
     EngineError,
     EnginePermissionDenied,
@@ -16,25 +18,31 @@ from noeta_sandbox.errors import (
     LimitReached,
     OutcomeUnknown,
     ProtocolError,
+    QuotaExceeded,
     SandboxError,
     SandboxGone,
     SandboxTimeout,
     StaleWorker,
     StartFailed,
+    Unschedulable,
     VersionConflict,
 )
 
 if TYPE_CHECKING:
     from noeta_sandbox.client.sandbox import Sandbox
     from noeta_sandbox.engines.docker.provider import DockerProvider
+    from noeta_sandbox.engines.kubernetes.provider import KubernetesProvider
     from noeta_sandbox.integration.adapters import NativeBrowser, NativeExecEnv
     from noeta_sandbox.integration.cleanup import Cleanup
     from noeta_sandbox.integration.client import sandboxed_client
     from noeta_sandbox.integration.fencing import fence
+    from noeta_sandbox.remote.provider import RemoteProvider
 
 __all__ = [
+    "AccessDenied",
     "BrowserError",
     "CheckpointError",
+    "ClaimUnbound",
     "Cleanup",
     "ConfigError",
     "DockerProvider",
@@ -43,18 +51,22 @@ __all__ = [
     "EngineUnavailable",
     "ImageError",
     "IncompatibleSandbox",
+    "KubernetesProvider",
     "LedgerError",
     "LimitReached",
     "NativeBrowser",
     "NativeExecEnv",
     "OutcomeUnknown",
     "ProtocolError",
+    "QuotaExceeded",
+    "RemoteProvider",
     "Sandbox",
     "SandboxError",
     "SandboxGone",
     "SandboxTimeout",
     "StaleWorker",
     "StartFailed",
+    "Unschedulable",
     "VersionConflict",
     "fence",
     "sandboxed_client",
@@ -63,6 +75,8 @@ __all__ = [
 # Imported on first use, so that nobody pays for an engine's library that they do not use.
 _LAZY = {
     "DockerProvider": "engines.docker.provider",
+    "KubernetesProvider": "engines.kubernetes.provider",
+    "RemoteProvider": "remote.provider",
     "Sandbox": "client.sandbox",
     "Cleanup": "integration.cleanup",
     "NativeBrowser": "integration.adapters",

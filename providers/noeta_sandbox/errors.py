@@ -20,7 +20,23 @@ class EngineUnavailable(EngineError):
 
 
 class EnginePermissionDenied(EngineError):
-    """This user may not use the container engine."""
+    """This user may not use the container engine, or lacks a permission in the cluster."""
+
+
+class Unschedulable(EngineError):
+    """No node of the cluster can take the sandbox's pod."""
+
+
+class ClaimUnbound(EngineError):
+    """A volume claim of the sandbox has no volume."""
+
+
+class QuotaExceeded(EngineError):
+    """A quota of the namespace, or of the provisioner, is used up."""
+
+
+class AccessDenied(SandboxError):
+    """The provisioner refused the token, or does not allow what was asked for."""
 
 
 class ImageError(SandboxError):

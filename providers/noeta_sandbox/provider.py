@@ -5,7 +5,8 @@ import os
 import secrets
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from pathlib import Path
 from typing import Self
 
 from noeta.sdk import MountSpec, SandboxHandle, SandboxSpec, decode_exec_env_ref
@@ -13,6 +14,7 @@ from noeta.sdk import MountSpec, SandboxHandle, SandboxSpec, decode_exec_env_ref
 from noeta_sandbox.client.access import Access
 from noeta_sandbox.client.runs import StrPath
 from noeta_sandbox.client.sandbox import Sandbox
+from noeta_sandbox.errors import SandboxGone
 from noeta_sandbox.views import Checkpoint, HistoryEntry, Reaped, SandboxInfo
 from noeta_sandbox_tools import wire
 
@@ -20,19 +22,23 @@ from noeta_sandbox_tools import wire
 class Provider(ABC):
     """Safe to share between threads, and between any number of `Client`s."""
 
-    @abstractmethod
+    def __init__(self, state_dir: Path, *, sync: bool) -> None:
+        self._state_dir = state_dir
+        self._sync = sync
+
     def allocate(
         self, root_task_id: str, spec: SandboxSpec, *, checkpoint: Checkpoint | str | None = None
     ) -> SandboxHandle:
         """A fresh, running sandbox. If this raises, it leaves nothing behind."""
+        return self._allocate(root_task_id, spec, checkpoint)
 
     @abstractmethod
     def attach(self, exec_env_ref: str) -> SandboxHandle:
         """The sandbox that a ref, or a bare id, names. Raises `SandboxGone`, never replaces it."""
 
-    @abstractmethod
     def release(self, root_task_id: str) -> None:
         """Stops the task's sandbox unless it is in use, and keeps its files for `retain`."""
+        self._release(root_task_id)
 
     @abstractmethod
     def list(self) -> builtins.list[SandboxInfo]:
@@ -42,9 +48,10 @@ class Provider(ABC):
     def stop(self, sandbox_id: str) -> None:
         """Ends its processes now, even if it is in use. It wakes at the next call."""
 
-    @abstractmethod
     def destroy(self, sandbox_id: str) -> None:
         """Removes the sandbox now, even if it is in use. Mounted folders and volumes stay."""
+        with suppress(SandboxGone):
+            self._destroy(sandbox_id, "it was destroyed on request")
 
     @abstractmethod
     def reap(self, *, dry_run: bool = False) -> builtins.list[Reaped]:
@@ -81,8 +88,26 @@ class Provider(ABC):
         """The way to a sandbox, without waking it or recording anything."""
 
     @abstractmethod
+    def _allocate(
+        self, root_task_id: str, spec: SandboxSpec, checkpoint: Checkpoint | str | None
+    ) -> SandboxHandle:
+        """A mount of the kind `copy` in `spec` asks for an empty folder that survives a stop."""
+
+    @abstractmethod
+    def _release(self, root_task_id: str, *, keep: bool = False) -> None:
+        """With `keep`, the sandbox holds the only copy of something, so `retain=0` must wait."""
+
+    @abstractmethod
+    def _shares_files(self, path: str) -> bool:
+        """Whether the engine can mount this path of ours. If not, it must be copied in."""
+
     def _finish(self, sandbox_id: str) -> None:
         """No task will use the sandbox again."""
+        self._destroy(sandbox_id, "its task had finished or was deleted")
+
+    @abstractmethod
+    def _destroy(self, sandbox_id: str, reason: str) -> None:
+        """Raises `SandboxGone` for an unknown id."""
 
     @contextmanager
     def sandbox(

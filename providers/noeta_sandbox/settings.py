@@ -11,6 +11,7 @@ from pydantic_settings import BaseSettings, SettingsConfigDict
 from noeta_sandbox.errors import ConfigError
 from noeta_sandbox.units import parse_cpus, parse_duration, parse_size
 
+DEFAULT_RETAIN = 14 * 86400
 # The daemon alone needs a third of this.
 MIN_MEMORY = 32 * 1024**2
 
@@ -67,11 +68,12 @@ class Settings(BaseSettings):
     user: Annotated[str, BeforeValidator(_numeric_user)] | None = None
     runtime: str | None = None
     egress: Literal["open", "none"] = "open"
+    sync: bool = False
     memory: Memory = 4 * 1024**3
     cpus: Cpus = 2
     pids: Pids = 2048
     shm_size: Size = 512 * 1024**2
-    retain: Duration = 14 * 86400
+    retain: Duration = DEFAULT_RETAIN
     idle_timeout: Period = 30 * 60
     max_lifetime: Period | None = None
     keep_history: Duration = 30 * 86400

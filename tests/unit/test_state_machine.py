@@ -74,6 +74,9 @@ class World:
     def dial(self, record, deadline):
         assert self.phases[record.id] == "running"
 
+    def tidy(self, sandbox_id=None):
+        pass
+
     def close(self):
         pass
 

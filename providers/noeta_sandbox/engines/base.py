@@ -27,12 +27,18 @@ class Engine(Protocol):
     def prepare(self, blueprint: Blueprint) -> Blueprint:
         """Refuses what this engine cannot serve, and pins the image. Creates no sandbox."""
 
+    def shares_files(self, path: str) -> bool:
+        """Whether a path of this process means the same to the engine."""
+
     def create(self, record: Record) -> None: ...
 
     def start(self, record: Record) -> None: ...
 
     def stop(self, record: Record) -> None:
         """Ends the processes and keeps the files."""
+
+    def tidy(self, sandbox_id: str | None = None) -> None:
+        """Frees what a stopped sandbox, or every one, need not hold."""
 
     def remove(self, sandbox_id: str) -> None: ...
 

@@ -91,7 +91,7 @@ def _target(mount: MountSpec) -> str:
 
 
 def _mount(mount: MountSpec, target: str) -> Mount:
-    if mount.kind not in _MOUNT_KINDS:
+    if mount.kind not in (*_MOUNT_KINDS, "copy"):
         raise ConfigError(f"Unknown mount kind {mount.kind!r}; use {', '.join(_MOUNT_KINDS)}.")
     if mount.mode not in ("ro", "rw"):
         raise ConfigError(f"Unknown mode {mount.mode!r} for the mount at {target}; use ro or rw.")

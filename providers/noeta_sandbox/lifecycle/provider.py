@@ -31,7 +31,7 @@ from noeta_sandbox.lifecycle.links import Links
 from noeta_sandbox.lifecycle.reaper import Reaper
 from noeta_sandbox.lifecycle.reconcile import RELEASED, Lifecycle
 from noeta_sandbox.provider import Provider, checkpoint_id, sandbox_id_of
-from noeta_sandbox.settings import Settings
+from noeta_sandbox.settings import DEFAULT_RETAIN, Settings
 from noeta_sandbox.text import printable
 from noeta_sandbox.units import format_duration
 from noeta_sandbox.views import Checkpoint, HistoryEntry, Reaped, SandboxInfo
@@ -42,6 +42,7 @@ _log = logging.getLogger("noeta_sandbox")
 
 class EngineProvider(Provider):
     def __init__(self, settings: Settings, ledger: Ledger, engine: Engine) -> None:
+        super().__init__(settings.state_dir, sync=settings.sync)
         self._settings = settings
         self._lifecycle = Lifecycle(settings, ledger, engine)
         self._links = Links(self._lifecycle)
@@ -56,8 +57,8 @@ class EngineProvider(Provider):
         # the collector may run while a lock that closing needs is held.
         weakref.finalize(self, _thread.start_new_thread, self._close, ()).atexit = False
 
-    def allocate(
-        self, root_task_id: str, spec: SandboxSpec, *, checkpoint: Checkpoint | str | None = None
+    def _allocate(
+        self, root_task_id: str, spec: SandboxSpec, checkpoint: Checkpoint | str | None
     ) -> SandboxHandle:
         blueprint = draw(spec, self._settings)
         if checkpoint:
@@ -97,11 +98,11 @@ class EngineProvider(Provider):
             self._checkpoints.finish_restore(record)
         return self._handle(record.id)
 
-    def release(self, root_task_id: str) -> None:
+    def _release(self, root_task_id: str, *, keep: bool = False) -> None:
         for record in self._lifecycle.ledger.live(root_task_id):
             # A conflict means that another host has taken the sandbox up since.
             with contextlib.suppress(SandboxGone, VersionConflict):
-                self._release(record)
+                self._release_one(record, keep)
 
     def list(self) -> builtins.list[SandboxInfo]:
         records = [record for record in self._lifecycle.ledger.live() if not record.ended]
@@ -120,10 +121,6 @@ class EngineProvider(Provider):
             )
             for record in records
         ]
-
-    def destroy(self, sandbox_id: str) -> None:
-        with contextlib.suppress(SandboxGone):
-            self._destroy(sandbox_id, "it was destroyed on request")
 
     def reap(self, *, dry_run: bool = False) -> builtins.list[Reaped]:
         return self._reaper.reap(dry_run=dry_run)
@@ -163,15 +160,15 @@ class EngineProvider(Provider):
         link = functools.partial(self._links.get, sandbox_id)
         return Access(self, link, self._settings.max_archive_size, self._gateway.bypass_proxy)
 
-    def _finish(self, sandbox_id: str) -> None:
-        self._destroy(sandbox_id, "its task had finished or was deleted")
+    def _shares_files(self, path: str) -> bool:
+        return self._lifecycle.engine.shares_files(path)
 
     def _handle(self, sandbox_id: str) -> SandboxHandle:
         self._reaper.run_in_background()
         base_url = f"{self._gateway.start()}/{sandbox_id}"
         return SandboxHandle(base_url, sandbox_id, self._access(sandbox_id), wire.WORKSPACE)
 
-    def _release(self, record: Record) -> None:
+    def _release_one(self, record: Record, keep: bool) -> None:
         if record.ended:
             self._lifecycle.reconcile(record, awake=False)
             return
@@ -180,6 +177,7 @@ class EngineProvider(Provider):
         self._lifecycle.require_engine(record)
         stated = "retain" in self._settings.model_fields_set
         retain = self._settings.retain if stated else record.retain
+        retain = retain or keep * DEFAULT_RETAIN
         if (record.state, record.retain) != ("released", retain):
             record = self._lifecycle.update(
                 record.id, "released", state="released", last_used_at=time.time(), retain=retain

@@ -61,12 +61,15 @@ class Presence:
                 self._see(host)  # its time to reconnect starts now
             del self._connections[host]
 
+    def forget(self, host: str | None) -> None:
+        self._last_seen.pop(host or "", None)
+
     async def may_stop(
         self, host: str | None, *, releasing: bool, unused_for: float, end_jobs: bool
     ) -> bool:
         """Not while work is running, another host holds the sandbox, or it was used lately."""
-        if releasing and host:
-            self._last_seen.pop(host, None)
+        if releasing:
+            self.forget(host)
         give_up = self._loop.time() + (_SETTLE_SECONDS if releasing else 0)
         # A host may outwait its own last use, but with no time to outwait, it too is a holder.
         asking = {host} if unused_for else set()

@@ -9,7 +9,7 @@ class ControlFace(Face):
     DRAIN = "/v2/drain"
 
     def routes(self) -> dict[str, Handler]:
-        return {f"POST {self.DRAIN}": self._drain}
+        return {f"POST {self.DRAIN}": self._drain, "DELETE /v2/hold": self._leave}
 
     async def _drain(self, request: Request) -> Response:
         body = await request.json()
@@ -22,3 +22,8 @@ class ControlFace(Face):
         if stopping and not body.get("dry_run"):
             self.core.presence.stop("released" if body["releasing"] else "expired")
         return json_response({"stopping": stopping})
+
+    async def _leave(self, request: Request) -> Response:
+        """For a host behind a provisioner, whose own connections the daemon never sees close."""
+        self.core.presence.forget(request.headers.get(wire.HOST_HEADER))
+        return json_response({})

@@ -57,6 +57,9 @@ class DockerEngine:
         name = blueprint.image or image.default_tag()
         return blueprint.model_copy(update={"image": name, "image_id": image_id, "user": user})
 
+    def shares_files(self, path: str) -> bool:
+        return True
+
     def create(self, record: Record) -> None:
         name, user = container_name(record.id), record.blueprint.user or mounts.UNPRIVILEGED
         volumes = [mount for mount in record.blueprint.mounts if mount.kind == "volume"]
@@ -95,6 +98,9 @@ class DockerEngine:
     def stop(self, record: Record) -> None:
         with translated("stop the container"), contextlib.suppress(docker.errors.NotFound):
             self._api.stop(container_name(record.id), timeout=_STOP_SECONDS)
+
+    def tidy(self, sandbox_id: str | None = None) -> None:
+        pass  # the stopped container is what holds the files
 
     def remove(self, sandbox_id: str) -> None:
         give_up = time.monotonic() + _REMOVE_SECONDS
