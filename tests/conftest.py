@@ -1,4 +1,6 @@
 import os
+import platform
+import subprocess
 
 import pytest
 
@@ -16,11 +18,26 @@ def missing_engine(reason):
     pytest.skip(message)
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Drops tests from sites that they are not for, and keeps a file's site on one worker."""
+    wanted = []
+    for item in items:
+        site = getattr(item, "callspec", None) and item.callspec.params.get("site")
+        item.add_marker(
+            pytest.mark.xdist_group(f"{item.path.stem}-{site or item.path.parent.name}")
+        )
+        if not (only := item.get_closest_marker("sites")) or site in only.args:
+            wanted.append(item)
+    items[:] = wanted
+
+
 @pytest.fixture(scope="session", autouse=True)
 def private_state(tmp_path_factory):
     """No test may touch the ledger of whoever runs the tests."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("NOETA_SANDBOX_STATE_DIR", str(tmp_path_factory.mktemp("state")))
+        patch.setenv("KUBECONFIG", os.devnull)
         yield
 
 
@@ -33,6 +50,20 @@ def docker_engine():
     with api:
         image.resolve(api, "", DockerSettings.load())
         yield api
+
+
+@pytest.fixture(scope="session")
+def cluster(docker_engine):
+    """Only a cluster that is named for tests, and never the current context."""
+    if not (kubeconfig := os.environ.get("NOETA_TEST_KUBECONFIG")):
+        if platform.machine() != "x86_64":
+            pytest.skip("KUBERNETES IS NOT TESTED: there is no build of it for this processor")
+        missing_engine("NOETA_TEST_KUBECONFIG names no cluster.")
+    if load := os.environ.get("NOETA_TEST_CLUSTER_LOAD"):
+        subprocess.run(f"{load} {image.default_tag()}", shell=True, check=True)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("KUBECONFIG", kubeconfig)
+        yield kubeconfig
 
 
 @pytest.fixture

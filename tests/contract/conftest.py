@@ -1,31 +1,56 @@
-"""What every provider must do. `site` says where: a provider's name, and its settings."""
+"""What every provider must do. `site` says where: a provider's name, and its settings.
+
+A file may choose its sites in `SITES`, and a test with the mark `sites`.
+"""
+
+import contextlib
 
 import pytest
 
-from noeta_sandbox import DockerProvider
-from tests.support.providers import Site, cleaned_up
+import noeta_sandbox
+from tests.support.cluster import restricted_namespace
+from tests.support.providers import ALL_SITES, Site, cleaned_up
 from tests.support.stock import allocate
 
 
 def pytest_generate_tests(metafunc):
-    """A file may name more sites in `MORE_SITES`."""
     if "site" in metafunc.fixturenames:
-        sites = ["docker", *getattr(metafunc.module, "MORE_SITES", ())]
+        sites = getattr(metafunc.module, "SITES", ALL_SITES)
         metafunc.parametrize("site", sites, indirect=True, scope="module")
 
 
 @pytest.fixture(scope="module")
 def site(request, docker_engine, tmp_path_factory):
-    dial = "exec" if request.param == "docker-exec" else "auto"
-    return Site(
-        "DockerProvider", {"state_dir": str(tmp_path_factory.mktemp("state")), "dial": dial}
-    )
+    settings = {"state_dir": str(tmp_path_factory.mktemp("state"))}
+    match request.param:
+        case "kubernetes":
+            request.getfixturevalue("cluster")
+            with restricted_namespace() as namespace:
+                yield Site("KubernetesProvider", settings | {"namespace": namespace})
+        case "remote":
+            from tests.support.provisioners import served
+
+            with served(state_dir=f"{settings['state_dir']}/provisioner") as address:
+                yield Site("RemoteProvider", settings | address)
+        case name:
+            yield Site("DockerProvider", settings | {"dial": "exec" if "exec" in name else "auto"})
 
 
 @pytest.fixture(scope="module")
 def make_provider(site):
-    with cleaned_up(DockerProvider, **site.settings) as make:
-        yield make
+    with (
+        contextlib.ExitStack() as replicas,
+        cleaned_up(getattr(noeta_sandbox, site.kind), **site.settings) as make,
+    ):
+
+        def make_remote(sync=False, **settings):
+            """Settings other than `sync` are a provisioner's: they get a replica of their own."""
+            from tests.support.provisioners import served
+
+            replica = served(state_dir=f"{site.settings['state_dir']}/provisioner", **settings)
+            return make(sync=sync, **(replicas.enter_context(replica) if settings else {}))
+
+        yield make_remote if site.kind == "RemoteProvider" else make
 
 
 @pytest.fixture(scope="module")

@@ -4,9 +4,10 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from noeta.runtime.exec_env import ExclusiveCreateExists
 
+from tests.support.providers import ALL_SITES
 from tests.support.stock import WORKSPACE, allocate
 
-MORE_SITES = ["docker-exec"]
+SITES = [*ALL_SITES, "docker-exec"]
 
 
 @pytest.mark.parametrize("size", [0, 1, 40_000, 20 * 1024**2])

@@ -14,6 +14,8 @@ from inspect_ai.util._sandbox import self_check
 
 from noeta_sandbox import Sandbox
 
+SITES = ["docker"]
+
 NEED_A_SECOND_USER = ("test_exec_as_user", "test_read_file_as_user", "test_write_file_as_user")
 ONE_USER = pytest.mark.xfail(
     reason="It adds an account as root and switches to it. A sandbox has one user.",

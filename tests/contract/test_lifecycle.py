@@ -105,6 +105,7 @@ def allocate_and_wait(site):
     sys.stdin.read()
 
 
+@pytest.mark.sites("docker", "kubernetes")
 def test_an_idle_sandbox_stops_without_its_host_and_wakes_when_called(site, provider):
     with in_process(allocate_and_wait, site) as host:
         sandbox_id = hear(host)
@@ -114,6 +115,7 @@ def test_an_idle_sandbox_stops_without_its_host_and_wakes_when_called(site, prov
     assert box.out("cat file").endswith("\nkept")
 
 
+@pytest.mark.sites("docker")
 def test_the_maximum_lifetime_ends_even_a_running_command(make_provider):
     provider = make_provider(max_lifetime=10)
     box = allocate(provider)
@@ -149,6 +151,7 @@ def race(site, sandbox_id, seed):
     say(written)
 
 
+@pytest.mark.sites("docker", "kubernetes")
 def test_four_processes_racing_on_one_sandbox_lose_nothing(site, provider):
     box = allocate(provider, "raced")
     provider.release("raced")

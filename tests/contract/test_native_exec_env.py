@@ -14,6 +14,7 @@ from noeta.sdk import BrowserBackend, ExecEnv
 from noeta_sandbox import NativeBrowser, NativeExecEnv
 from tests.support.stock import WORKSPACE
 
+SITES = ["docker"]
 NAMES = st.sampled_from(["a", "b", ".hid", "x y.txt", "é[1]"])
 PATHS = st.lists(NAMES, min_size=1, max_size=2).map("/".join)
 BODIES = st.sampled_from([b"", b"one\r\ntwo\r", b"\xff\x00", "é".encode() * 9])

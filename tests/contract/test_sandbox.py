@@ -12,9 +12,9 @@ from websockets.sync.client import connect
 
 from noeta_sandbox import BrowserError, ConfigError, Sandbox, SandboxGone
 from noeta_sandbox.client.pipes import Pipe
-from tests.support.providers import eventually, state_of
+from tests.support.providers import ALL_SITES, eventually, state_of
 
-MORE_SITES = ["docker-exec"]
+SITES = [*ALL_SITES, "docker-exec"]
 
 
 @pytest.fixture(scope="module")

@@ -3,11 +3,11 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from tests.support.providers import eventually
+from tests.support.providers import ALL_SITES, eventually
 from tests.support.stock import RESTARTED, allocate
 
 # Through the relay, which the agent can kill.
-MORE_SITES = ["docker-exec"]
+SITES = [*ALL_SITES, "docker-exec"]
 
 
 @pytest.mark.parametrize(
@@ -120,6 +120,7 @@ def test_a_gigabyte_of_output_fits_a_small_sandbox(provider):
         "rm -rf /tmp/* /var/lib/noeta-sandbox/*",
     ],
 )
+@pytest.mark.sites("docker", "docker-exec")
 def test_the_daemon_survives_the_agent(provider, attack):
     box = allocate(provider, resources={"memory": "96m"})
     assert not box.run(f"echo once >>runs; {attack}").timed_out
@@ -127,12 +128,14 @@ def test_the_daemon_survives_the_agent(provider, attack):
     assert box.out("seq 30000").split() == [str(n) for n in range(1, 30001)]
 
 
+@pytest.mark.sites("docker", "docker-exec")
 def test_a_fork_bomb_is_ended_by_its_timeout(provider):
     box = allocate(provider, resources={"pids": "48"})
     assert box.run("bomb() { bomb | bomb & }; bomb; while :; do :; done", timeout=2).timed_out
     assert box.out("echo alive") == "alive"
 
 
+@pytest.mark.sites("docker", "docker-exec")
 def test_leftovers_that_fill_the_process_table_make_way_for_the_next_command(provider):
     box = allocate(provider, resources={"pids": "32"})
     # After its parent exits, the last child takes the one slot that this frees.

@@ -4,6 +4,8 @@ from typing import NamedTuple
 
 import noeta_sandbox
 
+ALL_SITES = ["docker", "kubernetes", "remote"]
+
 
 @contextlib.contextmanager
 def cleaned_up(kind, **common):

@@ -1,6 +1,7 @@
 """What the commands share: their provider, how they name a sandbox, and how they print."""
 
 import json
+import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import asdict
@@ -9,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+import noeta_sandbox
 from noeta_sandbox.errors import ConfigError, SandboxGone
 from noeta_sandbox.text import printable
 
@@ -20,9 +22,15 @@ json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON."
 
 
 def open_provider(**settings: Any) -> "Provider":
-    from noeta_sandbox.engines.docker.provider import DockerProvider
-
-    return DockerProvider(**{"reap_interval": 0} | settings)
+    """The one that NOETA_SANDBOX_PROVIDER names. With only a provisioner's URL set, that one."""
+    default = "remote" if os.environ.get("NOETA_SANDBOX_URL") else "docker"
+    name = (os.environ.get("NOETA_SANDBOX_PROVIDER") or default).strip().lower()
+    if name == "remote":
+        return noeta_sandbox.RemoteProvider()
+    if name not in ("docker", "kubernetes", "k8s"):
+        raise ConfigError(f"NOETA_SANDBOX_PROVIDER is {name!r}. Use docker, kubernetes or remote.")
+    kind = noeta_sandbox.DockerProvider if name == "docker" else noeta_sandbox.KubernetesProvider
+    return kind(**{"reap_interval": 0} | settings)
 
 
 def resolve(provider: "Provider", name: str, *, or_destroyed: bool = False) -> str:

@@ -13,8 +13,13 @@ from noeta_sandbox.errors import CheckpointError
 
 
 class Artifacts:
-    def __init__(self, folder: Path) -> None:
-        self._folder = folder
+    def __init__(self, locate: Callable[[], Path]) -> None:
+        self._locate = locate
+
+    @property
+    def _folder(self) -> Path:
+        """Named after the ledger, which may have to ask a cluster for its id."""
+        return self._locate()
 
     @contextmanager
     def incoming(self) -> Iterator[tuple[IO[bytes], Callable[[str], None]]]:

@@ -45,6 +45,10 @@ class Blueprint(Stored):
     pids: int
     shm_size: int
     idle_timeout: float
+    #: Whether the files end with the processes, so that a stop is the end.
+    ephemeral: bool = False
+    #: Settings that only one engine understands.
+    placement: dict[str, Any] = Field(default={}, repr=False)
 
     def digest(self) -> str:
         return hashlib.sha256(self.model_dump_json().encode()).hexdigest()
@@ -127,14 +131,12 @@ class Event(Stored):
 
     def apply(self, record: Record | None) -> Record:
         kept = [a for a in (record.checkpoints if record else ()) if a.id != self.drops]
-        return Record.model_validate(
-            {
-                **dict(record or ()),
-                **self.sets,
-                "version": record.version + 1 if record else 1,
-                "checkpoints": [*kept, self.artifact] if self.artifact else kept,
-            }
-        )
+        changes = {
+            "version": record.version + 1 if record else 1,
+            "checkpoints": [*kept, self.artifact] if self.artifact else kept,
+        }
+        # A first event that sets these two stands for all the events that a ledger folded away.
+        return Record.model_validate(dict(record or ()) | changes | self.sets)
 
 
 def fold(events: Iterable[Event]) -> Record | None:

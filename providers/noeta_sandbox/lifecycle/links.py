@@ -10,13 +10,19 @@ from collections.abc import Iterator
 
 from noeta_sandbox.client.link import Call, Link
 from noeta_sandbox.client.transport import DialTransport
-from noeta_sandbox.errors import LedgerError, ProtocolError, SandboxGone, SandboxTimeout
+from noeta_sandbox.errors import (
+    EngineError,
+    LedgerError,
+    ProtocolError,
+    SandboxGone,
+    SandboxTimeout,
+)
 from noeta_sandbox.ledger.record import Record
 from noeta_sandbox.lifecycle.reconcile import Asleep, Lifecycle
 
 # A daemon that is silent for this long is serving nobody.
 _DRAIN_SECONDS = 10
-_EXIT_POLL = 0.01
+_EXIT_POLL, _LONGEST_POLL = 0.005, 0.25
 # The last use is written down this often at most, to keep the disk off the hot path.
 _TOUCH_SECONDS = 3600
 
@@ -70,13 +76,13 @@ class Links:
         if agreed is None:
             engine.stop(record)
         self.drop(record.id)
-        give_up = time.monotonic() + _DRAIN_SECONDS
+        give_up, pause = time.monotonic() + _DRAIN_SECONDS, _EXIT_POLL
         while (status := engine.status(record)).phase == "running":
             if status.run != before.run:  # another host has woken it already
                 return False
             if time.monotonic() > give_up:
                 engine.stop(record)
-            time.sleep(_EXIT_POLL)
+            time.sleep(pause := min(1.5 * pause, _LONGEST_POLL))
         return True
 
     def _ask(self, record: Record, question: bytes) -> bool | None:
@@ -101,7 +107,7 @@ class Links:
             if (now := time.time()) - touched_at > interval:
                 touched_at = now
                 # The daemon and the engine know the last use too, so a call need not fail.
-                with contextlib.suppress(LedgerError, SandboxGone):
+                with contextlib.suppress(LedgerError, EngineError, SandboxGone):
                     self._lifecycle.update(record.id, "used", last_used_at=now)
 
         transport = DialTransport(functools.partial(self._lifecycle.connect, record.id))

@@ -15,9 +15,11 @@ from noeta_sandbox.engines.base import Engine
 from noeta_sandbox.errors import (
     ConfigError,
     LimitReached,
+    QuotaExceeded,
     SandboxError,
     SandboxGone,
     SandboxTimeout,
+    Unschedulable,
     VersionConflict,
 )
 from noeta_sandbox.gateway.core import Gateway
@@ -29,7 +31,7 @@ from noeta_sandbox.lifecycle.blueprint import draw
 from noeta_sandbox.lifecycle.checkpoints import Checkpoints
 from noeta_sandbox.lifecycle.links import Links
 from noeta_sandbox.lifecycle.reaper import Reaper
-from noeta_sandbox.lifecycle.reconcile import RELEASED, Lifecycle
+from noeta_sandbox.lifecycle.reconcile import RELEASED, Lifecycle, loss_of
 from noeta_sandbox.provider import Provider, checkpoint_id, sandbox_id_of
 from noeta_sandbox.settings import DEFAULT_RETAIN, Settings
 from noeta_sandbox.text import printable
@@ -46,7 +48,7 @@ class EngineProvider(Provider):
         self._settings = settings
         self._lifecycle = Lifecycle(settings, ledger, engine)
         self._links = Links(self._lifecycle)
-        artifacts = Artifacts(settings.state_dir / "checkpoints" / ledger.id)
+        artifacts = Artifacts(lambda: settings.state_dir / "checkpoints" / ledger.id)
         self._checkpoints = Checkpoints(self._lifecycle, self._links, artifacts)
         self._reaper = Reaper(self._lifecycle, self._links, self._checkpoints)
         self._gateway = LoopbackGateway(Gateway(self._links.get))
@@ -87,13 +89,10 @@ class EngineProvider(Provider):
             raise
 
     def attach(self, exec_env_ref: str) -> SandboxHandle:
-        record = self._lifecycle.usable(sandbox_id_of(exec_env_ref))
-        if record.state == "creating":
-            raise SandboxGone(record.id, "its creation has not finished")
-        self._lifecycle.update(record.id, "attached", state="active", last_used_at=time.time())
+        record = self._lifecycle.patiently(lambda: self._take_up(sandbox_id_of(exec_env_ref)))
         # An error here would fail the task for good. A full house or a frozen daemon may pass,
         # so those are for each call to report.
-        with contextlib.suppress(LimitReached, SandboxTimeout):
+        with contextlib.suppress(LimitReached, QuotaExceeded, Unschedulable, SandboxTimeout):
             self._links.get(record.id).greet(self._settings.start_timeout)
             self._checkpoints.finish_restore(record)
         return self._handle(record.id)
@@ -129,7 +128,9 @@ class EngineProvider(Provider):
         events = self._lifecycle.ledger.events(self._lifecycle.find(sandbox_id).id)
         return [
             HistoryEntry(version, moment(event.at), event.kind, _detail(event))
-            for version, event in enumerate(events, 1)
+            for version, event in enumerate(
+                events, events[0].sets.get("version", 1) if events else 1
+            )
         ]
 
     def checkpoint(self, sandbox_id: str, *, label: str = "") -> Checkpoint:
@@ -163,6 +164,12 @@ class EngineProvider(Provider):
     def _shares_files(self, path: str) -> bool:
         return self._lifecycle.engine.shares_files(path)
 
+    def _take_up(self, sandbox_id: str) -> Record:
+        if self._lifecycle.usable(sandbox_id).state == "creating":
+            raise SandboxGone(sandbox_id, "its creation has not finished")
+        now = time.time()
+        return self._lifecycle.update(sandbox_id, "attached", state="active", last_used_at=now)
+
     def _handle(self, sandbox_id: str) -> SandboxHandle:
         self._reaper.run_in_background()
         base_url = f"{self._gateway.start()}/{sandbox_id}"
@@ -182,10 +189,14 @@ class EngineProvider(Provider):
             record = self._lifecycle.update(
                 record.id, "released", state="released", last_used_at=time.time(), retain=retain
             )
+        if keep and record.blueprint.ephemeral:
+            return  # it keeps its files only by running, until its idle timeout
         if not self._links.drain(record, releasing=True):
             _log.info("Sandbox %s is in use, and will stop when that ends.", record.id)
-        elif not retain:
-            self._lifecycle.destroy_unchanged(record, RELEASED)
+        elif not retain or record.blueprint.ephemeral:
+            self._lifecycle.destroy_unchanged(record, loss_of(record) if retain else RELEASED)
+        else:
+            self._lifecycle.engine.tidy(record.id)
 
     def _destroy(self, sandbox_id: str, reason: str) -> None:
         # First: a connection closed after its container is gone leaves a pending ARP request,

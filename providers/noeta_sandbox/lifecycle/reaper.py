@@ -10,7 +10,7 @@ from noeta_sandbox.errors import SandboxError, SandboxGone, VersionConflict
 from noeta_sandbox.ledger.record import Record
 from noeta_sandbox.lifecycle.checkpoints import Checkpoints
 from noeta_sandbox.lifecycle.links import Links
-from noeta_sandbox.lifecycle.reconcile import LIFETIME_OVER, LOST, RELEASED, Lifecycle
+from noeta_sandbox.lifecycle.reconcile import LIFETIME_OVER, RELEASED, Lifecycle, loss_of
 from noeta_sandbox.units import format_duration
 from noeta_sandbox.views import Reaped
 
@@ -49,6 +49,8 @@ class Reaper:
             attempt(record.id, functools.partial(self._settle, record, dry_run))
         for stray in phases.keys() - live.keys():
             attempt(stray, functools.partial(self._remove_stray, stray, dry_run))
+        if not dry_run:
+            attempt("stopped sandboxes", self._lifecycle.engine.tidy)
         for path in self._checkpoints.artifacts.sweep(ledger.artifacts, dry_run=dry_run):
             done.append(Reaped(str(path), "swept", "no record names it"))
         for sandbox_id in self._links.ids():
@@ -114,7 +116,7 @@ class Reaper:
         if record.state == "creating":
             return "its host died while creating it" if now >= record.due_at else None
         if status.phase == "missing":
-            return LOST
+            return loss_of(record)
         if record.deadline and now >= record.deadline:
             return LIFETIME_OVER
         # The ledger hears of a use only now and then; the engine and the daemon know the rest.

@@ -31,7 +31,6 @@ from noeta_sandbox_tools import wire
 
 LIFETIME_OVER = "it reached its maximum lifetime"
 RELEASED = "it was released, and retain is 0"
-LOST = "its container was removed by another program"
 _LOG_LINES = 20
 _FIRST_PAUSE = 0.01
 _LONGEST_PAUSE = 0.5
@@ -82,6 +81,17 @@ class Lifecycle:
     def update(self, sandbox_id: str, kind: str, /, **sets: Any) -> Record:
         """For a change that holds whatever else has happened, short of the sandbox's end."""
         return retrying(lambda: self.commit(self.living(sandbox_id), kind, **sets))
+
+    def patiently(self, step: Callable[[], Record]) -> Record:
+        """Waits out an outage of the cluster that holds the ledger."""
+        give_up = time.monotonic() + self.settings.start_timeout
+        while True:
+            try:
+                return step()
+            except EngineUnavailable:
+                if time.monotonic() > give_up:
+                    raise
+            time.sleep(_LONGEST_PAUSE)
 
     def find(self, sandbox_id: str) -> Record:
         if record := self.ledger.get(sandbox_id):
@@ -139,7 +149,7 @@ class Lifecycle:
             return record
         phase = self.engine.status(record).phase
         if phase == "missing" and record.state != "creating":
-            return self.destroy_unchanged(record, LOST)
+            return self.destroy_unchanged(record, loss_of(record))
         if awake and phase != "running":
             if phase == "missing":
                 self.engine.create(record)
@@ -157,9 +167,11 @@ class Lifecycle:
         pause, refusals = _FIRST_PAUSE, 0
         deaths: set[str] = set()
         fault: Exception | None = None
+        creating = False
         while True:
             try:
                 record = self.usable(sandbox_id)
+                creating = record.state == "creating"
                 if fault and wake:
                     self._count_death(record, deaths)
                 if wake and (record := self.reconcile(record, awake=True)).ended:
@@ -171,11 +183,11 @@ class Lifecycle:
                 fault = error
             except EngineUnavailable as error:
                 fault = error
-                if not wake or record.state == "creating":
+                if not wake or creating:
                     raise
             except EngineError as error:
                 fault, refusals = error, refusals + 1
-                if refusals >= _ENGINE_REFUSALS or record.state == "creating":
+                if refusals >= _ENGINE_REFUSALS or creating or type(error) is not EngineError:
                     raise
             if time.monotonic() + pause >= limit:
                 if isinstance(fault, EngineError):
@@ -221,3 +233,9 @@ def retrying(write: Callable[[], Record]) -> Record:
     while True:
         with contextlib.suppress(VersionConflict):
             return write()
+
+
+def loss_of(record: Record) -> str:
+    if record.blueprint.ephemeral:
+        return "it stopped, and its workspace was ephemeral"
+    return "its container or volume was removed by another program"

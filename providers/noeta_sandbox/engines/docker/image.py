@@ -1,39 +1,31 @@
 """The image that a sandbox runs: ours, built on first use, or one that the user names."""
 
 import fcntl
-import hashlib
-import importlib.util
 import io
 import sys
-import tarfile
 from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
-from functools import cache
 from pathlib import Path
 
 import docker
 import docker.errors
 
 from noeta_sandbox.engines.docker.api import translated
+from noeta_sandbox.engines.image_context import context
+from noeta_sandbox.engines.image_context import default_tag as default_tag
 from noeta_sandbox.errors import ConfigError, ImageError
 from noeta_sandbox.settings import DockerSettings
 
-_PACKAGES = ("noeta_sandbox_tools", "noeta_sandbox_browser")
 # Enough of a failed build's output to hold apt's or pip's own explanation.
 _LINES_IN_ERROR = 15
-
-
-def default_tag() -> str:
-    """Follows the build context's content, so that an upgrade never runs a stale daemon."""
-    return _context()[0]
 
 
 def build(
     api: docker.APIClient, *, base: str, network: str | None, progress: Callable[[str], None]
 ) -> str:
     """Build our image as `default_tag()` and return its id. `progress` gets each line."""
-    tag, archive = _context()
+    tag, archive = context()
     recent: deque[str] = deque(maxlen=_LINES_IN_ERROR)
 
     def failed(cause: object) -> ImageError:
@@ -117,34 +109,6 @@ def _pull(api: docker.APIClient, name: str) -> str:
 
 def _id_of(api: docker.APIClient, name: str) -> str:
     return str(api.inspect_image(name)["Id"])  # type: ignore[no-untyped-call]
-
-
-@cache
-def _context() -> tuple[str, bytes]:
-    """The tag and the tar, from one reading of the files so that they cannot disagree."""
-    files = {f"lib/{path}": data for package in _PACKAGES for path, data in _files_of(package)}
-    files["Dockerfile"] = files.pop("lib/noeta_sandbox_tools/Dockerfile")
-    archive = io.BytesIO()
-    with tarfile.open(fileobj=archive, mode="w", format=tarfile.GNU_FORMAT) as tar:
-        for name, data in sorted(files.items()):
-            # A bare TarInfo has a fixed owner, mode and time, so only names and content count.
-            member = tarfile.TarInfo(name)
-            member.size = len(data)
-            tar.addfile(member, io.BytesIO(data))
-    digest = hashlib.sha256(archive.getvalue()).hexdigest()
-    return f"noeta-sandbox:{digest[:16]}", archive.getvalue()
-
-
-def _files_of(package: str) -> Iterator[tuple[str, bytes]]:
-    # Located, not imported: this is the container's code, and the host lacks its libraries.
-    spec = importlib.util.find_spec(package)
-    if spec is None or spec.origin is None:
-        raise ImageError(f"The package {package} is missing. Reinstall noeta-sandbox.")
-    root = Path(spec.origin).parent
-    for path in root.rglob("*"):
-        relative = path.relative_to(root.parent)
-        if path.is_file() and not any(p == "__pycache__" or p[0] == "." for p in relative.parts):
-            yield relative.as_posix(), path.read_bytes()
 
 
 @contextmanager

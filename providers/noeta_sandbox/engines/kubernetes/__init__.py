@@ -1,0 +1,1 @@
+"""The Kubernetes engine, and the ledger that lives in its cluster."""

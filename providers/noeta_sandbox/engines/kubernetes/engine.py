@@ -1,0 +1,239 @@
+"""A sandbox on Kubernetes is a volume claim, and a pod for as long as it runs."""
+
+import contextlib
+import logging
+import time
+from collections.abc import Callable
+from datetime import datetime
+
+from noeta_sandbox.engines.base import Phase, Status
+from noeta_sandbox.engines.image_context import default_tag
+from noeta_sandbox.engines.kubernetes import diagnosis, manifests
+from noeta_sandbox.engines.kubernetes.api import Cluster, Conflict, Object
+from noeta_sandbox.engines.kubernetes.diagnosis import container_state
+from noeta_sandbox.engines.kubernetes.dial import ExecChannel
+from noeta_sandbox.engines.kubernetes.ledger import LABEL, KubernetesLedger
+from noeta_sandbox.engines.kubernetes.manifests import object_name
+from noeta_sandbox.engines.kubernetes.settings import KubernetesSettings
+from noeta_sandbox.engines.stream import Stream, open_tcp, verified
+from noeta_sandbox.errors import ConfigError, EngineError, EngineUnavailable
+from noeta_sandbox.ledger.record import Blueprint, Record
+from noeta_sandbox.settings import Settings
+
+_log = logging.getLogger("noeta_sandbox")
+_PODS, _CLAIMS = "pods", "persistentvolumeclaims"
+_PLACEMENT = {
+    *("storage_class", "storage_size", "nas_claim", "cpu_request", "memory_request"),
+    *("pull_secrets", "node_selector", "tolerations", "pod_template"),
+}
+_FIRST_POLL, _LONGEST_POLL = 0.1, 0.5
+_CONNECT_SECONDS = 2
+# A pod on a node that has gone silent stays until the cluster gives that node up.
+_DELETE_SECONDS = 120
+_QUOTA_RACES = 10
+
+
+class KubernetesEngine:
+    def __init__(
+        self, settings: KubernetesSettings, cluster: Cluster, ledger: KubernetesLedger
+    ) -> None:
+        self._settings = settings
+        self._cluster = cluster
+        self._ledger = ledger
+
+    @property
+    def name(self) -> str:
+        return "kubernetes"  # its records are in it, so no other cluster can be asked about them
+
+    def prepare(self, blueprint: Blueprint) -> Blueprint:
+        if blueprint.egress != "open":
+            raise ConfigError(
+                "KubernetesProvider cannot enforce `egress`. Leave it unset, and restrict the "
+                "namespace with a NetworkPolicy."
+            )
+        if blueprint.pids != Settings.model_fields["pids"].default:
+            _log.warning(
+                "Kubernetes has no pid limit for one pod; the kubelet's podPidsLimit holds."
+            )
+        image = blueprint.image or default_tag()
+        blueprint = blueprint.model_copy(
+            update={
+                "image": image,
+                "image_id": image,
+                "ephemeral": self._settings.ephemeral,
+                "placement": self._settings.model_dump(mode="json", include=_PLACEMENT),
+            }
+        )
+        for volume in manifests.storage(blueprint, "")[0]:
+            if name := volume.get("persistentVolumeClaim", {}).get("claimName"):
+                self._require_claim(name)
+        return blueprint
+
+    def shares_files(self, path: str) -> bool:
+        return False
+
+    def create(self, record: Record) -> None:
+        if not record.blueprint.ephemeral:
+            self._create(_CLAIMS, manifests.claim(record, self._ledger.id))
+
+    def start(self, record: Record) -> None:
+        """One name for all of a sandbox's pods is what keeps two of them off its volume."""
+        if pod := self._pod(record.id):
+            if not _has_ended(pod):
+                return
+            self._delete_pod(pod)
+        self._create(_PODS, manifests.pod(record, self._ledger.id))
+
+    def stop(self, record: Record) -> None:
+        if pod := self._pod(record.id):
+            self._delete_pod(pod)
+
+    def tidy(self, sandbox_id: str | None = None) -> None:
+        if sandbox_id is not None:
+            if (pod := self._pod(sandbox_id)) and _has_ended(pod):
+                self._delete_pod(pod)
+            return
+        ended = "status.phase!=Running,status.phase!=Pending"
+        for pod in self._cluster.list(_PODS, self._ours, ended):
+            with contextlib.suppress(Conflict):
+                self._cluster.delete(_PODS, pod["metadata"]["name"], uid=pod["metadata"]["uid"])
+
+    def remove(self, sandbox_id: str) -> None:
+        name = object_name(sandbox_id)
+        if pod := self._pod(sandbox_id):
+            self._delete_pod(pod)
+        # After the pod: the claim's finalizer waits for it, and retries only slowly.
+        self._cluster.delete(_CLAIMS, name)
+        self._await(lambda: self._cluster.get(_CLAIMS, name) is None, f"The claim {name}")
+
+    def status(self, record: Record) -> Status:
+        pod = self._pod(record.id)
+        if pod and not _has_ended(pod):
+            return Status("running", pod["metadata"]["uid"])
+        if record.blueprint.ephemeral:
+            if not (pod and record.state == "creating"):
+                return Status("missing")
+        else:
+            claim = self._cluster.get(_CLAIMS, object_name(record.id))
+            if claim is None or "deletionTimestamp" in claim["metadata"]:
+                return Status("missing")
+        if pod is None:
+            return Status("stopped")
+        ending = container_state(pod).get("terminated", {})
+        finished = ending.get("finishedAt")
+        stopped_at = max(0, datetime.fromisoformat(finished).timestamp()) if finished else 0
+        exit_code = ending.get("exitCode", int(pod["status"]["phase"] == "Failed"))
+        return Status("stopped", pod["metadata"]["uid"], exit_code, stopped_at)
+
+    def inventory(self) -> dict[str, Phase]:
+        phases: dict[str, Phase] = {}
+        for kind in (_CLAIMS, _PODS):
+            for found in self._cluster.list(kind, self._ours):
+                running = kind == _PODS and not _has_ended(found)
+                sandbox_id = found["metadata"]["labels"].get(f"{LABEL}id", "")
+                if found["metadata"]["name"] == object_name(sandbox_id):
+                    phases[sandbox_id] = "running" if running else "stopped"
+        return phases
+
+    def dial(self, record: Record, deadline: float) -> Stream:
+        pod = self._await_running(record, deadline)
+        if self._cluster.is_around_us and (address := pod["status"].get("podIP")):
+            # A NetworkPolicy may keep us from the address; the API server gets through anyway.
+            with contextlib.suppress(OSError):
+                return verified(open_tcp(address, _CONNECT_SECONDS), record, deadline, address)
+        return verified(ExecChannel(self._cluster, pod["metadata"]["name"]), record, deadline)
+
+    def logs(self, record: Record, lines: int) -> str:
+        if (pod := self._pod(record.id)) is None:
+            return ""
+        state, log = container_state(pod), None
+        if state.keys() & {"running", "terminated"}:
+            query = {"container": manifests.CONTAINER, "tailLines": lines, "limitBytes": 1024**2}
+            log = self._cluster.request("GET", f"{_PODS}/{object_name(record.id)}/log", query=query)
+        notes = [pod["status"].get("message")]
+        for details in state.values():
+            notes += [details.get("reason"), details.get("message")]
+        return "\n".join(filter(None, [(log or b"").decode(errors="replace"), *notes]))
+
+    def close(self) -> None:
+        self._cluster.close()
+
+    @property
+    def _ours(self) -> str:
+        return f"{LABEL}ledger={self._ledger.id}"
+
+    def _pod(self, sandbox_id: str) -> Object | None:
+        return self._cluster.get(_PODS, object_name(sandbox_id))
+
+    def _require_claim(self, name: str) -> None:
+        if not any(self._cluster.list(_CLAIMS, "", f"metadata.name={name}")):
+            raise ConfigError(
+                f"The claim {name!r} does not exist in the namespace {self._cluster.namespace}. "
+                "Create it, or correct the mount."
+            )
+
+    def _create(self, kind: str, manifest: Object) -> None:
+        with contextlib.suppress(Conflict):  # another host has made it
+            for _ in range(_QUOTA_RACES):
+                with contextlib.suppress(EngineUnavailable):
+                    self._cluster.create(kind, manifest)
+                    return
+                time.sleep(_FIRST_POLL)
+            self._cluster.create(kind, manifest)
+
+    def _delete_pod(self, pod: Object) -> None:
+        name, uid = pod["metadata"]["name"], pod["metadata"]["uid"]
+        with contextlib.suppress(Conflict):  # it has been replaced already
+            self._cluster.delete(_PODS, name, uid=uid)
+            self._await(
+                lambda: (
+                    (self._cluster.get(_PODS, name) or {}).get("metadata", {}).get("uid") != uid
+                ),
+                f"The pod {name}",
+            )
+
+    def _await(self, is_gone: Callable[[], bool], what: str) -> None:
+        give_up, pause = time.monotonic() + _DELETE_SECONDS, _FIRST_POLL
+        while not is_gone():
+            if time.monotonic() > give_up:
+                raise EngineError(
+                    f"{what} is still terminating. Check its node; it is never forced."
+                )
+            time.sleep(pause)
+            pause = min(1.3 * pause, _LONGEST_POLL)
+
+    def _await_running(self, record: Record, deadline: float) -> Object:
+        began, pause = time.monotonic(), _FIRST_POLL
+        while (pod := self._pod(record.id)) and not _has_ended(pod):
+            if "running" in container_state(pod):
+                return pod
+            waited = time.monotonic() - began
+            fault = diagnosis.fatal(pod)
+            if "nodeName" not in pod["spec"] and waited > self._settings.schedule_timeout:
+                fault = diagnosis.unscheduled(pod, self._pending_claims(pod))
+            if fault:
+                raise fault
+            if time.monotonic() > deadline:
+                raise TimeoutError("its pod is still starting")
+            time.sleep(pause)
+            pause = min(1.1 * pause, _LONGEST_POLL)
+        raise ConnectionError("its pod is not running")
+
+    def _pending_claims(self, pod: Object) -> list[str]:
+        names = [
+            volume["persistentVolumeClaim"]["claimName"]
+            for volume in pod["spec"]["volumes"]
+            if "persistentVolumeClaim" in volume
+        ]
+        claims = {name: self._cluster.get(_CLAIMS, name) for name in names}
+        return [
+            name for name, one in claims.items() if not one or one["status"]["phase"] != "Bound"
+        ]
+
+
+def _has_ended(pod: Object) -> bool:
+    return (
+        "deletionTimestamp" in pod["metadata"]
+        or pod["status"]["phase"] in ("Succeeded", "Failed")
+        or "terminated" in container_state(pod)
+    )

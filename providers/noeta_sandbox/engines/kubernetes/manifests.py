@@ -1,0 +1,171 @@
+"""A sandbox's pod and volume claim. They depend on its record alone, so any host makes the same."""
+
+import hashlib
+import posixpath
+from typing import Any
+
+from noeta_sandbox.engines.base import daemon_env
+from noeta_sandbox.engines.kubernetes.api import Object
+from noeta_sandbox.engines.kubernetes.ledger import LABEL
+from noeta_sandbox.errors import ConfigError
+from noeta_sandbox.ledger.record import Blueprint, Mount, Record
+from noeta_sandbox_tools import wire
+
+CONTAINER = "sandbox"
+_OWN_FOLDERS = {wire.WORKSPACE: "workspace", wire.HOME: "home", wire.STATE_DIR: "state"}
+# The daemon gives the agent's processes one second, and the browser two.
+_GRACE_SECONDS = 5
+
+
+def object_name(sandbox_id: str) -> str:
+    return f"noeta-{sandbox_id}"
+
+
+def claim(record: Record, ledger_id: str) -> Object:
+    placement = record.blueprint.placement
+    return {
+        "metadata": _metadata(record, ledger_id),
+        "spec": {
+            "accessModes": ["ReadWriteOnce"],
+            "storageClassName": placement["storage_class"],
+            "resources": {"requests": {"storage": str(placement["storage_size"])}},
+        },
+    }
+
+
+def pod(record: Record, ledger_id: str) -> Object:
+    blueprint, placement = record.blueprint, record.blueprint.placement
+    uid, gid = map(int, (blueprint.user or "1000:1000").split(":"))
+    volumes, mounts = storage(blueprint, object_name(record.id))
+    container = {
+        "name": CONTAINER,
+        "image": blueprint.image,
+        "imagePullPolicy": "IfNotPresent",
+        "command": [*wire.LAUNCH, "daemon"],
+        "workingDir": "/",
+        # Kubernetes would expand $(NAME) in a value.
+        "env": [
+            {"name": name, "value": value.replace("$", "$$")}
+            for name, value in daemon_env(record).items()
+        ],
+        "resources": {
+            "limits": _amounts(blueprint.cpus, blueprint.memory),
+            "requests": _amounts(
+                min(placement["cpu_request"], blueprint.cpus),
+                min(placement["memory_request"], blueprint.memory),
+            ),
+        },
+        "securityContext": {"allowPrivilegeEscalation": False, "capabilities": {"drop": ["ALL"]}},
+        "volumeMounts": mounts,
+    }
+    spec = {
+        "containers": [container],
+        "volumes": volumes,
+        "hostname": "sandbox",
+        "restartPolicy": "Never",  # the daemon exits when idle, and the next call wakes it
+        "terminationGracePeriodSeconds": _GRACE_SECONDS,
+        "automountServiceAccountToken": False,
+        "enableServiceLinks": False,
+        "securityContext": {
+            "runAsNonRoot": uid != 0,
+            "runAsUser": uid,
+            "runAsGroup": gid,
+            "fsGroup": gid,
+            "fsGroupChangePolicy": "OnRootMismatch",
+            "seccompProfile": {"type": "RuntimeDefault"},
+        },
+        "runtimeClassName": blueprint.runtime,
+        "imagePullSecrets": [{"name": name} for name in placement["pull_secrets"]],
+        "nodeSelector": placement["node_selector"],
+        "tolerations": placement["tolerations"],
+    }
+    manifest = _overlay({"spec": spec}, placement["pod_template"])
+    return dict(_overlay(manifest, {"metadata": _metadata(record, ledger_id)}))
+
+
+def storage(blueprint: Blueprint, own_claim: str) -> tuple[list[Object], list[Object]]:
+    """The pod's volumes, and the container's mounts of them."""
+    own: Object = {"persistentVolumeClaim": {"claimName": own_claim}}
+    if blueprint.ephemeral:
+        own = {"emptyDir": {"sizeLimit": str(blueprint.placement["storage_size"])}}
+    shm = {"emptyDir": {"medium": "Memory", "sizeLimit": str(blueprint.shm_size)}}
+    volumes = [{"name": "own", **own}, {"name": "shm", **shm}]
+    mounts: dict[str, Object] = {
+        "/dev/shm": {"name": "shm"},
+        **{target: {"name": "own", "subPath": path} for target, path in _OWN_FOLDERS.items()},
+    }
+    for mount in sorted(blueprint.mounts, key=lambda mount: mount.target):
+        if mount.kind != "copy":
+            source, sub_path = source_of(mount, blueprint)
+            # A claim that is named by two volumes of one pod never mounts.
+            name = f"v-{_digest(repr(source))}"
+            if name not in [volume["name"] for volume in volumes]:
+                volumes.append({"name": name, **source})
+            mounts[mount.target] = {"name": name, "subPath": sub_path, "readOnly": mount.read_only}
+            continue
+        around = [target for target in mounts if f"{mount.target}/".startswith(f"{target}/")]
+        if around and mounts[max(around, key=len)]["name"] == "own":
+            continue
+        if mount.source == "file":
+            raise ConfigError(
+                f"On Kubernetes a single file can be copied only below {wire.WORKSPACE}, "
+                f"{wire.HOME} or another copied folder, not to {mount.target}. Mount its folder."
+            )
+        mounts[mount.target] = {"name": "own", "subPath": f"copy-{_digest(mount.target)}"}
+    return volumes, [{"mountPath": target, **mount} for target, mount in mounts.items()]
+
+
+def source_of(mount: Mount, blueprint: Blueprint) -> tuple[Object, str]:
+    """A volume's source, and the path in it."""
+    if mount.kind in ("pvc", "volume"):
+        claim_name, _, path = mount.source.partition("/")
+    elif mount.kind != "nas":
+        raise ConfigError(f"Kubernetes cannot serve the {mount.kind!r} mount at {mount.target}.")
+    elif ":/" in mount.source:
+        server, _, path = mount.source.partition(":/")
+        return {"nfs": {"server": server, "path": f"/{path}"}}, ""
+    elif claim_name := blueprint.placement["nas_claim"]:
+        path = mount.source
+    else:
+        raise ConfigError(
+            f"The nas mount at {mount.target} needs a share. Set `nas_claim` to a ReadWriteMany "
+            "claim, or write the source as server:/export."
+        )
+    if ".." in path.split("/"):
+        raise ConfigError(f"The source of the mount at {mount.target} may not contain '..'.")
+    sub_path = posixpath.normpath(f"/{path}").strip("/")
+    return {"persistentVolumeClaim": {"claimName": claim_name}}, sub_path
+
+
+def _metadata(record: Record, ledger_id: str) -> Object:
+    labels = {f"{LABEL}ledger": ledger_id, f"{LABEL}id": record.id}
+    return {
+        "name": object_name(record.id),
+        "labels": {"app.kubernetes.io/name": "noeta-sandbox", **labels},
+    }
+
+
+def _amounts(cpus: float, memory: int) -> Object:
+    return {"cpu": f"{round(cpus * 1000)}m", "memory": str(memory)}
+
+
+def _overlay(base: Any, patch: Any) -> Any:
+    """Mappings merge. So do containers, volumes and variables, by name; other lists add up."""
+    if isinstance(base, dict) and isinstance(patch, dict):
+        return base | {key: _overlay(base.get(key), value) for key, value in patch.items()}
+    if isinstance(base, list) and isinstance(patch, list):
+        merged = {_identity(item): item for item in base}
+        for item in patch:
+            merged[_identity(item)] = _overlay(merged.get(_identity(item)), item)
+        return list(merged.values())
+    return patch
+
+
+def _identity(item: Any) -> str:
+    return repr(
+        item.get("mountPath") or item.get("name") or item if isinstance(item, dict) else item
+    )
+
+
+def _digest(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()[:12]

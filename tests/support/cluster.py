@@ -1,0 +1,35 @@
+import contextlib
+import json
+import subprocess
+import uuid
+
+from tests.support.providers import eventually
+
+
+def kubectl(*arguments, manifest=None):
+    done = subprocess.run(
+        ["kubectl", *arguments],
+        input=manifest and json.dumps(manifest),
+        text=True,
+        capture_output=True,
+    )
+    assert done.returncode == 0, done.stderr
+    return done.stdout.strip()
+
+
+def names(namespace, kinds):
+    return kubectl("get", kinds, "-n", namespace, "-o", "name").split()
+
+
+@contextlib.contextmanager
+def restricted_namespace():
+    name = f"noeta-test-{uuid.uuid4().hex[:8]}"
+    metadata = {"name": name, "labels": {"pod-security.kubernetes.io/enforce": "restricted"}}
+    kubectl(
+        "create", "-f-", manifest={"apiVersion": "v1", "kind": "Namespace", "metadata": metadata}
+    )
+    try:
+        eventually(lambda: names(name, "serviceaccounts"))
+        yield name
+    finally:
+        kubectl("delete", "namespace", name, "--wait=false")
