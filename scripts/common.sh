@@ -6,10 +6,12 @@ PATH=$PATH:/usr/sbin:/sbin
 # Outside the checkout, so that all clones share one engine and its build cache.
 PRIVATE_ENGINE=/var/lib/noeta-sandbox-engine
 PRIVATE_HOST=unix://$PRIVATE_ENGINE/docker.sock
+CLUSTER=/var/lib/noeta-sandbox-cluster
 
 say() { echo "==> $*" >&2; }
 fail() { echo "error: $*" >&2; exit 1; }
 have() { command -v "$1" >/dev/null; }
+setting() { export "$1=$2"; printf 'export %s=%q\n' "$1" "$2"; }
 root_on_debian() { [ "$(id -u)" = 0 ] && [ -f /etc/debian_version ]; }
 
 apt_install() {
