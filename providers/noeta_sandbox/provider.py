@@ -1,6 +1,7 @@
 """What every provider offers, wherever its sandboxes run."""
 
 import builtins
+import logging
 import os
 import secrets
 from abc import ABC, abstractmethod
@@ -12,11 +13,17 @@ from typing import Self
 from noeta.sdk import MountSpec, SandboxHandle, SandboxSpec, decode_exec_env_ref
 
 from noeta_sandbox.client.access import Access
+from noeta_sandbox.client.replies import CALL_SECONDS
 from noeta_sandbox.client.runs import StrPath
 from noeta_sandbox.client.sandbox import Sandbox
-from noeta_sandbox.errors import SandboxGone
-from noeta_sandbox.views import Checkpoint, HistoryEntry, Reaped, SandboxInfo
+from noeta_sandbox.errors import SandboxError, SandboxGone
+from noeta_sandbox.views import Checkpoint, HistoryEntry, Pulled, Reaped, SandboxInfo
+from noeta_sandbox.workspaces.copies import Copies
+from noeta_sandbox.workspaces.plan import plan
+from noeta_sandbox.workspaces.store import Copied
 from noeta_sandbox_tools import wire
+
+_log = logging.getLogger("noeta_sandbox")
 
 
 class Provider(ABC):
@@ -25,12 +32,26 @@ class Provider(ABC):
     def __init__(self, state_dir: Path, *, sync: bool) -> None:
         self._state_dir = state_dir
         self._sync = sync
+        self._copies = Copies(state_dir)
 
     def allocate(
         self, root_task_id: str, spec: SandboxSpec, *, checkpoint: Checkpoint | str | None = None
     ) -> SandboxHandle:
         """A fresh, running sandbox. If this raises, it leaves nothing behind."""
-        return self._allocate(root_task_id, spec, checkpoint)
+        spec, copies = plan(spec, self._shares_files)
+        handle = self._allocate(root_task_id, spec, checkpoint)
+        if not copies:
+            return handle
+        try:
+            self._copies.fill(Access.of(handle), Copied(handle.sandbox_id, root_task_id, copies))
+            self._copies.sweep(self.history)
+        except BaseException:
+            try:
+                self._discard(handle.sandbox_id, "its files could not be copied in")
+            except SandboxError as error:
+                _log.warning("Sandbox %s is left for the reaper: %s", handle.sandbox_id, error)
+            raise
+        return handle
 
     @abstractmethod
     def attach(self, exec_env_ref: str) -> SandboxHandle:
@@ -38,7 +59,21 @@ class Provider(ABC):
 
     def release(self, root_task_id: str) -> None:
         """Stops the task's sandbox unless it is in use, and keeps its files for `retain`."""
-        self._release(root_task_id)
+        if not (copied := self._copies.store.of_task(root_task_id)):
+            self._release(root_task_id)
+            return
+        unpulled = dict.fromkeys(copied, "may hold changes")  # should the look be interrupted
+        try:
+            unpulled = {name: what for name in copied if (what := self._settle(name))}
+        finally:
+            self._release_copied(root_task_id, unpulled)
+
+    def pull(self, sandbox_id: str, dry_run: bool = False) -> Pulled:
+        """Brings changes back to the folders that were copied in. Your own edits stay."""
+        access = self._access(sandbox_id)
+        if not self._copies.store.has(sandbox_id) and sandbox_id not in self._living():
+            access.link().greet(CALL_SECONDS)  # raises `SandboxGone`, with the reason
+        return self._copies.pull(access, sandbox_id, dry_run=dry_run)
 
     @abstractmethod
     def list(self) -> builtins.list[SandboxInfo]:
@@ -51,7 +86,7 @@ class Provider(ABC):
     def destroy(self, sandbox_id: str) -> None:
         """Removes the sandbox now, even if it is in use. Mounted folders and volumes stay."""
         with suppress(SandboxGone):
-            self._destroy(sandbox_id, "it was destroyed on request")
+            self._discard(sandbox_id, "it was destroyed on request")
 
     @abstractmethod
     def reap(self, *, dry_run: bool = False) -> builtins.list[Reaped]:
@@ -103,7 +138,53 @@ class Provider(ABC):
 
     def _finish(self, sandbox_id: str) -> None:
         """No task will use the sandbox again."""
-        self._destroy(sandbox_id, "its task had finished or was deleted")
+        task_id = self._copies.task_of(sandbox_id)
+        if task_id is not None and (what := self._settle(sandbox_id)):
+            self._release_copied(task_id, {sandbox_id: what})
+        else:
+            self._discard(sandbox_id, "its task had finished or was deleted")
+
+    def _discard(self, sandbox_id: str, reason: str) -> None:
+        self._destroy(sandbox_id, reason)
+        self._copies.store.remove(sandbox_id)
+
+    def _settle(self, sandbox_id: str) -> str | None:
+        """Pulls if `sync` is set. If anything stays behind, says what the sandbox holds."""
+        try:
+            access = self._access(sandbox_id)
+            if not self._sync:
+                return "holds changes" if self._copies.differ(access, sandbox_id) else None
+            pulled = self._copies.pull(access, sandbox_id)
+        except SandboxGone:
+            return None
+        except Exception as error:  # whatever went wrong, the caller must still stop the sandbox
+            return f"could not be compared ({str(error).rstrip('.')}), and may hold changes"
+        if not (left := pulled.conflicts + pulled.skipped):
+            return None
+        return f"holds changes ({len(left)}, such as {left[0].path!r}: {left[0].reason})"
+
+    def _release_copied(self, task_id: str, unpulled: Mapping[str, str]) -> None:
+        living: dict[str, SandboxInfo] = {}
+        try:
+            self._release(task_id, keep=bool(unpulled))
+            with suppress(SandboxError):
+                living = self._living()
+                for sandbox_id in set(self._copies.store.of_task(task_id)) - living.keys():
+                    self._copies.forget_if_destroyed(sandbox_id, self.history)
+        finally:
+            for sandbox_id, what in unpulled.items():
+                info = living.get(sandbox_id)
+                _log.warning(
+                    "Sandbox %s %s that are not in your folder. They stay until %s. To bring them "
+                    "back, run `noeta-sandbox pull %s`.",
+                    sandbox_id,
+                    what,
+                    f"{info.expires_at:%Y-%m-%d %H:%M %Z}" if info else "it expires",
+                    sandbox_id,
+                )
+
+    def _living(self) -> dict[str, SandboxInfo]:
+        return {info.sandbox_id: info for info in self.list()}
 
     @abstractmethod
     def _destroy(self, sandbox_id: str, reason: str) -> None:
@@ -120,16 +201,38 @@ class Provider(ABC):
         env: Mapping[str, str] | None = None,
         checkpoint: Checkpoint | str | None = None,
     ) -> Iterator[Sandbox]:
-        """A new sandbox that belongs to no task, and is destroyed when the block ends."""
+        """A new sandbox that belongs to no task, and is destroyed when the block ends.
+
+        With `sync`, one whose changes could not all be pulled is released instead.
+        """
         if workspace is not None:
             mounts = (*mounts, MountSpec(os.fspath(workspace), wire.WORKSPACE))
         spec = SandboxSpec(image, tuple(mounts), resources or {}, env or {})
-        handle = self.allocate(f"direct-{secrets.token_hex(6)}", spec, checkpoint=checkpoint)
+        task_id = f"direct-{secrets.token_hex(6)}"
+        handle = self.allocate(task_id, spec, checkpoint=checkpoint)
         try:
             with Sandbox(handle) as sandbox:
                 yield sandbox
         finally:
-            self.destroy(handle.sandbox_id)
+            self._leave(handle.sandbox_id, task_id)
+
+    def _leave(self, sandbox_id: str, task_id: str) -> None:
+        keep = False
+        try:
+            what = self._settle(sandbox_id) if self._copies.store.has(sandbox_id) else None
+            if what and self._sync:  # they were asked for, so they must not be lost
+                keep = True
+                self._release_copied(task_id, {sandbox_id: what})
+            elif what:
+                _log.warning(
+                    "Sandbox %s %s that are not in your folder, and they are now discarded. To "
+                    "keep them, call `pull()` before the block ends, or set sync=True.",
+                    sandbox_id,
+                    what,
+                )
+        finally:
+            if not keep:
+                self.destroy(sandbox_id)
 
     def __enter__(self) -> Self:
         return self

@@ -94,3 +94,4 @@ class DockerSettings(Settings):
     base_image: str = "debian:bookworm-slim"
     build_network: str | None = None
     dial: Literal["auto", "exec"] = "auto"
+    share_files: Literal["auto"] | bool = "auto"

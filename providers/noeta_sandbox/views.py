@@ -41,3 +41,28 @@ class Reaped:
     #: `destroyed`, `restored`, `forgotten`, `swept` or `failed`.
     action: str
     reason: str
+
+
+@dataclass(frozen=True)
+class Change:
+    #: On the host.
+    path: str
+    #: What the sandbox did: `added`, `modified` or `deleted`.
+    action: str
+    #: Why it was not applied.
+    reason: str = ""
+
+
+@dataclass(frozen=True)
+class Pulled:
+    applied: tuple[Change, ...] = ()
+    #: Changed on both sides. The host's side is untouched.
+    conflicts: tuple[Change, ...] = ()
+    skipped: tuple[Change, ...] = ()
+
+    def __add__(self, other: "Pulled") -> "Pulled":
+        return Pulled(
+            self.applied + other.applied,
+            self.conflicts + other.conflicts,
+            self.skipped + other.skipped,
+        )

@@ -3,6 +3,7 @@
 import builtins
 import collections
 import contextlib
+import hashlib
 import io
 import os
 import secrets
@@ -75,6 +76,16 @@ class Files:
         replies.receive(self._link(), call, content, _MAX_READ, hashed=False)
         return content.getvalue()
 
+    def read_into(self, path: StrPath, file: IO[bytes], *, limit: int) -> str:
+        """Replaces the content of `file`, and returns its SHA-256. Raises beyond `limit`."""
+        call = _call("GET", "/v2/file", path, TRANSFER_SECONDS)
+        replies.receive(self._link(), call, file, limit, hashed=False)
+        file.seek(0)
+        digest = hashlib.sha256()
+        while chunk := file.read(archive.CHUNK):
+            digest.update(chunk)
+        return digest.hexdigest()
+
     def stream(self, path: StrPath, *, offset: int = 0) -> Iterator[bytes]:
         while chunk := self.read(path, offset=offset, length=_STREAM_CHUNK):
             offset += len(chunk)
@@ -146,6 +157,12 @@ class Files:
                 source = lambda: replies.chunks_of(file)  # noqa: E731
             call.content = lambda: _counted(source(), progress)
             ask(self._link(), call)
+
+    def unpack(self, tar: Callable[[], Iterable[bytes]], path: StrPath) -> None:
+        """Lays a tar stream over the folder `path`. `tar` gives it anew for each attempt."""
+        call = _call("PUT", "/v2/tree", path, TRANSFER_SECONDS)
+        call.content = tar
+        ask(self._link(), call)
 
     def download(
         self, path: StrPath, local: StrPath, *, progress: Callable[[int], object] | None = None

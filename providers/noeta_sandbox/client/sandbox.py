@@ -13,7 +13,7 @@ from noeta_sandbox.client.files import Files
 from noeta_sandbox.client.jobs import Jobs
 from noeta_sandbox.client.ports import Forward
 from noeta_sandbox.client.runs import Command, Input, Result, Sink, StrPath
-from noeta_sandbox.views import Checkpoint
+from noeta_sandbox.views import Checkpoint, Pulled
 
 
 class Sandbox:
@@ -56,6 +56,10 @@ class Sandbox:
             if (port, local_port) not in self._forwards:
                 self._forwards[port, local_port] = Forward(self._access.link, port, local_port)
             return f"http://{self._forwards[port, local_port].authority}"
+
+    def pull(self, *, dry_run: bool = False) -> Pulled:
+        """Brings changes back to the folders that were copied in. Your own edits stay."""
+        return self._access.provider.pull(self.id, dry_run=dry_run)
 
     def checkpoint(self, label: str = "") -> Checkpoint:
         return self._access.provider.checkpoint(self.id, label=label)

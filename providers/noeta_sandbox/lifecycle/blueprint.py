@@ -33,11 +33,9 @@ class _Resources(BaseModel, extra="forbid"):
 
 def draw(spec: SandboxSpec, settings: Settings) -> Blueprint:
     resources = _resources(spec, settings)
-    # The SDK puts the session's workspace last, after a template's mount on the same target.
-    by_target = {_target(mount): mount for mount in spec.mounts}
     return Blueprint(
         image=spec.image or settings.image,
-        mounts=tuple(_mount(mount, target) for target, mount in by_target.items()),
+        mounts=checked_mounts(spec),
         env=_env(spec),
         user=settings.user,
         runtime=settings.runtime,
@@ -49,6 +47,12 @@ def draw(spec: SandboxSpec, settings: Settings) -> Blueprint:
         shm_size=min(resources.shm_size, resources.memory // 2),
         idle_timeout=settings.idle_timeout,
     )
+
+
+def checked_mounts(spec: SandboxSpec) -> tuple[Mount, ...]:
+    # The SDK puts the session's workspace last, after a template's mount on the same target.
+    by_target = {_target(mount): mount for mount in spec.mounts}
+    return tuple(_mount(mount, target) for target, mount in by_target.items())
 
 
 def _resources(spec: SandboxSpec, settings: Settings) -> _Resources:
@@ -98,6 +102,8 @@ def _mount(mount: MountSpec, target: str) -> Mount:
     source = os.fspath(mount.source)
     if not source:
         raise ConfigError(f"The mount at {target} has an empty source. Name a folder or a volume.")
+    if mount.kind == "copy" and source not in ("folder", "file"):
+        raise ConfigError(f"To have {source} copied to {target}, mount it as a local-path.")
     if mount.kind == "local-path":
         try:
             source = str(Path(source).expanduser().resolve(strict=True))

@@ -15,6 +15,7 @@ from noeta_sandbox.engines.base import Phase, Status, daemon_env
 from noeta_sandbox.engines.docker import image, mounts, network
 from noeta_sandbox.engines.docker.api import connect, endpoint, translated
 from noeta_sandbox.engines.docker.dial import Dialer
+from noeta_sandbox.engines.docker.sharing import Sharing
 from noeta_sandbox.engines.stream import Stream
 from noeta_sandbox.errors import ConfigError, EngineError, StartFailed
 from noeta_sandbox.ledger.record import Blueprint, Record
@@ -41,7 +42,7 @@ class DockerEngine:
         self._ledger_id = ledger_id
         self._environment = dict(os.environ)
         self._lock = threading.Lock()
-        self._connected: tuple[docker.APIClient, Dialer] | None = None
+        self._connected: tuple[docker.APIClient, Dialer, Sharing] | None = None
 
     @property
     def name(self) -> str:
@@ -58,7 +59,10 @@ class DockerEngine:
         return blueprint.model_copy(update={"image": name, "image_id": image_id, "user": user})
 
     def shares_files(self, path: str) -> bool:
-        return True
+        if self._settings.share_files != "auto":
+            return self._settings.share_files
+        with translated("find out whether Docker sees this machine's files"):
+            return self._connection()[2].sees(path)
 
     def create(self, record: Record) -> None:
         name, user = container_name(record.id), record.blueprint.user or mounts.UNPRIVILEGED
@@ -76,6 +80,7 @@ class DockerEngine:
                     self._create(record, user := str(owner))
             mounts.hand_over_empty(self._api, name, volumes, user)
             mounts.hand_over_parents(self._api, name, record.blueprint, user)
+            mounts.hand_over_copies(self._api, name, record.blueprint, user)
 
     def start(self, record: Record) -> None:
         mounts.check_sources_unmoved(record.blueprint)
@@ -157,12 +162,13 @@ class DockerEngine:
     def _api(self) -> docker.APIClient:
         return self._connection()[0]
 
-    def _connection(self) -> tuple[docker.APIClient, Dialer]:
+    def _connection(self) -> tuple[docker.APIClient, Dialer, Sharing]:
         with self._lock:
             if self._connected is None:
                 api = connect(self._environment)
                 local = self._settings.dial == "auto" and endpoint(api).startswith("unix://")
-                self._connected = api, Dialer(api, may_use_address=local)
+                dialer = Dialer(api, may_use_address=local)
+                self._connected = api, dialer, Sharing(api, self._settings)
             return self._connected
 
     def _inspect(self, record: Record) -> dict[str, Any] | None:
@@ -218,6 +224,6 @@ class DockerEngine:
             if "bind source path does not exist" in str(error.explanation):
                 raise EngineError(
                     f"This Docker engine does not see this machine's files ({error.explanation}). "
-                    "Use a local engine, or a volume mount."
+                    "Set share_files to false to have them copied in."
                 ) from error
             raise

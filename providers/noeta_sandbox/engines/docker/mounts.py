@@ -23,7 +23,7 @@ _PEEK = 16 * 1024
 
 def check(api: docker.APIClient, blueprint: Blueprint) -> None:
     for mount in blueprint.mounts:
-        if mount.kind not in _TYPES:
+        if mount.kind not in (*_TYPES, "copy"):
             raise ConfigError(
                 f"Docker cannot serve the {mount.kind!r} mount at {mount.target}. "
                 f"Use {' or '.join(_TYPES)}."
@@ -49,11 +49,15 @@ def check_sources_unmoved(blueprint: Blueprint) -> None:
 
 
 def describe(blueprint: Blueprint) -> list[Any]:
+    """A copied folder is a nameless volume, which starts empty and ends with the container."""
     return [
-        docker.types.Mount(
+        docker.types.Mount(mount.target, "", type="volume", no_copy=True)
+        if mount.kind == "copy"
+        else docker.types.Mount(
             mount.target, mount.source, type=_TYPES[mount.kind], read_only=mount.read_only
         )
         for mount in blueprint.mounts
+        if not _is_copied_file(mount)
     ]
 
 
@@ -99,9 +103,8 @@ def make_mount_points(blueprint: Blueprint) -> None:
             if os.path.islink(path := os.path.join(path, part)):
                 break
             with contextlib.suppress(OSError):  # it exists, or Docker must make it after all
-                if path.endswith(mount.target[len(outer.target) :]) and os.path.isfile(
-                    mount.source
-                ):
+                is_file = mount.kind == "local-path" and os.path.isfile(mount.source)
+                if is_file and path.endswith(mount.target[len(outer.target) :]):
                     Path(path).touch(exist_ok=False)
                 else:
                     os.mkdir(path)
@@ -119,14 +122,37 @@ def hand_over_parents(
         for parent in PurePosixPath(mount.target).parents
         if str(parent).startswith((f"{wire.HOME}/", f"{wire.WORKSPACE}/"))
     }
+    _hand_over(api, container, dict.fromkeys(folders, tarfile.DIRTYPE), user)
+
+
+def hand_over_copies(
+    api: docker.APIClient, container: str, blueprint: Blueprint, user: str
+) -> None:
+    """A copied file is made here, empty, so that a folder such as /etc can stay root's."""
+    paths = {}
+    for mount in blueprint.mounts:
+        if mount.kind == "copy":
+            paths[mount.target] = tarfile.REGTYPE if _is_copied_file(mount) else tarfile.DIRTYPE
+        if (outer := _mount_around(blueprint, mount.target)) and outer.kind == "copy":
+            for parent in map(str, PurePosixPath(mount.target).parents):
+                if parent.startswith(f"{outer.target}/"):
+                    paths[parent] = tarfile.DIRTYPE
+    _hand_over(api, container, paths, user)
+
+
+def _hand_over(api: docker.APIClient, container: str, types: dict[str, bytes], user: str) -> None:
     archive = b""
-    for name in sorted(folders):
-        folder = tarfile.TarInfo(name[1:])
-        folder.type, folder.mode = tarfile.DIRTYPE, 0o755
-        folder.uid, folder.gid = map(int, user.split(":"))
-        archive += folder.tobuf()
+    for path in sorted(types):
+        member = tarfile.TarInfo(path[1:])
+        member.type, member.mode = types[path], 0o755
+        member.uid, member.gid = map(int, user.split(":"))
+        archive += member.tobuf()
     if archive:
         api.put_archive(container, "/", archive + bytes(2 * tarfile.BLOCKSIZE))
+
+
+def _is_copied_file(mount: Mount) -> bool:
+    return (mount.kind, mount.source) == ("copy", "file")
 
 
 def _mount_around(blueprint: Blueprint, target: str) -> Mount | None:

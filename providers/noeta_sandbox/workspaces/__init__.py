@@ -1,0 +1,1 @@
+"""Copying mounts into sandboxes that cannot see our files, and bringing changes back."""

@@ -1,0 +1,118 @@
+"""The three-way merge: a path takes the sandbox's change only where the host still has the base."""
+
+import itertools
+import os
+from collections.abc import Callable
+
+from noeta_sandbox.errors import SandboxError
+from noeta_sandbox.views import Change, Pulled
+from noeta_sandbox.workspaces.host import EditedMeanwhile, HostFolder
+from noeta_sandbox.workspaces.model import FOLDER, Entries, Entry, git_folder, parents
+
+_EDITED = "you changed it too"
+_IN_GIT = "nothing is written into .git"
+
+
+def merge(base: Entries, theirs: Entries, host: HostFolder) -> Pulled:
+    """`base` follows each step, so it is right even if this raises."""
+    return _Merge(base, theirs, host).run()
+
+
+class _Merge:
+    def __init__(self, base: Entries, theirs: Entries, host: HostFolder) -> None:
+        self._base, self._theirs, self._host = base, theirs, host
+        self._known = set(base)
+        self._applied: set[str] = set()
+        self._conflicts: dict[str, str] = {}
+        self._skipped: dict[str, str] = {}
+
+    def run(self) -> Pulled:
+        base, theirs = self._base, self._theirs
+        changed = sorted(p for p in base.keys() | theirs.keys() if base.get(p) != theirs.get(p))
+        wanted = [path for path in changed if self._admit(path)]
+        # Removals first: where letter case does not count, a new name may be an old one.
+        for path in reversed(wanted):
+            if path in base and (path not in theirs or FOLDER in (base[path], theirs[path])):
+                self._attempt(self._remove, path)
+        for path in wanted:
+            if path in theirs and path not in self._conflicts and path not in self._skipped:
+                self._attempt(self._write, path)
+        return Pulled(
+            applied=self._changes(dict.fromkeys(self._applied, "")),
+            conflicts=self._changes(self._conflicts),
+            skipped=self._changes(self._skipped),
+        )
+
+    def _admit(self, path: str) -> bool:
+        new = self._theirs.get(path)
+        if git_folder(self._host.root):
+            self._skipped[path] = _IN_GIT
+        elif git := git_folder(path):
+            self._skipped[git] = _IN_GIT
+        elif any(self._theirs.get(parent) == Entry("unreadable") for parent in parents(path)):
+            pass  # it is out of sight, not deleted
+        elif new and new.kind == "unreadable":
+            self._skipped[path] = "it cannot be read in the sandbox"
+        elif new and new.kind == "special":
+            self._skipped[path] = "it is not a regular file"
+        elif new and new.kind == "link" and not _stays_inside(path, new.content):
+            self._skipped[path] = "the link leads out of the folder, or into .git"
+        else:
+            return True
+        return False
+
+    def _attempt(self, step: Callable[[str], None], path: str) -> None:
+        try:
+            step(path)
+        except EditedMeanwhile:
+            self._conflicts[path] = _EDITED
+        except SandboxError:
+            raise
+        except OSError as error:
+            self._skipped[path] = error.strerror or str(error)
+
+    def _remove(self, path: str) -> None:
+        ours = self._host.entry(path)
+        if ours == self._theirs.get(path):
+            del self._base[path]
+        elif ours is None or ours != self._base[path]:
+            self._conflicts[path] = _EDITED
+        elif ours == FOLDER and self._host.children(path):
+            self._conflicts[path] = "the folder holds files that must stay"
+        else:
+            self._host.remove(path, ours)
+            self._applied.add(path)
+            del self._base[path]
+
+    def _write(self, path: str) -> None:
+        ours, new = self._host.entry(path), self._theirs[path]
+        parent = path.rpartition("/")[0]
+        if ours == new:
+            self._base[path] = new
+        elif ours != self._base.get(path):
+            self._conflicts[path] = _EDITED
+        elif parent and self._host.entry(parent) != FOLDER:
+            self._conflicts[path] = "its folder is gone here, or is not a folder"
+        else:
+            self._host.put(path, ours, new)
+            self._applied.add(path)
+            self._base[path] = new
+
+    def _changes(self, reasons: dict[str, str]) -> tuple[Change, ...]:
+        return tuple(
+            Change(os.path.join(self._host.root, path), self._action(path), reason)
+            for path, reason in sorted(reasons.items())
+        )
+
+    def _action(self, path: str) -> str:
+        if path not in self._theirs:
+            return "deleted"
+        return "modified" if path in self._known else "added"
+
+
+def _stays_inside(path: str, link: str) -> bool:
+    """A `..` after a name could climb out of wherever another link has led."""
+    parts = [part for part in link.split("/") if part not in ("", ".")]
+    down = list(itertools.dropwhile(lambda part: part == "..", parts))
+    climbs_out = len(parts) - len(down) > path.count("/") or ".." in down
+    return not (link.startswith("/") or climbs_out or git_folder(link))

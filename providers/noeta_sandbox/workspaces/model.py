@@ -1,0 +1,72 @@
+"""A copied mount, and what is known of each path in it."""
+
+import os
+import unicodedata
+from dataclasses import dataclass, field
+from typing import Literal
+
+#: `special` is a socket, a FIFO or a device.
+Kind = Literal["file", "folder", "link", "special", "unreadable"]
+
+
+@dataclass(frozen=True)
+class Entry:
+    kind: Kind
+    #: A file's SHA-256, or where a link leads.
+    content: str = ""
+    size: int = 0
+    #: The only bit that is compared, as in git: volume drivers rewrite the others.
+    executable: bool = False
+    mode: int = field(default=0, compare=False)
+
+    @staticmethod
+    def file(sha256: str, size: int, mode: int) -> "Entry":
+        return Entry("file", sha256, size, bool(mode & 0o100), mode & 0o777)
+
+
+FOLDER = Entry("folder")
+#: By relative path.
+Entries = dict[str, Entry]
+
+
+@dataclass
+class Copy:
+    source: str
+    target: str
+    is_file: bool
+    read_only: bool
+    #: Relative paths at which other mounts cover this one.
+    covered: list[str]
+    #: What both sides last agreed on. A single file stands under its name on the host.
+    base: Entries = field(default_factory=dict)
+
+    @property
+    def host_root(self) -> str:
+        return os.path.dirname(self.source) if self.is_file else self.source
+
+    def in_sandbox(self, path: str) -> str:
+        return self.target if self.is_file else f"{self.target}/{path}"
+
+    def mount_parents(self) -> set[str]:
+        """The folders that the engine makes on its way to the other mounts."""
+        return {parent for path in self.covered for parent in parents(path)}
+
+
+def parents(path: str) -> list[str]:
+    return [path[:end] for end, character in enumerate(path) if character == "/"]
+
+
+def git_folder(path: str) -> str | None:
+    """The start of `path` up to its `.git`, in any spelling that a file system takes for that."""
+    parts = path.split("/")
+    for depth, part in enumerate(parts, 1):
+        if not part.isascii():
+            part = "".join(c for c in part if unicodedata.category(c) != "Cf")
+        if part.partition(":")[0].rstrip(". ").casefold() in (".git", "git~1"):
+            return "/".join(parts[:depth])
+    return None
+
+
+def is_compared(path: str) -> bool:
+    """Git rewrites its index even when it only reads, and a new commit shows in its refs."""
+    return "/.git/objects/" not in f"/{path}/" and not f"/{path}".endswith("/.git/index")

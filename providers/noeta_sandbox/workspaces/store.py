@@ -1,0 +1,124 @@
+"""The bases on the host's disk: one file a sandbox, which its task's id also finds."""
+
+import contextlib
+import fcntl
+import hashlib
+import json
+import os
+import tempfile
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from noeta_sandbox.errors import LedgerError
+from noeta_sandbox.workspaces.model import Copy, Entry
+
+_VERSION = 1
+
+
+@dataclass
+class Copied:
+    sandbox_id: str
+    task_id: str
+    copies: list[Copy]
+
+
+class Store:
+    def __init__(self, state_dir: Path) -> None:
+        self._folder = state_dir / "workspaces"
+
+    def of_task(self, task_id: str) -> list[str]:
+        return [_sandbox_id(path) for path in self._folder.glob(f"{_task_key(task_id)}.*.json")]
+
+    def has(self, sandbox_id: str) -> bool:
+        return self._path(sandbox_id) is not None
+
+    def unvisited_since(self, moment: float) -> Iterator[str]:
+        """Each counts as visited once it is yielded."""
+        for path in list(self._folder.glob("*.json")):
+            with contextlib.suppress(FileNotFoundError):
+                if path.stat().st_mtime < moment:
+                    os.utime(path)
+                    yield _sandbox_id(path)
+
+    @contextlib.contextmanager
+    def locked(self, sandbox_id: str) -> Iterator[Copied | None]:
+        """Excludes other threads and processes. None if nothing was copied from here."""
+        if (path := self._path(sandbox_id)) is None:
+            yield None
+            return
+        with self._translated():
+            lock = os.open(path.with_suffix(".lock"), os.O_RDWR | os.O_CREAT, 0o600)
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            yield self._load(path)
+        finally:
+            os.close(lock)
+
+    def save(self, copied: Copied) -> None:
+        document = {"version": _VERSION, **vars(copied)}
+        name = f"{_task_key(copied.task_id)}.{_sandbox_key(copied.sandbox_id)}.json"
+        with self._translated():
+            self._folder.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+            self._folder.mkdir(mode=0o700, exist_ok=True)
+            descriptor, partial = tempfile.mkstemp(".partial", dir=self._folder)
+            try:
+                with open(descriptor, "w") as file:
+                    file.write(json.dumps(document, default=vars))
+                    file.flush()
+                    os.fsync(descriptor)
+                os.replace(partial, self._folder / name)
+            finally:
+                Path(partial).unlink(missing_ok=True)
+
+    def remove(self, sandbox_id: str) -> None:
+        with self._translated():
+            for path in self._folder.glob(f"*.{_sandbox_key(sandbox_id)}.*"):
+                path.unlink(missing_ok=True)
+
+    def _path(self, sandbox_id: str) -> Path | None:
+        return next(self._folder.glob(f"*.{_sandbox_key(sandbox_id)}.json"), None)
+
+    def _load(self, path: Path) -> Copied | None:
+        with self._translated():
+            try:
+                text = path.read_bytes()
+            except FileNotFoundError:
+                return None
+        try:
+            document = json.loads(text)
+            if document["version"] != _VERSION:
+                raise LedgerError(f"{path} is of another release. Pull with the one that wrote it.")
+            copies = [
+                Copy(**copy | {"base": {name: Entry(**e) for name, e in copy["base"].items()}})
+                for copy in document["copies"]
+            ]
+            return Copied(document["sandbox_id"], document["task_id"], copies)
+        except (ValueError, KeyError, TypeError, AttributeError) as error:
+            raise LedgerError(
+                f"{path} is damaged, so changes cannot be told from your own. Fetch the files "
+                "with `noeta-sandbox cp`."
+            ) from error
+
+    @contextlib.contextmanager
+    def _translated(self) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            raise LedgerError(
+                f"Cannot use {self._folder}: {error.strerror}. Set NOETA_SANDBOX_STATE_DIR to a "
+                "folder of yours."
+            ) from error
+
+
+def _task_key(task_id: str) -> str:
+    return hashlib.sha256(task_id.encode(errors="surrogatepass")).hexdigest()[:32]
+
+
+def _sandbox_key(sandbox_id: str) -> str:
+    """Safe in a file's name and in a pattern, whoever chose the id."""
+    return os.fsencode(sandbox_id).hex()
+
+
+def _sandbox_id(path: Path) -> str:
+    return os.fsdecode(bytes.fromhex(path.name.split(".")[1]))
