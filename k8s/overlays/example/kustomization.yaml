@@ -1,0 +1,18 @@
+# Your own registry and an Ingress. Copy this folder and replace the example.com names.
+apiVersion: kustomize.config.k8s.io/v1beta1
+kind: Kustomization
+resources:
+  - ../../base
+  - ingress.yaml
+
+images:
+  - name: noeta-sandbox-provisioner
+    newName: registry.example.com/noeta-sandbox-provisioner
+    newTag: 0.1.0
+
+configMapGenerator:
+  - name: noeta-provisioner
+    namespace: noeta-system
+    behavior: merge
+    literals:
+      - NOETA_SANDBOX_IMAGE=registry.example.com/noeta-sandbox:0.1.0
