@@ -20,10 +20,13 @@ from noeta_sandbox.workspaces.listing import Lister
 from noeta_sandbox.workspaces.merge import merge
 from noeta_sandbox.workspaces.model import Copy, Entry
 from noeta_sandbox.workspaces.store import Copied, Store
+from noeta_sandbox_tools import wire
 
 History = Callable[[str], list[HistoryEntry]]
 
 _SWEEP_SECONDS = 86400
+# Lives and dies with the copies, so it tells files that were lost from files that were deleted.
+_WITNESS = f"{wire.STATE_DIR}/copied"
 
 
 class Copies:
@@ -37,6 +40,7 @@ class Copies:
         for copy in copied.copies:
             copy_in(files, copy)
         if writable := [copy for copy in copied.copies if not copy.read_only]:
+            files.write(_WITNESS, b"")
             self.store.save(Copied(copied.sandbox_id, copied.task_id, writable))
 
     def differ(self, access: Access, sandbox_id: str) -> bool:
@@ -91,13 +95,22 @@ def _pull(access: Access, copy: Copy, dry_run: bool) -> Pulled:
             "it back, or fetch the files with `noeta-sandbox cp`."
         )
     theirs = Lister(access.link, TRANSFER_SECONDS).entries(copy)
+    files = Files(access.link, access.max_archive_size)
+    try:
+        files.stat(_WITNESS)
+    except FileNotFoundError as error:
+        raise SandboxError(
+            f"The sandbox has lost what was copied to {copy.target}, as an ephemeral one does "
+            "when it stops, so a pull would delete your files. Fetch what it has made since with "
+            "`noeta-sandbox cp`."
+        ) from error
     size = sum(entry.size for path, entry in theirs.items() if entry != copy.base.get(path))
     if size > access.max_archive_size:
         raise ConfigError(
             f"The changes in {copy.target} are {size} bytes, more than max_archive_size. Raise "
             "it, or delete in the sandbox what need not come back."
         )
-    fetch = functools.partial(_fetch, Files(access.link, access.max_archive_size), copy)
+    fetch = functools.partial(_fetch, files, copy)
     return merge(copy.base, theirs, (Rehearsal if dry_run else HostFolder)(root, fetch))
 
 

@@ -40,7 +40,7 @@ def plan(spec: SandboxSpec, shares_files: Callable[[str], bool]) -> tuple[Sandbo
                 around = [m.target for m in mounts if mount.target.startswith(f"{m.target}/")]
                 _check_file(copy, max(around, key=len, default=None), copies)
         mode = "ro" if mount.read_only else "rw"
-        asked.append(MountSpec(source, mount.target, mode, kind))  # type: ignore[arg-type]
+        asked.append(MountSpec(source, mount.target, mode, kind))
     return dataclasses.replace(spec, mounts=tuple(asked)), [copies[key] for key in sorted(copies)]
 
 
