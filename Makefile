@@ -8,7 +8,7 @@ demo: engines
 	$(WITH_ENGINES) $(BIN)/noeta-sandbox demo
 
 test: engines lint
-	$(WITH_ENGINES) $(BIN)/pytest -n 3 --dist loadfile
+	$(WITH_ENGINES) $(BIN)/pytest -n 3 --dist loadgroup
 
 lint: $(VENV)
 	$(BIN)/ruff check .
