@@ -4,11 +4,11 @@ WITH_ENGINES := . .dev/env &&
 
 .PHONY: demo test lint bench engines engines-down lock
 
-demo: engines
-	$(WITH_ENGINES) $(BIN)/noeta-sandbox demo
+demo: $(VENV)
+	exports=$$(scripts/docker-engine) && eval "$$exports" && $(BIN)/noeta-sandbox demo
 
 test: engines lint
-	$(WITH_ENGINES) $(BIN)/pytest -n 3 --dist loadgroup
+	$(WITH_ENGINES) $(BIN)/pytest -n 4 --dist loadgroup
 
 lint: $(VENV)
 	$(BIN)/ruff check .

@@ -16,8 +16,8 @@ from noeta_sandbox.client.access import Access
 from noeta_sandbox.client.replies import CALL_SECONDS
 from noeta_sandbox.client.runs import StrPath
 from noeta_sandbox.client.sandbox import Sandbox
-from noeta_sandbox.errors import SandboxError, SandboxGone
-from noeta_sandbox.views import Checkpoint, HistoryEntry, Pulled, Reaped, SandboxInfo
+from noeta_sandbox.errors import ConfigError, SandboxError, SandboxGone
+from noeta_sandbox.views import COPIED_IN, Checkpoint, HistoryEntry, Pulled, Reaped, SandboxInfo
 from noeta_sandbox.workspaces.copies import Copies
 from noeta_sandbox.workspaces.plan import plan
 from noeta_sandbox.workspaces.store import Copied
@@ -71,8 +71,13 @@ class Provider(ABC):
     def pull(self, sandbox_id: str, dry_run: bool = False) -> Pulled:
         """Brings changes back to the folders that were copied in. Your own edits stay."""
         access = self._access(sandbox_id)
-        if not self._copies.store.has(sandbox_id) and sandbox_id not in self._living():
+        if not self._copies.store.has(sandbox_id):
             access.link().greet(CALL_SECONDS)  # raises `SandboxGone`, with the reason
+            if self._was_copied_into(sandbox_id):
+                raise ConfigError(
+                    f"Sandbox {sandbox_id} was filled from another machine or state_dir. Pull "
+                    "there, or fetch its files with `noeta-sandbox cp`."
+                )
         return self._copies.pull(access, sandbox_id, dry_run=dry_run)
 
     @abstractmethod
@@ -129,8 +134,11 @@ class Provider(ABC):
         """A mount of the kind `copy` in `spec` asks for an empty folder that survives a stop."""
 
     @abstractmethod
-    def _release(self, root_task_id: str, *, keep: bool = False) -> None:
-        """With `keep`, the sandbox holds the only copy of something, so `retain=0` must wait."""
+    def _release(self, root_task_id: str, *, keep: bool | None = None) -> None:
+        """With `keep`, the sandbox holds the only copy of something, so `retain=0` must wait.
+
+        None is for a host that cannot tell: then whatever was copied in counts as changed.
+        """
 
     @abstractmethod
     def _shares_files(self, path: str) -> bool:
@@ -141,8 +149,18 @@ class Provider(ABC):
         task_id = self._copies.task_of(sandbox_id)
         if task_id is not None and (what := self._settle(sandbox_id)):
             self._release_copied(task_id, {sandbox_id: what})
+        elif task_id is None and self._was_copied_into(sandbox_id):
+            _log.warning(
+                "Sandbox %s may hold changes, and is kept until it expires. To bring them back, "
+                "run `noeta-sandbox pull %s` on the machine that made it.",
+                sandbox_id,
+                sandbox_id,
+            )
         else:
             self._discard(sandbox_id, "its task had finished or was deleted")
+
+    def _was_copied_into(self, sandbox_id: str) -> bool:
+        return self.history(sandbox_id)[0].detail.startswith(COPIED_IN)
 
     def _discard(self, sandbox_id: str, reason: str) -> None:
         self._destroy(sandbox_id, reason)

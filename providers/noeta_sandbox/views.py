@@ -3,6 +3,9 @@
 from dataclasses import dataclass
 from datetime import datetime
 
+#: Begins the detail of a first history entry, for a sandbox with files that could be pulled.
+COPIED_IN = "copied in: "
+
 
 @dataclass(frozen=True)
 class SandboxInfo:

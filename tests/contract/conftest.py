@@ -10,6 +10,7 @@ import pytest
 import noeta_sandbox
 from tests.support.cluster import restricted_namespace
 from tests.support.providers import ALL_SITES, Site, cleaned_up
+from tests.support.provisioners import served
 from tests.support.stock import allocate
 
 
@@ -28,8 +29,6 @@ def site(request, docker_engine, tmp_path_factory):
             with restricted_namespace() as namespace:
                 yield Site("KubernetesProvider", settings | {"namespace": namespace})
         case "remote":
-            from tests.support.provisioners import served
-
             with served(state_dir=f"{settings['state_dir']}/provisioner") as address:
                 yield Site("RemoteProvider", settings | address)
         case name:
@@ -45,8 +44,6 @@ def make_provider(site):
 
         def make_remote(sync=False, **settings):
             """Settings other than `sync` are a provisioner's: they get a replica of their own."""
-            from tests.support.provisioners import served
-
             replica = served(state_dir=f"{site.settings['state_dir']}/provisioner", **settings)
             return make(sync=sync, **(replicas.enter_context(replica) if settings else {}))
 

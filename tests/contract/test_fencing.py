@@ -34,7 +34,7 @@ def freezing_host(site, folder, tool):
         if "late" not in str(subject):
             return real(self, subject, *arguments, **keywords)
         say(turn.task_id)
-        os.kill(os.getpid(), signal.SIGSTOP)
+        signal.raise_signal(signal.SIGSTOP)  # to this thread, which could otherwise run on
         try:
             outcome = real(self, subject, *arguments, **keywords)
         except OSError as error:

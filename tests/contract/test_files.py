@@ -4,10 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from noeta.runtime.exec_env import ExclusiveCreateExists
 
-from tests.support.providers import ALL_SITES
 from tests.support.stock import WORKSPACE, allocate
-
-SITES = [*ALL_SITES, "docker-exec"]
 
 
 @pytest.mark.parametrize("size", [0, 1, 40_000, 20 * 1024**2])

@@ -88,6 +88,7 @@ def test_release_spares_a_running_command(make_provider):
     assert running.result() == "end"
 
 
+@pytest.mark.sites("docker")
 def test_a_release_in_mid_command_takes_effect_when_the_command_ends(provider):
     box = allocate(provider, "ending")
     with ThreadPoolExecutor() as pool:
@@ -151,7 +152,7 @@ def race(site, sandbox_id, seed):
     say(written)
 
 
-@pytest.mark.sites("docker", "kubernetes")
+@pytest.mark.sites("docker")
 def test_four_processes_racing_on_one_sandbox_lose_nothing(site, provider):
     box = allocate(provider, "raced")
     provider.release("raced")

@@ -34,6 +34,7 @@ def sandbox_of(provider, task_id):
     return next((info.sandbox_id for info in provider.list() if info.task_id == task_id), None)
 
 
+@pytest.mark.sites("docker")
 def test_all_eleven_tools_work_and_a_plain_client_can_take_the_next_turn(provider, tmp_path):
     model = eleven_tools()
     with native_client(provider, model, tmp_path) as client:
@@ -72,6 +73,7 @@ def test_the_agent_starts_browses_reads_and_kills_a_server(provider, tmp_path):
     assert "No such job" in model.texts[8]
 
 
+@pytest.mark.sites("docker")
 def test_a_job_has_the_sessions_folder_and_variables_and_none_of_the_hosts(provider, tmp_path):
     model = Model(
         bash("mkdir sub; cd sub"),
@@ -83,6 +85,7 @@ def test_a_job_has_the_sessions_folder_and_variables_and_none_of_the_hosts(provi
     assert model.texts[2] == "status: exited (exit code 3)\n/workspace/sub /home/agent x\nsandbox\n"
 
 
+@pytest.mark.sites("docker")
 def test_a_job_still_needs_approval_in_the_default_mode(provider, tmp_path):
     model = Model(bash("touch approved; sleep 99", run_in_background=True))
     with native_client(provider, model, tmp_path, options(permission_mode="default")) as client:
@@ -94,6 +97,7 @@ def test_a_job_still_needs_approval_in_the_default_mode(provider, tmp_path):
         eventually(lambda: box.out("ls") == "approved")
 
 
+@pytest.mark.sites("docker")
 def test_a_tool_that_is_not_allowed_stays_away(provider, tmp_path):
     model = Model(SERVER)
     with native_client(provider, model, tmp_path, options(allowed_tools=("Read",))) as client:
@@ -101,6 +105,7 @@ def test_a_tool_that_is_not_allowed_stays_away(provider, tmp_path):
     assert not model.results[0].success
 
 
+@pytest.mark.sites("docker")
 def test_a_subagent_has_jobs_too(provider, tmp_path):
     model = Model(
         ("Task", {"subagent_type": "helper", "description": "d", "prompt": "Run."}),
@@ -146,6 +151,7 @@ def test_an_interrupt_ends_the_running_command(provider, tmp_path):
 
 
 @pytest.mark.parametrize("given_to", ["client", "options", "start", "both"])
+@pytest.mark.sites("docker")
 def test_the_workspace_and_the_skills_are_there_however_given(provider, tmp_path, given_to):
     work, skill = tmp_path / "work", tmp_path / "skills/greet/SKILL.md"
     skill.parent.mkdir(parents=True)
@@ -171,6 +177,7 @@ def test_the_workspace_and_the_skills_are_there_however_given(provider, tmp_path
     assert "Greets." in str(model.last_request)
 
 
+@pytest.mark.sites("docker")
 def test_mistakes_in_the_wiring_are_named(provider):
     with pytest.warns(UserWarning, match="write_mode='apply'"):
         sandboxed_client(options(), sandbox=provider, provider=Model()).shutdown()
@@ -197,6 +204,7 @@ def test_a_sandbox_goes_when_the_last_task_that_uses_it_does(provider, tmp_path)
     assert sandbox_of(provider, suspended)
 
 
+@pytest.mark.sites("docker")
 def test_the_pieces_can_be_wired_by_hand(provider, tmp_path):
     model = Model(bash("true", run_in_background=True))
     with Client(

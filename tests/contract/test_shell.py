@@ -102,6 +102,7 @@ def test_a_command_too_long_for_linux_says_what_to_do(box):
     assert b"Write it to a file" in box.run(": " + "x" * 200_000).stdout
 
 
+@pytest.mark.sites("docker", "kubernetes")
 def test_a_gigabyte_of_output_fits_a_small_sandbox(provider):
     box = allocate(provider, resources={"memory": "96m"})
     done = box.run("head -c 1000000000 /dev/zero; echo end", timeout=200)

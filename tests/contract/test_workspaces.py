@@ -11,7 +11,7 @@ from noeta_sandbox import ConfigError, Sandbox, SandboxError, SandboxGone
 from noeta_sandbox.views import Pulled
 from tests.support.providers import state_of
 from tests.support.sessions import Model, bash, stock_client
-from tests.support.stock import spec
+from tests.support.stock import allocate, spec
 
 
 @pytest.fixture(scope="module", autouse=True)
@@ -228,3 +228,19 @@ def test_a_session_syncs_its_workspace_at_shutdown(make_provider, folder, caplog
         assert not (folder / "new").exists()
     assert read(folder) == {"a": "1", "src/c": "1", "new": "2"}
     assert warnings(caplog) == []
+
+
+@pytest.mark.sites("kubernetes")
+def test_another_machine_never_destroys_what_it_cannot_compare(make_provider, tmp_path, caplog):
+    (work := tmp_path / "work").mkdir()
+    here, elsewhere = make_provider(), make_provider(state_dir=tmp_path / "state", retain=0)
+    box = allocate(here, "split", workspace=work)
+    box.out("echo made >file")
+    here.close()
+    with pytest.raises(ConfigError, match="another machine"):
+        elsewhere.pull(box.id)
+    elsewhere._finish(box.id)
+    elsewhere.release("split")
+    assert "on the machine that made it" in caplog.text
+    here.pull(box.id)
+    assert (work / "file").read_text() == "made\n"

@@ -50,6 +50,10 @@ class Blueprint(Stored):
     #: Settings that only one engine understands.
     placement: dict[str, Any] = Field(default={}, repr=False)
 
+    @property
+    def writable_copies(self) -> list[str]:
+        return [m.target for m in self.mounts if m.kind == "copy" and not m.read_only]
+
     def digest(self) -> str:
         return hashlib.sha256(self.model_dump_json().encode()).hexdigest()
 

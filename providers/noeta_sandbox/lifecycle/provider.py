@@ -26,7 +26,7 @@ from noeta_sandbox.gateway.core import Gateway
 from noeta_sandbox.gateway.loopback import LoopbackGateway
 from noeta_sandbox.ledger.artifacts import Artifacts
 from noeta_sandbox.ledger.base import Ledger
-from noeta_sandbox.ledger.record import Artifact, Event, Record, moment
+from noeta_sandbox.ledger.record import Artifact, Blueprint, Event, Record, moment
 from noeta_sandbox.lifecycle.blueprint import draw
 from noeta_sandbox.lifecycle.checkpoints import Checkpoints
 from noeta_sandbox.lifecycle.links import Links
@@ -36,7 +36,7 @@ from noeta_sandbox.provider import Provider, checkpoint_id, sandbox_id_of
 from noeta_sandbox.settings import DEFAULT_RETAIN, Settings
 from noeta_sandbox.text import printable
 from noeta_sandbox.units import format_duration
-from noeta_sandbox.views import Checkpoint, HistoryEntry, Reaped, SandboxInfo
+from noeta_sandbox.views import COPIED_IN, Checkpoint, HistoryEntry, Reaped, SandboxInfo
 from noeta_sandbox_tools import wire
 
 _log = logging.getLogger("noeta_sandbox")
@@ -97,11 +97,12 @@ class EngineProvider(Provider):
             self._checkpoints.finish_restore(record)
         return self._handle(record.id)
 
-    def _release(self, root_task_id: str, *, keep: bool = False) -> None:
+    def _release(self, root_task_id: str, *, keep: bool | None = None) -> None:
         for record in self._lifecycle.ledger.live(root_task_id):
             # A conflict means that another host has taken the sandbox up since.
             with contextlib.suppress(SandboxGone, VersionConflict):
-                self._release_one(record, keep)
+                unknown = keep is None and bool(record.blueprint.writable_copies)
+                self._release_one(record, keep or unknown)
 
     def list(self) -> builtins.list[SandboxInfo]:
         records = [record for record in self._lifecycle.ledger.live() if not record.ended]
@@ -226,6 +227,9 @@ def _view(artifact: Artifact) -> Checkpoint:
 
 
 def _detail(event: Event) -> str:
+    if "blueprint" in event.sets and not event.sets.get("reason"):
+        copies = Blueprint.model_validate(event.sets["blueprint"]).writable_copies
+        return COPIED_IN + ", ".join(copies) if copies else ""
     if event.artifact:
         return f"{event.artifact.id} {event.artifact.label}".strip()
     restoring = event.sets.get("restoring") or {}

@@ -72,7 +72,7 @@ class Copies:
 
     def forget_if_destroyed(self, sandbox_id: str, history: History) -> None:
         with contextlib.suppress(SandboxError):
-            if any(entry.kind == "destroying" for entry in history(sandbox_id)):
+            if any(entry.kind in ("destroying", "destroyed") for entry in history(sandbox_id)):
                 self.store.remove(sandbox_id)
 
     @contextlib.contextmanager
