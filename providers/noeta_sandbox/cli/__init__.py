@@ -21,7 +21,9 @@ from noeta_sandbox.cli.gc import gc
 from noeta_sandbox.cli.manage import history, logs, ls, rm, stop
 from noeta_sandbox.cli.mcp import mcp
 from noeta_sandbox.cli.port import port
+from noeta_sandbox.cli.pull import pull
 from noeta_sandbox.cli.run import exec_, run
+from noeta_sandbox.cli.serve import serve
 from noeta_sandbox.cli.shell import shell
 from noeta_sandbox.errors import SandboxError
 
@@ -42,8 +44,8 @@ class _Commands(click.Group):
 @click.group(
     cls=_Commands,
     commands=[
-        *(build, demo, doctor, gc),
-        *(run, exec_, shell, cp, port, mcp),
+        *(build, demo, doctor, gc, serve),
+        *(run, exec_, shell, cp, pull, port, mcp),
         *(ls, logs, history, stop, rm, checkpoint, restore),
     ],
     context_settings={"help_option_names": ["-h", "--help"]},

@@ -5,6 +5,7 @@ import json
 import os
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, TypeVar
 
@@ -28,6 +29,9 @@ _LONGEST_PAUSE = 0.5
 _FLAPPING_SECONDS = 60
 _STEADY_SECONDS = 5
 
+#: The remote host in whose name a provisioner is asking. The daemon arbitrates a release by host.
+acting_for: ContextVar[str | None] = ContextVar("acting_for", default=None)
+
 
 @dataclass
 class Call:
@@ -45,6 +49,8 @@ class Call:
     silence: float | None = None
     #: Its id, for a caller that must know it beforehand.
     operation: str | None = None
+    #: Whether it is worth asking again after a broken connection.
+    repeat: bool = True
 
 
 class Reply(NamedTuple):
@@ -121,10 +127,17 @@ class Link:
             if now - began > _STEADY_SECONDS:
                 pause, failing_since = _FIRST_PAUSE, now
             late = call.timeout is not None and now + pause >= first_began + call.timeout
-            if late or now - failing_since > _FLAPPING_SECONDS:
+            if late or not call.repeat or now - failing_since > _FLAPPING_SECONDS:
                 raise self._timeout(call, fault)
             time.sleep(pause)
             pause = min(2 * pause, _LONGEST_PAUSE)
+
+    def relay(self, request: httpx.Request) -> httpx.Response:
+        """Sends another link's request once. Repeating it is for that link to decide."""
+        if request.extensions["wake"]:
+            self._on_use()
+        request.headers[wire.KEY_HEADER] = self.key
+        return self._transport.handle_request(request)
 
     def disconnect(self) -> None:
         self._transport.close()
@@ -134,6 +147,8 @@ class Link:
         self, call: Call, operation: Mapping[str, str], deadline: float | None
     ) -> Iterator[httpx.Response]:
         headers = {**self._headers, **call.headers, **operation}
+        if host := acting_for.get():
+            headers[wire.HOST_HEADER] = host
         if (held := ticket.current.get()) and held.sandbox_id == self.sandbox_id:
             headers[wire.TICKET_HEADER] = json.dumps([held.task_id, held.number])
         request = httpx.Request(

@@ -17,7 +17,11 @@ _MAX_IDLE = 8
 
 
 class DialTransport(httpx.BaseTransport):
-    """Reads two request extensions: `deadline`, on the monotonic clock, and `wake`."""
+    """Reads three request extensions.
+
+    `deadline` is on the monotonic clock, `wake` goes to the dial, and `on_stream` is called with
+    the connection before anything is sent.
+    """
 
     def __init__(self, dial: Dial) -> None:
         self._dial = dial
@@ -29,6 +33,12 @@ class DialTransport(httpx.BaseTransport):
         deadline = request.extensions.get("deadline")
         connection, stream = self._take() or self._open(deadline, request.extensions["wake"])
         stream.deadline = deadline
+        if on_stream := request.extensions.get("on_stream"):
+            try:
+                on_stream(stream)
+            except BaseException:
+                connection.close()
+                raise
         url = httpcore.URL(scheme=b"http", host=ORIGIN.host, target=request.url.raw_path)
         assert isinstance(request.stream, httpx.SyncByteStream)
         with _as_httpx_errors():

@@ -5,7 +5,7 @@ import threading
 from http.server import BaseHTTPRequestHandler
 
 from noeta_sandbox.client.link import Reply
-from noeta_sandbox.errors import LedgerError
+from noeta_sandbox.errors import SandboxError
 from noeta_sandbox.gateway import proxy_bypass
 from noeta_sandbox.gateway.core import Gateway, reply
 from noeta_sandbox.loopback import LoopbackServer
@@ -55,7 +55,7 @@ class _Handler(BaseHTTPRequestHandler):
     def do_POST(self) -> None:
         try:
             answer = self._answer()
-        except LedgerError as error:
+        except SandboxError as error:
             answer = reply(wire.stock_failure(str(error)))
         self.send_response_only(answer.status)
         self.send_header("Content-Type", "application/json")

@@ -1,0 +1,52 @@
+"""`serve`: the provisioner."""
+
+import signal
+from pathlib import Path
+
+import click
+
+from noeta_sandbox.cli import signals
+from noeta_sandbox.cli.common import open_provider
+from noeta_sandbox.errors import ConfigError
+
+_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
+
+
+@click.command()
+@click.option("--host", default="127.0.0.1", show_default=True, help="The address to listen on.")
+@click.option("--port", type=click.IntRange(0, 65535), default=8080, show_default=True)
+@click.option("--tls-cert", type=_FILE, envvar="NOETA_SANDBOX_TLS_CERT", help="A PEM certificate.")
+@click.option("--tls-key", type=_FILE, envvar="NOETA_SANDBOX_TLS_KEY", help="Its private key.")
+def serve(host: str, port: int, tls_cert: Path | None, tls_key: Path | None) -> None:
+    """Offer sandboxes over HTTP, to RemoteProvider.
+
+    Needs a token in NOETA_SANDBOX_TOKEN, or a file of them in NOETA_SANDBOX_TOKEN_FILE.
+    """
+    if bool(tls_cert) != bool(tls_key):
+        raise click.UsageError("Give both --tls-cert and --tls-key, or neither.")
+    from noeta_sandbox.provisioner.settings import ProvisionerSettings
+    from noeta_sandbox.provisioner.tokens import Tokens
+
+    settings = ProvisionerSettings.load()
+    tokens = Tokens(settings.token, settings.token_file)
+    try:
+        from noeta_sandbox.provisioner.door import Door
+        from noeta_sandbox.provisioner.server import Server, allow_many_connections
+        from noeta_sandbox.provisioner.service import Service
+        from noeta_sandbox.provisioner.telemetry import log_as_json
+    except ModuleNotFoundError as error:
+        raise ConfigError(
+            f"The provisioner needs {error.name}. Run `pip install 'noeta-sandbox[serve]'`."
+        ) from error
+
+    log_as_json()
+    allow_many_connections()
+    with open_provider(reap_interval=settings.reap_interval) as provider:
+        service = Service(provider, settings)
+        server = Server(Door(service, tokens), host, port, tls_cert, tls_key)
+        service.start()
+        # uvicorn raises the signal again once it has stopped, but a graceful end is no failure.
+        with signals.handled(
+            (signal.SIGINT, signal.SIGTERM), lambda number: server.handle_exit(number, None)
+        ):
+            server.run()

@@ -1,0 +1,1 @@
+"""A provider behind HTTP. It needs the extra `serve`."""

@@ -1,0 +1,162 @@
+"""The API's routes. `Door` has checked the token and the size of a request before they see it."""
+
+import functools
+from collections.abc import Callable
+from importlib.metadata import version
+from typing import Annotated, ParamSpec, TypeVar
+
+import anyio
+from fastapi import APIRouter, Depends, FastAPI, Query, Request, Response
+from fastapi.exceptions import RequestValidationError
+from fastapi.security import HTTPBearer
+from starlette.exceptions import HTTPException
+
+from noeta_sandbox.errors import ConfigError, SandboxError
+from noeta_sandbox.provisioner.replies import refusal
+from noeta_sandbox.provisioner.service import Service
+from noeta_sandbox.remote import protocol
+from noeta_sandbox.remote.failures import Failure
+from noeta_sandbox.remote.protocol import Grant
+from noeta_sandbox.views import Checkpoint, HistoryEntry, Reaped, SandboxInfo
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+_THREADS = 128
+_MAX_FAULTS = 5
+_DESCRIPTION = """Makes and manages sandboxes. A sandbox itself is at `/sandboxes/{sandbox_id}`,
+which is a `base_url` for the Noeta SDK's adapters and is opened by that sandbox's key alone."""
+
+
+async def _sandbox_id(sandbox_id: str) -> str:
+    return protocol.checked_sandbox_id(sandbox_id)
+
+
+SandboxId = Annotated[str, Depends(_sandbox_id)]
+
+
+def build_api(service: Service) -> FastAPI:
+    app = FastAPI(
+        title="noeta-sandbox provisioner",
+        description=_DESCRIPTION,
+        version=version("noeta-sandbox"),
+        docs_url=None,
+        redoc_url=None,
+        redirect_slashes=False,
+        exception_handlers={
+            SandboxError: _refused,
+            RequestValidationError: _invalid,
+            HTTPException: _unroutable,
+        },
+    )
+    app.include_router(_routes(service))
+    return app
+
+
+def _routes(service: Service) -> APIRouter:
+    provider, limiter = service.provider, anyio.CapacityLimiter(_THREADS)
+    failure = {"model": Failure, "description": "An error of `noeta_sandbox.errors`."}
+    router = APIRouter(
+        prefix=protocol.API,
+        dependencies=[Depends(HTTPBearer(auto_error=False))],
+        responses={"4XX": failure, "5XX": failure},
+        generate_unique_id_function=lambda route: route.name,
+    )
+
+    async def threaded(function: Callable[P, T], *arguments: P.args, **named: P.kwargs) -> T:
+        """Unlike FastAPI's own threads, these do not hold up a shutdown."""
+        call = functools.partial(function, *arguments, **named)
+        return await anyio.to_thread.run_sync(call, abandon_on_cancel=True, limiter=limiter)
+
+    @router.post("/sandboxes", status_code=201)
+    async def allocate(request: protocol.Allocation) -> Grant:
+        """A fresh, running sandbox. Each request makes another."""
+        return await threaded(service.allocate, request)
+
+    @router.get("/sandboxes")
+    async def list_sandboxes() -> list[SandboxInfo]:
+        """Every sandbox that is not destroyed, oldest first."""
+        return await threaded(provider.list)
+
+    @router.post("/sandboxes/{sandbox_id}/attach")
+    async def attach(name: SandboxId) -> Grant:
+        """Wakes the sandbox. One that is gone is never replaced."""
+        return await threaded(service.attach, name)
+
+    @router.get("/sandboxes/{sandbox_id}/key")
+    async def key(name: SandboxId) -> Grant:
+        """Neither wakes the sandbox nor counts as a use of it."""
+        return await threaded(service.grant, name)
+
+    @router.post("/sandboxes/{sandbox_id}/stop", status_code=204)
+    async def stop(name: SandboxId) -> None:
+        """Ends its processes now, even if it is in use. It wakes at the next call."""
+        await threaded(provider.stop, name)
+
+    @router.delete("/sandboxes/{sandbox_id}", status_code=204)
+    async def destroy(
+        name: SandboxId,
+        reason: Annotated[str, Query(max_length=1000)] = "it was destroyed on request",
+    ) -> None:
+        await threaded(service.destroy, name, reason)
+
+    @router.get("/sandboxes/{sandbox_id}/history")
+    async def history(name: SandboxId) -> list[HistoryEntry]:
+        return await threaded(provider.history, name)
+
+    @router.get("/sandboxes/{sandbox_id}/logs")
+    async def logs(
+        name: SandboxId, lines: Annotated[int, Query(ge=0, le=1_000_000)] = 200
+    ) -> protocol.Log:
+        """The end of the daemon's own log."""
+        return protocol.Log(text=await threaded(provider.logs, name, lines=lines))
+
+    @router.post("/sandboxes/{sandbox_id}/checkpoints", status_code=201)
+    async def checkpoint(name: SandboxId, request: protocol.NewCheckpoint) -> Checkpoint:
+        return await threaded(service.checkpoint, name, request.label)
+
+    @router.get("/sandboxes/{sandbox_id}/checkpoints")
+    async def checkpoints(name: SandboxId) -> list[Checkpoint]:
+        return await threaded(provider.checkpoints, name)
+
+    @router.post("/sandboxes/{sandbox_id}/restore")
+    async def restore(name: SandboxId, request: protocol.Restoration) -> Checkpoint:
+        """Returns a new checkpoint of what it replaced."""
+        return await threaded(service.restore, name, request.checkpoint)
+
+    @router.delete("/checkpoints/{checkpoint_id}", status_code=204)
+    async def delete_checkpoint(checkpoint_id: str) -> None:
+        await threaded(provider.delete_checkpoint, protocol.checked_checkpoint_id(checkpoint_id))
+
+    @router.post("/release", status_code=204)
+    async def release(request: protocol.Release) -> None:
+        """Stops the task's sandbox unless another host uses it, and keeps its files."""
+        await threaded(service.release, request.task_id, request.keep)
+
+    @router.post("/reap")
+    async def reap(dry_run: bool = False) -> list[Reaped]:
+        """Destroys what has expired, now."""
+        return await threaded(provider.reap, dry_run=dry_run)
+
+    return router
+
+
+async def _refused(request: Request, error: SandboxError) -> Response:
+    request.scope["error"] = Failure.of(error).error
+    return refusal(error)
+
+
+async def _invalid(request: Request, error: RequestValidationError) -> Response:
+    """Without the values, which may be secrets."""
+    faults = (
+        f"Bad {'.'.join(map(str, fault['loc']))[:200]!a}: {fault['msg']}."
+        for fault in error.errors()[:_MAX_FAULTS]
+    )
+    return refusal(ConfigError(f"{' '.join(faults)} /openapi.json describes the API."))
+
+
+async def _unroutable(request: Request, error: HTTPException) -> Response:
+    message = f"{error.detail}. /openapi.json describes the API."
+    response = refusal(ConfigError(message), error.status_code)
+    response.headers.update(error.headers or {})
+    return response

@@ -1,0 +1,88 @@
+"""What the holder of a token may ask for."""
+
+import contextlib
+import threading
+from collections.abc import Callable, Iterator
+from fnmatch import fnmatchcase
+
+from noeta.sdk import MountSpec, SandboxSpec
+
+from noeta_sandbox.errors import AccessDenied, QuotaExceeded
+from noeta_sandbox.ledger.record import Record
+from noeta_sandbox.lifecycle.blueprint import draw
+from noeta_sandbox.provisioner.settings import ProvisionerSettings
+from noeta_sandbox.settings import Settings
+
+
+class Policy:
+    def __init__(self, allowed: ProvisionerSettings, defaults: Settings) -> None:
+        self._allowed = allowed
+        self._defaults = defaults
+
+    def check(self, spec: SandboxSpec) -> None:
+        own = spec.image in ("", self._defaults.image)
+        if not own and not _matches(spec.image, self._allowed.allowed_images):
+            raise AccessDenied(
+                f"The provisioner does not allow the image {spec.image!r}. Leave the image empty, "
+                "or ask its operator to add it to NOETA_SANDBOX_ALLOWED_IMAGES."
+            )
+        # Before `draw`, whose errors would tell which of this machine's paths exist.
+        for mount in spec.mounts:
+            self._check_mount(mount)
+        blueprint = draw(spec, self._defaults)
+        for name in ("memory", "cpus", "pids", "shm_size"):
+            most = max(getattr(self._allowed, f"max_{name}") or 0, getattr(self._defaults, name))
+            if (asked := getattr(blueprint, name)) > most:
+                raise AccessDenied(
+                    f"The provisioner allows {name} up to {most}, not {asked}. Ask for less, or "
+                    f"ask its operator to raise NOETA_SANDBOX_MAX_{name.upper()}."
+                )
+
+    def _check_mount(self, mount: MountSpec) -> None:
+        if mount.kind == "local-path":
+            raise AccessDenied(
+                f"The provisioner mounts none of its own paths, as asked for {mount.target!r}. "
+                "Use a mount of the kind `copy`, and upload the files."
+            )
+        name = f"{mount.kind}:{mount.source}"
+        # No pattern opens another sandbox's own claim.
+        allowed = _matches(name, self._allowed.allowed_mounts) and not mount.source.startswith(
+            "noeta-sb-"
+        )
+        if mount.kind != "copy" and not allowed:
+            raise AccessDenied(
+                f"The provisioner does not allow the mount {name!r}. Ask its operator to add it "
+                "to NOETA_SANDBOX_ALLOWED_MOUNTS."
+            )
+
+
+class Quota:
+    """Replicas share only the ledger, so allocations that race on two can overshoot a little."""
+
+    def __init__(self, limit: int, live: Callable[[], list[Record]]) -> None:
+        self._limit = limit
+        self._live = live
+        self._lock = threading.Lock()
+        self._pending: set[object] = set()
+
+    @contextlib.contextmanager
+    def room(self) -> Iterator[None]:
+        with self._lock:
+            states = [record.state for record in self._live() if not record.ended]
+            # An allocation has no record at first, and then one in the state `creating`.
+            unrecorded = max(0, len(self._pending) - states.count("creating"))
+            if len(states) + unrecorded >= self._limit:
+                raise QuotaExceeded(
+                    f"The provisioner keeps at most {self._limit} sandboxes, running or stopped. "
+                    "Destroy one, or ask its operator to raise NOETA_SANDBOX_MAX_SANDBOXES."
+                )
+            self._pending.add(place := object())
+        try:
+            yield
+        finally:
+            self._pending.discard(place)
+
+
+def _matches(name: str, patterns: tuple[str, ...]) -> bool:
+    """`..` would lead out of the folder or repository that a pattern names."""
+    return ".." not in name.split("/") and any(fnmatchcase(name, each) for each in patterns)

@@ -1,0 +1,87 @@
+"""Requests to a sandbox, which its key alone opens."""
+
+import collections
+import re
+
+import anyio
+import httpx
+from starlette.datastructures import Headers
+from starlette.responses import Response
+from starlette.types import Receive, Scope, Send
+
+from noeta_sandbox.client.link import Link
+from noeta_sandbox.errors import AccessDenied, ConfigError
+from noeta_sandbox.gateway.core import Gateway
+from noeta_sandbox.provisioner.relay import Relay
+from noeta_sandbox.provisioner.replies import ask_again, read_body, refusal
+from noeta_sandbox.remote import protocol
+from noeta_sandbox_tools import wire
+
+# A call has a thread for as long as it lasts. These are apart from the API's.
+_THREADS = 4096
+_CALLS_PER_SANDBOX = 256
+_ADMITTING_THREADS = 32
+# So that no other spelling of the drain's path can pass.
+_PLAIN_PATH = re.compile(r"(/[a-z0-9]+)+")
+_DRAIN = "/v2/drain"
+_METHODS = ("GET", "POST", "PUT", "PATCH", "DELETE")
+
+
+class Traffic:
+    def __init__(self, gateway: Gateway) -> None:
+        self._gateway = gateway
+        self._threads = anyio.CapacityLimiter(_THREADS)
+        self._admitting = anyio.CapacityLimiter(_ADMITTING_THREADS)
+        self._calls: collections.Counter[str] = collections.Counter()
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        sandbox_id, _, path = scope["path"].removeprefix(f"{protocol.TRAFFIC}/").partition("/")
+        headers = Headers(scope=scope)
+        link = await anyio.to_thread.run_sync(
+            self._gateway.admit,
+            sandbox_id,
+            headers,
+            abandon_on_cancel=True,
+            limiter=self._admitting,
+        )
+        if link is None:
+            denied = AccessDenied(f"Send the sandbox's key as {wire.KEY_HEADER}.")
+            return await refusal(denied, 401)(scope, receive, send)
+        if self._calls[sandbox_id] >= _CALLS_PER_SANDBOX:
+            return await ask_again(503)(scope, receive, send)
+        self._calls[sandbox_id] += 1
+        try:
+            if wire.HOST_HEADER in headers:
+                await self._relay(link, f"/{path}", scope, receive, send)
+            else:
+                response = await self._answer_stock(link, scope["method"], f"/{path}", receive)
+                await response(scope, receive, send)
+        finally:
+            self._calls -= collections.Counter([sandbox_id])
+
+    async def _relay(
+        self, link: Link, path: str, scope: Scope, receive: Receive, send: Send
+    ) -> None:
+        if path == _DRAIN or not _PLAIN_PATH.fullmatch(path) or scope["method"] not in _METHODS:
+            raise AccessDenied("The provisioner does not relay this route.")
+        try:
+            await Relay(link, path, scope, receive, send).run(self._threads)
+        except httpx.TransportError as error:
+            raise BrokenUpstream from error
+
+    async def _answer_stock(self, link: Link, method: str, path: str, receive: Receive) -> Response:
+        if (body := await read_body(receive, wire.MAX_JSON_REQUEST)) is None:
+            return refusal(ConfigError("A request holds at most 64 MiB, or a file of 47 MiB."), 413)
+        status, answer = await anyio.to_thread.run_sync(
+            lambda: self._gateway.answer(link, method, path, body),
+            abandon_on_cancel=True,
+            limiter=self._threads,
+        )
+        if not 200 <= status < 600:
+            raise BrokenUpstream
+        headers = {protocol.ORIGIN_HEADER: protocol.FROM_SANDBOX}
+        return Response(answer, status, headers, "application/json")
+
+
+class BrokenUpstream(Exception):
+    """The daemon's connection broke. Whether to ask again is for the client to decide."""

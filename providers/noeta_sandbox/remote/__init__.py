@@ -1,0 +1,1 @@
+"""`RemoteProvider`, and what it and the provisioner agree on."""

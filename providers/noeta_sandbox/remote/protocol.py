@@ -1,0 +1,86 @@
+"""The provisioner's paths, headers and documents."""
+
+import re
+from typing import Annotated, Literal
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from noeta_sandbox.errors import CheckpointError, SandboxGone
+
+API = "/v1"
+#: Followed by a sandbox's id and the daemon's own path.
+TRAFFIC = "/sandboxes"
+
+#: `0` in a relayed request that must not wake a stopped sandbox.
+WAKE_HEADER = "x-noeta-wake"
+#: Who wrote a reply. One without it comes from something on the way, such as an ingress.
+ORIGIN_HEADER = "x-noeta-origin"
+FROM_PROVISIONER = "provisioner"
+FROM_SANDBOX = "sandbox"
+
+Name = Annotated[str, Field(max_length=512)]
+Text = Annotated[str, Field(max_length=4096)]
+
+
+class _Request(BaseModel):
+    model_config = ConfigDict(extra="forbid", hide_input_in_errors=True)
+
+
+class Mount(_Request):
+    source: Text
+    target: Text
+    mode: Literal["rw", "ro"] = "rw"
+    kind: Name = Field(examples=["copy", "volume", "pvc", "nas"])
+
+
+class Allocation(_Request):
+    task_id: Name
+    image: Name = Field(default="", description="Empty for the provisioner's own.")
+    mounts: list[Mount] = Field(default=[], max_length=64)
+    resources: dict[Name, Name] = {}
+    env: dict[Name, Annotated[str, Field(max_length=128 * 1024)]] = Field(default={}, repr=False)
+    checkpoint: Name | None = None
+
+
+class Release(_Request):
+    task_id: Name
+    keep: bool | None = Field(
+        default=None,
+        description="Keep its files even where `retain` is 0. Null: if any were copied in.",
+    )
+
+
+class NewCheckpoint(_Request):
+    label: Text = ""
+
+
+class Restoration(_Request):
+    checkpoint: Name
+
+
+class Grant(BaseModel):
+    """The way into one sandbox, at `/sandboxes/{sandbox_id}`."""
+
+    sandbox_id: str
+    task_id: str
+    key: str = Field(repr=False)
+    max_archive_size: int
+
+
+class Log(BaseModel):
+    text: str
+
+
+def checked_sandbox_id(text: str) -> str:
+    """An id goes into URLs and object names, so nothing of another shape may pass for one."""
+    if not re.fullmatch(r"[a-z0-9][a-z0-9-]{0,48}[a-z0-9]", text):
+        raise SandboxGone(ascii(text[:80])[1:-1], "the provisioner has no record of it")
+    return text
+
+
+def checked_checkpoint_id(text: str) -> str:
+    if not re.fullmatch(r"[a-z0-9][a-z0-9-]{0,48}[a-z0-9]\.[0-9]{1,12}", text):
+        raise CheckpointError(
+            f"There is no checkpoint {text[:80]!a}. List a sandbox's with `checkpoints`."
+        )
+    return text
