@@ -173,7 +173,8 @@ class Provider(ABC):
             if not self._sync:
                 return "holds changes" if self._copies.differ(access, sandbox_id) else None
             pulled = self._copies.pull(access, sandbox_id)
-        except SandboxGone:
+        except SandboxGone as gone:
+            _log.warning("Any changes that were not pulled are lost. %s", gone)
             return None
         except Exception as error:  # whatever went wrong, the caller must still stop the sandbox
             return f"could not be compared ({str(error).rstrip('.')}), and may hold changes"
@@ -235,11 +236,12 @@ class Provider(ABC):
             self._leave(handle.sandbox_id, task_id)
 
     def _leave(self, sandbox_id: str, task_id: str) -> None:
-        keep = False
+        copied = self._copies.store.has(sandbox_id)
+        keep = copied and self._sync  # should the pull be interrupted
         try:
-            what = self._settle(sandbox_id) if self._copies.store.has(sandbox_id) else None
-            if what and self._sync:  # they were asked for, so they must not be lost
-                keep = True
+            what = self._settle(sandbox_id) if copied else None
+            keep = keep and bool(what)
+            if what and keep:  # they were asked for, so they must not be lost
                 self._release_copied(task_id, {sandbox_id: what})
             elif what:
                 _log.warning(

@@ -244,3 +244,14 @@ def test_another_machine_never_destroys_what_it_cannot_compare(make_provider, tm
     assert "on the machine that made it" in caplog.text
     here.pull(box.id)
     assert (work / "file").read_text() == "made\n"
+
+
+@pytest.mark.sites("kubernetes")
+def test_a_copy_that_became_a_symlink_does_not_read_as_deleted(provider, tmp_path):
+    (tmp_path / "file").write_text("mine")
+    (tmp_path / "out").symlink_to("/etc")
+    box = allocate(provider, mounts=[MountSpec(str(tmp_path), "/workspace/project")])
+    box.out("mv project moved; ln -s moved project; ln -s out/passwd moved/through")
+    pulled = provider.pull(box.id)
+    assert (pulled.applied, len(pulled.skipped)) == ((), 1)
+    assert (tmp_path / "file").read_text() == "mine"

@@ -57,6 +57,8 @@ def test_an_id_is_never_part_of_a_path_and_a_newer_format_is_refused(make_ledger
     kubectl("label", "secret", "--all", "-n", namespace, "--overwrite", "noeta-sandbox/format=2")
     with pytest.raises(LedgerError, match="Upgrade"):
         ledger.get("sb-1")
+    other = ledger.commit("sb-2", 0, created("sb-2"))
+    assert ledger.live() == [other]
 
 
 def test_the_lock_of_a_dead_host_is_taken_over(make_ledger, monkeypatch):

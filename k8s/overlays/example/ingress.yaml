@@ -18,7 +18,14 @@ spec:
     - host: sandboxes.example.com
       http:
         paths:
-          - path: /
+          # Not /, which would publish /metrics.
+          - path: /v1
+            pathType: Prefix
+            backend:
+              service:
+                name: noeta-provisioner
+                port: {name: http}
+          - path: /sandboxes
             pathType: Prefix
             backend:
               service:

@@ -12,10 +12,12 @@ from noeta_sandbox.client.link import Call, Link
 from noeta_sandbox.client.transport import DialTransport
 from noeta_sandbox.errors import (
     EngineError,
+    ImageError,
     LedgerError,
     ProtocolError,
     SandboxGone,
     SandboxTimeout,
+    StartFailed,
 )
 from noeta_sandbox.ledger.record import Record
 from noeta_sandbox.lifecycle.reconcile import Asleep, Lifecycle
@@ -93,7 +95,7 @@ class Links:
                 return self.get(record.id).request(call).json().get("stopping") is True
         except (Asleep, SandboxGone):
             return True
-        except (SandboxTimeout, ProtocolError):
+        except (SandboxTimeout, ProtocolError, ImageError, StartFailed):
             return None
 
     def _link(self, record: Record) -> Link:

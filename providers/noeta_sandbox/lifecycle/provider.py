@@ -13,7 +13,9 @@ from noeta.sdk import SandboxHandle, SandboxSpec
 from noeta_sandbox.client.access import Access
 from noeta_sandbox.engines.base import Engine
 from noeta_sandbox.errors import (
+    ClaimUnbound,
     ConfigError,
+    ImageError,
     LimitReached,
     QuotaExceeded,
     SandboxError,
@@ -40,6 +42,8 @@ from noeta_sandbox.views import COPIED_IN, Checkpoint, HistoryEntry, Reaped, San
 from noeta_sandbox_tools import wire
 
 _log = logging.getLogger("noeta_sandbox")
+
+_MAY_PASS = (LimitReached, QuotaExceeded, Unschedulable, ClaimUnbound, ImageError, SandboxTimeout)
 
 
 class EngineProvider(Provider):
@@ -92,17 +96,20 @@ class EngineProvider(Provider):
         record = self._lifecycle.patiently(lambda: self._take_up(sandbox_id_of(exec_env_ref)))
         # An error here would fail the task for good. A full house or a frozen daemon may pass,
         # so those are for each call to report.
-        with contextlib.suppress(LimitReached, QuotaExceeded, Unschedulable, SandboxTimeout):
+        with contextlib.suppress(*_MAY_PASS):
             self._links.get(record.id).greet(self._settings.start_timeout)
             self._checkpoints.finish_restore(record)
         return self._handle(record.id)
 
     def _release(self, root_task_id: str, *, keep: bool | None = None) -> None:
-        for record in self._lifecycle.ledger.live(root_task_id):
+        records = self._lifecycle.ledger.live(root_task_id)
+        copied = [record for record in records if record.blueprint.writable_copies]
+        # Of several, the caller may have compared only those that its own machine made.
+        unknown = copied if keep is None or len(copied) > 1 else []
+        for record in records:
             # A conflict means that another host has taken the sandbox up since.
             with contextlib.suppress(SandboxGone, VersionConflict):
-                unknown = keep is None and bool(record.blueprint.writable_copies)
-                self._release_one(record, keep or unknown)
+                self._release_one(record, bool(keep) or record in unknown)
 
     def list(self) -> builtins.list[SandboxInfo]:
         records = [record for record in self._lifecycle.ledger.live() if not record.ended]
@@ -117,7 +124,7 @@ class EngineProvider(Provider):
                 image=record.blueprint.image,
                 created_at=moment(record.created_at),
                 last_used_at=moment(record.last_used_at),
-                expires_at=moment(record.expires_at),
+                expires_at=moment(_expiry(record)),
             )
             for record in records
         ]
@@ -213,6 +220,11 @@ def _close(reaper: Reaper, gateway: LoopbackGateway, links: Links, lifecycle: Li
         links.drop(sandbox_id)
     lifecycle.engine.close()
     lifecycle.ledger.close()
+
+
+def _expiry(record: Record) -> float:
+    idle_at = record.last_used_at + record.blueprint.idle_timeout
+    return min(record.expires_at, idle_at) if record.blueprint.ephemeral else record.expires_at
 
 
 def _view(artifact: Artifact) -> Checkpoint:

@@ -55,7 +55,9 @@ class Lister:
 
     def _outline(self, copy: Copy) -> Entries:
         depth = ["-maxdepth", "0"] if copy.is_file else ["-mindepth", "1"]
-        argv = ["find", copy.target, "-ignore_readdir_race", *depth]
+        # With the slash, a folder that has become a symlink or a file does not look empty.
+        root = copy.target if copy.is_file else f"{copy.target}/"
+        argv = ["find", root, "-ignore_readdir_race", *depth]
         for path in copy.covered:
             argv += [
                 "-path",

@@ -10,6 +10,7 @@ from noeta_sandbox.workspaces.host import EditedMeanwhile, HostFolder
 from noeta_sandbox.workspaces.model import FOLDER, Entries, Entry, git_folder, parents
 
 _EDITED = "you changed it too"
+_LEADS_OUT = "the link leads out of the folder, or into .git"
 _IN_GIT = "nothing is written into .git"
 
 
@@ -34,9 +35,19 @@ class _Merge:
         for path in reversed(wanted):
             if path in base and (path not in theirs or FOLDER in (base[path], theirs[path])):
                 self._attempt(self._remove, path)
+        links = []
         for path in wanted:
             if path in theirs and path not in self._conflicts and path not in self._skipped:
+                if theirs[path].kind == "link":
+                    links.append(path)
+                else:
+                    self._attempt(self._write, path)
+        # Last, since where a link leads depends on all else that this pull changes.
+        while safe := [path for path in links if self._resolves_inside(path)]:
+            for path in safe:
                 self._attempt(self._write, path)
+            links = sorted(set(links) - set(safe))
+        self._skipped |= dict.fromkeys(links, _LEADS_OUT)
         return Pulled(
             applied=self._changes(dict.fromkeys(self._applied, "")),
             conflicts=self._changes(self._conflicts),
@@ -56,10 +67,19 @@ class _Merge:
         elif new and new.kind == "special":
             self._skipped[path] = "it is not a regular file"
         elif new and new.kind == "link" and not _stays_inside(path, new.content):
-            self._skipped[path] = "the link leads out of the folder, or into .git"
+            self._skipped[path] = _LEADS_OUT
         else:
             return True
         return False
+
+    def _resolves_inside(self, path: str) -> bool:
+        """A link may also lead out by way of one of the user's own."""
+        link = self._theirs[path].content
+        root = os.path.realpath(self._host.root)
+        end = os.path.relpath(
+            os.path.realpath(os.path.join(root, os.path.dirname(path), link)), root
+        )
+        return end.split("/")[0] != ".." and not git_folder(end)
 
     def _attempt(self, step: Callable[[str], None], path: str) -> None:
         try:

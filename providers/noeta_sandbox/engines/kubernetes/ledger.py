@@ -10,6 +10,7 @@ import contextlib
 import functools
 import hashlib
 import json
+import logging
 import random
 import re
 import secrets
@@ -24,6 +25,8 @@ from pydantic import ValidationError
 from noeta_sandbox.engines.kubernetes.api import Cluster, Conflict, Object
 from noeta_sandbox.errors import LedgerError, VersionConflict
 from noeta_sandbox.ledger.record import Event, Record, fold
+
+_log = logging.getLogger("noeta_sandbox")
 
 FORMAT = "1"
 LABEL = "noeta-sandbox/"
@@ -83,7 +86,7 @@ class KubernetesLedger:
             return _record(secret)
         shared = self._cluster.get(_KIND, _SHARED)
         tombstone = _load(shared, "tombstones").get(sandbox_id) if shared else None
-        return _validated(tombstone) if tombstone else None
+        return _validated(tombstone, _SHARED) if tombstone else None
 
     def events(self, sandbox_id: str) -> list[Event]:
         if secret := self._fetch(sandbox_id):
@@ -100,7 +103,7 @@ class KubernetesLedger:
         return [record for record in selected if record.due_at <= now]
 
     def artifacts(self) -> set[str]:
-        records = self._select(f"{LABEL}checkpoints=true")
+        records = self._select(f"{LABEL}checkpoints=true", whole=True)
         return {artifact.sha256 for record in records for artifact in record.checkpoints}
 
     def purge(self, record: Record) -> None:
@@ -149,9 +152,17 @@ class KubernetesLedger:
             if len(self._seen) > _CACHED:
                 self._seen.popitem(last=False)
 
-    def _select(self, labels: str) -> list[Record]:
-        found = self._cluster.list(_KIND, f"{LABEL}state,{labels}")
-        return sorted(map(_record, found), key=lambda record: record.created_at)
+    def _select(self, labels: str, *, whole: bool = False) -> list[Record]:
+        """One record that we cannot read must not stop work on all the others."""
+        records = []
+        for secret in self._cluster.list(_KIND, f"{LABEL}state,{labels}"):
+            try:
+                records.append(_record(secret))
+            except LedgerError as error:
+                if whole:
+                    raise
+                _log.warning("%s", error)
+        return sorted(records, key=lambda record: record.created_at)
 
     def _delete(self, secret: Object) -> None:
         metadata = secret["metadata"]
@@ -214,14 +225,14 @@ def _summary(record: Record, kind: str, at: float) -> Event:
 
 
 def _record(secret: Object) -> Record:
-    return _validated(_load(secret, "record"))
+    return _validated(_load(secret, "record"), secret["metadata"]["name"])
 
 
-def _validated(document: object) -> Record:
+def _validated(document: object, name: str) -> Record:
     try:
         return Record.model_validate(document)
     except ValidationError:
-        raise LedgerError("A record in the cluster is damaged. Delete its Secret.") from None
+        raise _damaged(name) from None  # pydantic's text would quote the key
 
 
 def _events(secret: Object) -> list[Event]:
@@ -242,7 +253,14 @@ def _load(secret: Object, field: str) -> Any:
     try:
         return json.loads(zlib.decompress(base64.b64decode(secret["data"][field])))
     except (KeyError, ValueError, zlib.error) as error:
-        raise LedgerError(f"The Secret {name} is damaged. Restore it, or delete it.") from error
+        raise _damaged(name) from error
+
+
+def _damaged(name: str) -> LedgerError:
+    return LedgerError(
+        f"The Secret {name} is damaged. Restore it from a backup. If you delete a sandbox's "
+        "Secret, the reaper destroys its volume too."
+    )
 
 
 def _digest(text: str) -> str:
