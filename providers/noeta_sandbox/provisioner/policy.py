@@ -42,7 +42,7 @@ class Policy:
         if mount.kind == "local-path":
             raise AccessDenied(
                 f"The provisioner mounts none of its own paths, as asked for {mount.target!r}. "
-                "Use a mount of the kind `copy`, and upload the files."
+                "Use RemoteProvider, which copies folders in."
             )
         name = f"{mount.kind}:{mount.source}"
         # No pattern opens another sandbox's own claim.

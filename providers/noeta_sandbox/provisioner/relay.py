@@ -115,7 +115,10 @@ class Relay:
 
     def _pass(self, message: dict[str, object]) -> None:
         from_thread.check_cancelled()
-        from_thread.run(self._send, message)
+        from_thread.run(self._deliver, message)
+
+    async def _deliver(self, message: dict[str, object]) -> None:
+        await self._send(message)
 
 
 class _Line:
