@@ -15,7 +15,7 @@ from noeta_sandbox import DockerProvider
 from tests.support.providers import cleaned_up
 from tests.support.stock import allocate
 
-ROUNDS = 7
+ROUNDS = 5
 PAGES = ["library/json.html", "library/stdtypes.html", "genindex-all.html"]
 PEER = "@playwright/mcp@0.0.86"
 PYTHON_DOCS = Path("/usr/share/doc/python3.11/html")

@@ -1,5 +1,6 @@
 """The three-way merge: a path takes the sandbox's change only where the host still has the base."""
 
+import contextlib
 import itertools
 import os
 from collections.abc import Callable
@@ -10,6 +11,8 @@ from noeta_sandbox.workspaces.host import EditedMeanwhile, HostFolder
 from noeta_sandbox.workspaces.model import FOLDER, Entries, Entry, git_folder, parents
 
 _EDITED = "you changed it too"
+# No kernel follows more.
+_MAX_LINKS = 64
 _LEADS_OUT = "the link leads out of the folder, or into .git"
 _IN_GIT = "nothing is written into .git"
 
@@ -74,12 +77,27 @@ class _Merge:
 
     def _resolves_inside(self, path: str) -> bool:
         """A link may also lead out by way of one of the user's own."""
-        link = self._theirs[path].content
-        root = os.path.realpath(self._host.root)
-        end = os.path.relpath(
-            os.path.realpath(os.path.join(root, os.path.dirname(path), link)), root
-        )
-        return end.split("/")[0] != ".." and not git_folder(end)
+        here, ahead = path.split("/")[:-1], self._theirs[path].content.split("/")
+        followed = 0
+        while ahead:
+            step = ahead.pop(0)
+            if step == "..":
+                if not here:
+                    return False
+                here.pop()
+            elif step not in ("", "."):
+                found = None
+                with contextlib.suppress(OSError):  # a name too long to exist
+                    found = self._host.entry("/".join([*here, step]))
+                if not (found and found.kind == "link"):
+                    here.append(step)
+                elif found.content.startswith("/"):
+                    return False
+                elif (followed := followed + 1) > _MAX_LINKS:
+                    return True  # a loop, which leads nowhere
+                else:
+                    ahead[:0] = found.content.split("/")
+        return not git_folder("/".join(here))
 
     def _attempt(self, step: Callable[[str], None], path: str) -> None:
         try:
