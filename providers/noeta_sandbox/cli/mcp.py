@@ -23,7 +23,7 @@ def mcp(name: str | None, **wanted: Any) -> None:
         from noeta_sandbox.cli.mcp_tools import Tools
     except ImportError as error:
         raise click.ClickException(
-            f"This command needs the mcp extra ({error}). Run `pip install 'noeta-sandbox[mcp]'`."
+            f"This command needs the mcp extra ({error}). In the checkout: pip install '.[mcp]'"
         ) from error
 
     with named_or_fresh(name, wanted) as sandbox:

@@ -36,7 +36,7 @@ def serve(host: str, port: int, tls_cert: Path | None, tls_key: Path | None) -> 
         from noeta_sandbox.provisioner.telemetry import log_as_json
     except ModuleNotFoundError as error:
         raise ConfigError(
-            f"The provisioner needs {error.name}. Run `pip install 'noeta-sandbox[serve]'`."
+            f"The provisioner needs {error.name}. In the checkout: pip install '.[serve]'"
         ) from error
 
     log_as_json()

@@ -21,7 +21,9 @@ def refusal(error: SandboxError, status: int | None = None) -> Response:
 
 def ask_again(status: int) -> Response:
     """Names no error, so that a client takes it for a broken connection, as from an ingress."""
-    return Response("The call was cut off. Ask again.\n", status, media_type="text/plain")
+    return Response(
+        "The call was cut off, and may or may not have run.\n", status, media_type="text/plain"
+    )
 
 
 async def next_piece(receive: Receive) -> tuple[bytes, bool]:
