@@ -210,6 +210,13 @@ def test_mcp_serves_the_official_client(provider):
     assert provider.list() == []
 
 
+def test_run_does_not_wait_for_the_end_of_its_input(provider, start):
+    process = start("run", "head -1", stdin=PIPE)
+    process.stdin.write(b"first\n")
+    process.stdin.flush()
+    assert (process.stdout.read(), process.wait()) == (b"first\n", 0)
+
+
 def test_mcp_destroys_its_sandbox_on_sigterm(provider, start):
     process = start("mcp", stdin=PIPE)
     process.stdin.write(b'{"jsonrpc": "2.0", "id": 1, "method": "ping"}\n')

@@ -1,7 +1,9 @@
 import hashlib
 import io
+import os
 import random
 import socket
+import subprocess
 from urllib.parse import urlsplit
 
 import httpx
@@ -51,6 +53,26 @@ def test_arguments_input_variables_and_folder_stay_text(sandbox):
     for stdin in (data, io.BytesIO(data)):
         assert sandbox.run("cat", stdin=stdin).stdout == data
     assert sandbox.run(f"wc -c <<'E'\n{'x' * 500_000}\nE").stdout == b"500001\n"
+
+
+def test_input_from_a_pipe_flows_while_the_command_runs(sandbox):
+    reader, writer = os.pipe()
+    with open(reader, "rb") as stdin, open(writer, "wb", 0) as keyboard:
+        keyboard.write(b"one\n")
+        done = sandbox.run("cat", stdin=stdin, on_stdout=lambda _: keyboard.close(), timeout=60)
+    assert (done.exit_code, done.stdout) == (0, b"one\n")
+    with subprocess.Popen(["seq", "1000000"], stdout=subprocess.PIPE) as numbers:
+        assert sandbox.run("sleep 1; wc -l", stdin=numbers.stdout).stdout == b"1000000\n"
+
+
+def test_input_that_fails_is_not_taken_for_its_end(sandbox):
+    class Failing(io.RawIOBase):
+        def read(self, size):
+            raise ZeroDivisionError
+
+    with pytest.raises(ZeroDivisionError):
+        sandbox.run("cat && touch whole", stdin=Failing(), timeout=60)
+    assert sandbox.files.glob("whole") == []
 
 
 def test_what_cannot_start_raises_the_built_in_error(sandbox):

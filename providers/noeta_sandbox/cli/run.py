@@ -6,7 +6,7 @@ import sys
 from collections.abc import Sequence
 from dataclasses import asdict
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import IO, TYPE_CHECKING, Any
 
 import click
 
@@ -92,7 +92,7 @@ def _execute(
         result = sandbox.run(
             command[0] if len(command) == 1 else command,
             timeout=timeout,
-            stdin=None if not sys.stdin or sys.stdin.isatty() else sys.stdin.buffer,
+            stdin=_piped_input(),
             env=env,
             cwd=cwd,
             on_stdout=None if as_json else partial(_pass_on, 1),
@@ -128,3 +128,10 @@ def _pass_on(descriptor: int, data: bytes) -> None:
         raise SystemExit(signals.CLOSED_PIPE) from None
     except OSError as error:
         raise click.ClickException(f"Cannot write the output: {describe(error)}") from error
+
+
+def _piped_input() -> IO[bytes] | None:
+    """Unbuffered: Python cannot exit while a thread waits in a buffered read."""
+    if not sys.stdin or sys.stdin.isatty():
+        return None
+    return getattr(sys.stdin.buffer, "raw", sys.stdin.buffer)

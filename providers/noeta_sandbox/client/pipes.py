@@ -1,8 +1,9 @@
-"""A two-way byte stream to a port or a terminal in the sandbox."""
+"""A byte stream to a port, a terminal or a command's input in the sandbox."""
 
 import contextlib
 import secrets
 from collections.abc import Callable, Iterator
+from typing import IO
 
 import httpx
 from pydantic import BaseModel
@@ -25,7 +26,7 @@ class Pipe:
 
     def __init__(self, link: Callable[[], Link], **target: object) -> None:
         self._link = link
-        self._name = secrets.token_hex(8)
+        self.name = secrets.token_hex(8)
         self._written = 0
         #: A terminal's, once reading has ended.
         self.exit_code: int | None = None
@@ -51,6 +52,14 @@ class Pipe:
     def end_writing(self) -> None:
         replies.ask(self._link(), self._call("PATCH", end=True))
 
+    def feed(self, source: IO[bytes]) -> None:
+        """Writes all of `source` as it comes, then closes. Stops if the reader has gone."""
+        read = getattr(source, "read1", source.read)
+        with contextlib.suppress(BrokenPipeError):
+            while data := read(_MAX_CHUNK):
+                self.write(data)
+            replies.ask(self._link(), self._call("DELETE"))
+
     def resize(self, rows: int, columns: int) -> None:
         replies.ask(self._link(), self._call("PATCH", rows=rows, columns=columns))
 
@@ -71,8 +80,6 @@ class Pipe:
         return None if ended else data
 
     def _call(self, method: str, **arguments: object) -> Call:
-        call = replies.native(
-            method, "/v2/pipe", replies.CALL_SECONDS, pipe=self._name, **arguments
-        )
+        call = replies.native(method, "/v2/pipe", replies.CALL_SECONDS, pipe=self.name, **arguments)
         call.wake = False  # a pipe does not outlive a stop
         return call

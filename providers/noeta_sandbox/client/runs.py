@@ -5,6 +5,7 @@ import json
 import math
 import os
 import tempfile
+import threading
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -15,6 +16,7 @@ from pydantic import BaseModel
 
 from noeta_sandbox.client import replies
 from noeta_sandbox.client.link import Call, Link, Reply, call_back
+from noeta_sandbox.client.pipes import Pipe
 from noeta_sandbox.errors import (
     ConfigError,
     OutcomeUnknown,
@@ -79,7 +81,7 @@ def body_of(spec: dict[str, Any], stdin: Input) -> Iterator[bytes | Callable[[],
     if stdin is None or isinstance(stdin, bytes | str):
         yield line + (stdin.encode() if isinstance(stdin, str) else stdin or b"")
         return
-    # A pipe can be read only once, and the request may have to be sent again.
+    # A stream can be read only once, and the request may have to be sent again.
     with tempfile.TemporaryFile() as spool:
         spool.write(line)
         spool.writelines(iter(lambda: stdin.read(_CHUNK), b""))
@@ -106,6 +108,7 @@ class Run:
         self._received = [0, 0]
         self._operation = os.urandom(16).hex()
         self._killed = False
+        self._input_fault: Exception | None = None
         self.notice: str | None = None
 
     def kill(self) -> None:
@@ -116,6 +119,26 @@ class Run:
             self._link.request(call)
 
     def complete(self, stdin: Input = None) -> Result:
+        if stdin is None or isinstance(stdin, bytes | str) or stdin.seekable():
+            return self._follow(stdin)
+        # A pipe may never end, so the command cannot wait for all of it.
+        pipe = Pipe(lambda: self._link, input=True)
+        self._spec["input"] = pipe.name
+        threading.Thread(target=self._feed, args=(pipe, stdin), daemon=True).start()
+        result = self._follow(None)
+        if self._input_fault:
+            raise self._input_fault
+        return result
+
+    def _feed(self, pipe: Pipe, source: IO[bytes]) -> None:
+        try:
+            pipe.feed(source)
+        except Exception as error:
+            # Closing the pipe instead would pass half of the input off as the whole.
+            self._input_fault = error
+            self.kill()
+
+    def _follow(self, stdin: Input) -> Result:
         timeout = self._spec["timeout"]
         call = Call("POST", "/v2/run", timeout and timeout + _DEADLINE_SLACK, mutates=True)
         call.operation = self._operation

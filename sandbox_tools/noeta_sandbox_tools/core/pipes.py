@@ -1,4 +1,4 @@
-"""Two-way byte streams, to a port or a terminal, that plain requests can carry.
+"""Byte streams, to a port, a terminal or a command's input, that plain requests can carry.
 
 Each read and write names its position, so one that is sent again loses and repeats nothing.
 """
@@ -7,6 +7,7 @@ import asyncio
 import contextlib
 import errno
 import fcntl
+import io
 import os
 import socket
 import struct
@@ -61,6 +62,10 @@ class Pipe:
                 except BlockingIOError:
                     await self._ready(self._loop.add_writer, self._loop.remove_writer)
 
+    def last_until(self, finished: asyncio.Future[Any]) -> None:
+        self._expiry.cancel()
+        finished.add_done_callback(lambda _: self.close())
+
     def end_writing(self) -> None:
         with socket.socket(fileno=os.dup(self._descriptor)) as connection:
             connection.shutdown(socket.SHUT_WR)
@@ -90,6 +95,24 @@ class Pipe:
         if not ready.done() and self.tree and self.tree.exit_code.done():
             self.close()  # a background process still holds the terminal
         return ready.done()
+
+
+class Inputs:
+    """Pipes that were opened to be the standard input of a command that is yet to come."""
+
+    def __init__(self) -> None:
+        self._waiting: dict[str, tuple[Pipe, io.FileIO]] = {}
+
+    def open(self, name: str) -> Pipe:
+        theirs, ours = os.pipe()
+        self._waiting[name] = Pipe(ours), io.FileIO(theirs)
+        asyncio.get_running_loop().call_later(_ABANDONED_SECONDS, self._waiting.pop, name, None)
+        return self._waiting[name][0]
+
+    def take(self, name: str) -> tuple[Pipe, io.FileIO]:
+        if name not in self._waiting:
+            raise BrokenPipeError(errno.EPIPE, "The command's input was lost, so it was not run")
+        return self._waiting.pop(name)
 
 
 async def to_port(port: int) -> Pipe:

@@ -9,6 +9,7 @@ from noeta_sandbox_tools.core.fences import Fences
 from noeta_sandbox_tools.core.jobs import Jobs
 from noeta_sandbox_tools.core.journal import Journal
 from noeta_sandbox_tools.core.operations import Operations
+from noeta_sandbox_tools.core.pipes import Inputs
 from noeta_sandbox_tools.core.presence import Presence
 from noeta_sandbox_tools.core.processes import Processes
 from noeta_sandbox_tools.core.workspace import Workspace
@@ -35,6 +36,7 @@ class Core:
         self.processes = Processes()
         self.presence = Presence(idle_timeout)
         self.fences = Fences(f"{state_dir}/fences")
+        self.inputs = Inputs()
         self.jobs = Jobs()
         self.workspace = Workspace(state_dir)
         self.browser = Browser(self.processes, env, f"{state_dir}/browser")

@@ -31,6 +31,8 @@ class PipesFace(Face):
         if name not in self._pipes:
             if port := optional(request.arguments, "port", int):
                 pipe = await pipes.to_port(port)
+            elif request.arguments.get("input"):
+                pipe = self.core.inputs.open(name)
             else:
                 env = {**self.core.env, "TERM": required(request.arguments, "term", str)}
                 pipe = pipes.to_terminal(self.core.processes, self.core.bash, env)

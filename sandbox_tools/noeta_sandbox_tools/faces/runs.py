@@ -47,7 +47,11 @@ class RunsFace(Face):
 
         def start() -> Command:
             outputs = [Output(limit, self.core.scratch) for _ in range(2)]
-            command = self._command(spec, stdin, outputs, _STREAM_WINDOW if streamed else None)
+            name = optional(spec, "input", str)
+            pipe, source = self.core.inputs.take(name) if name else (None, stdin)
+            command = self._command(spec, source, outputs, _STREAM_WINDOW if streamed else None)
+            if pipe:
+                pipe.last_until(command.finished)
             self.core.fences.guard(request.ticket, command)
             return command
 
