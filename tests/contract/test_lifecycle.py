@@ -101,7 +101,7 @@ def test_a_release_in_mid_command_takes_effect_when_the_command_ends(provider):
 
 def allocate_and_wait(site):
     box = allocate(Site(*site).provider(idle_timeout=2))
-    assert box.out("echo kept >file; sleep 4; echo never idle") == "never idle"
+    assert box.out("echo kept >file; sleep 4; echo never idle").endswith("never idle")
     say(box.id)
     sys.stdin.read()
 

@@ -16,6 +16,7 @@ from noeta_sandbox.engines.docker.engine import SANDBOX_LABEL, DockerEngine
 from noeta_sandbox.ledger.record import fold
 from noeta_sandbox.ledger.sqlite import SqliteLedger
 from tests.support.processes import hear, in_process, say
+from tests.support.providers import eventually
 from tests.support.stock import Stock, allocate, spec
 
 # Everything that changes the world outside the process.
@@ -92,6 +93,8 @@ def test_a_kill_after_any_step_is_mended(operation, make_provider, ledger, conta
 
             with mock.patch("time.time", return_value=time.time() + 3600):
                 assert "failed" not in [reaped.action for reaped in provider.reap()]
+            if operation == "release for good":  # the daemon waits a moment for the dead host
+                eventually(lambda: provider.reap() == [] == provider.list())
             live = {record.id: record for record in ledger.live()}
             assert {found["Labels"][SANDBOX_LABEL] for found in containers()} == live.keys()
             files = {path.name for path in Path(state_dir).glob("checkpoints/*/*")}

@@ -11,6 +11,8 @@ _RECONNECT_SECONDS = 2
 # An interrupt is usually followed at once by a release; let the kill finish.
 _SETTLE_SECONDS = _RECONNECT_SECONDS + 0.5
 _POLL = 0.02
+# However short the idle timeout, whoever woke the sandbox must have time to reach it.
+_FIRST_CALL_SECONDS = 60
 # The longest that a model thinks between two tool calls: the SDK's default lease.
 _TURN_SECONDS = 600
 
@@ -21,6 +23,7 @@ class Presence:
         self.stopping: asyncio.Future[str] = self._loop.create_future()
         self._idle_timeout = idle_timeout
         self._last_use = self._loop.time()
+        self._was_used = False
         self._work = 0
         self._jobs: set[asyncio.Future[Any]] = set()
         self._pending_stop: asyncio.TimerHandle | None = None
@@ -107,6 +110,7 @@ class Presence:
         return set(self._last_seen)
 
     def _begin(self) -> None:
+        self._was_used = True
         self._work += 1
 
     def _end(self) -> None:
@@ -119,7 +123,8 @@ class Presence:
     def _stop_if_idle(self) -> None:
         if self._idle_timeout is None:
             return
-        if (left := self._idle_timeout - self._unused()) > 0:
-            self._loop.call_later(left, self._stop_if_idle)
+        patience = max(self._idle_timeout, 0 if self._was_used else _FIRST_CALL_SECONDS)
+        if (left := patience - self._unused()) > 0:
+            self._loop.call_later(min(left, self._idle_timeout), self._stop_if_idle)
         else:
             self.stop("idle")
