@@ -20,6 +20,16 @@ RUN /usr/bin/python3 -m pip install --no-cache-dir --root-user-action=ignore \
         --target /opt/noeta-sandbox/lib h11==0.16.0 playwright==1.66.1 \
  && /usr/bin/python3 -m compileall -q /usr/lib/python3.*
 
+# The egress proxy runs from this image too, in a container of its own.
+RUN apt-get update \
+ && DEBIAN_FRONTEND=noninteractive apt-get install -y --no-install-recommends patchelf socat squid \
+ && apt-get clean \
+ && rm -rf /var/lib/apt/lists/*
+
+# What is injected into users' own images.
+COPY lib/noeta_sandbox_tools/image/bundle.py /tmp/
+RUN /usr/bin/python3 /tmp/bundle.py /opt/noeta-sandbox/runtime && rm /tmp/bundle.py
+
 # The container runs as the workspace's owner, who may be any uid and has no capabilities. The
 # daemon adds that uid to /etc/passwd, which is safe only while no setuid program reads the file.
 # pip installs under $HOME when it cannot write to dist-packages, so root must not be able to.
@@ -42,5 +52,8 @@ ENTRYPOINT ["/usr/bin/python3", "-I", "-S", "/opt/noeta-sandbox/lib/noeta_sandbo
 CMD ["daemon"]
 
 COPY lib /opt/noeta-sandbox/lib
-RUN /usr/bin/python3 -I -m compileall -q /opt/noeta-sandbox/lib/noeta_sandbox_*
+RUN /usr/bin/python3 -I -m compileall -q /opt/noeta-sandbox/lib/noeta_sandbox_* \
+ && mkdir /opt/noeta-sandbox/runtime/site \
+ && cp -a /opt/noeta-sandbox/lib/h11 /opt/noeta-sandbox/lib/noeta_sandbox_tools \
+        /opt/noeta-sandbox/runtime/site
 USER 1000:1000

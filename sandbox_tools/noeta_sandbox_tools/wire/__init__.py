@@ -13,6 +13,17 @@ WORKSPACE = "/workspace"
 HOME = "/home/agent"
 STATE_DIR = "/var/lib/noeta-sandbox"
 LAUNCH = ["/usr/bin/python3", "-I", "-S", "/opt/noeta-sandbox/lib/noeta_sandbox_tools/launch.py"]
+# Where an image that has no daemon is given one.
+RUNTIME = "/opt/noeta-sandbox/runtime"
+INJECT = ["/bin/sh", "/opt/noeta-sandbox/lib/noeta_sandbox_tools/image/inject.sh"]
+INJECTED_LAUNCH = [
+    *(f"{RUNTIME}/start", "-I", "-S", "-X", "utf8"),
+    f"{RUNTIME}/site/noeta_sandbox_tools/launch.py",
+]
+# The program that `noeta-sandbox build --base` adds to an image.
+ADDED_BROWSER = "/opt/noeta-sandbox/browser/start"
+# The daemon's exit code in an image that falls short: EX_CONFIG.
+UNFIT_IMAGE = 78
 # Not 8080, which the agent's own servers want, and below the range of ephemeral ports.
 MANAGED_PORT = 24816
 

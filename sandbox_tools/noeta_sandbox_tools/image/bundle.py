@@ -1,0 +1,77 @@
+"""Copies programs with their libraries and loader, so that they run in any Linux image.
+
+As a program it makes the daemon's runtime: `python3 bundle.py FOLDER`.
+"""
+
+import compileall
+import re
+import shutil
+import subprocess
+import sys
+import sysconfig
+from collections.abc import Iterable
+from pathlib import Path
+
+_NEVER_IMPORTED = (
+    *("config-*", "distutils", "ensurepip", "idlelib", "lib2to3", "pydoc_data", "test", "tkinter"),
+    *("turtle*", "venv", "sitecustomize.py", "__pycache__"),
+)
+_DAEMON_EXTENSIONS = (
+    *("_asyncio", "_contextvars", "_ctypes", "_hashlib", "_json", "_queue", "_typing"),
+    *("resource", "termios"),
+)
+
+
+class Bundle:
+    """It works only at the path where it was made, which its programs name."""
+
+    def __init__(self, root: Path) -> None:
+        self.root = root
+        self.libraries = root / "lib"
+        self.libraries.mkdir(parents=True, exist_ok=True)
+
+    def add_program(self, source: Path | str, name: str) -> Path:
+        target = self.root / name
+        target.parent.mkdir(parents=True, exist_ok=True)
+        shutil.copy(source, target)
+        self.add_libraries_of(source)
+        loader = self.libraries / Path(_output("patchelf", "--print-interpreter", source)).name
+        _output("patchelf", "--set-interpreter", loader, target)
+        # RPATH, unlike RUNPATH, holds for libraries' libraries and outranks LD_LIBRARY_PATH.
+        _output("patchelf", "--force-rpath", "--set-rpath", self.libraries, target)
+        return target
+
+    def add_libraries_of(self, binary: Path | str) -> None:
+        for path in re.findall(r"(/\S+) \(0x", _output("ldd", binary)):
+            if not (target := self.libraries / Path(path).name).exists():
+                shutil.copy(path, target)
+
+    def add_python(self, extensions: Iterable[str]) -> Path:
+        """This interpreter and its standard library, with the compiled modules that are named."""
+        source = Path(sysconfig.get_path("stdlib"))
+        target = self.root / "python/lib" / source.name
+        ignored = shutil.ignore_patterns(*_NEVER_IMPORTED, "*.so")
+        shutil.copytree(source, target, ignore=ignored)
+        for name in extensions:
+            # Each version has other modules built in.
+            for module in source.glob(f"lib-dynload/{name}.*.so"):
+                shutil.copy(module, target / "lib-dynload")
+                self.add_libraries_of(module)
+        # Bytecode alone: half as many files to copy at each start of a pod.
+        compileall.compile_dir(target, quiet=1, legacy=True)
+        for path in target.rglob("*.py"):
+            path.unlink()
+        return self.add_program(sys.executable, "python/bin/python3")
+
+
+def _output(*argv: Path | str) -> str:
+    return subprocess.run(argv, check=True, stdout=subprocess.PIPE, text=True).stdout.strip()
+
+
+if __name__ == "__main__":
+    runtime = Bundle(Path(sys.argv[1]))
+    runtime.add_python(_DAEMON_EXTENSIONS)
+    runtime.add_program("/usr/bin/rg", "bin/rg")
+    # What `pull` lists a workspace with. They are not on the PATH of commands.
+    for program in ("find", "xargs", "sha256sum"):
+        runtime.add_program(f"/usr/bin/{program}", f"libexec/{program}")
