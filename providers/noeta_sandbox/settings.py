@@ -6,8 +6,10 @@ from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, ValidationError
-from pydantic_settings import BaseSettings, SettingsConfigDict
+from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
+from noeta_sandbox.egress import proxy
+from noeta_sandbox.egress.hosts import Egress, parse_egress
 from noeta_sandbox.errors import ConfigError
 from noeta_sandbox.units import parse_cpus, parse_duration, parse_size
 
@@ -28,6 +30,12 @@ def _numeric_user(value: object) -> str:
     if not match:
         raise ValueError(f"{value!r} is not a user; write a uid, uid:gid or root")
     return f"{int(match[1])}:{int(match[2] or match[1])}"
+
+
+def _egress(value: object) -> Egress:
+    if isinstance(egress := parse_egress(value), tuple):
+        proxy.configuration(egress)  # refuses a list that is too long
+    return egress
 
 
 def _default_state_dir() -> Path:
@@ -67,7 +75,7 @@ class Settings(BaseSettings):
     )
     user: Annotated[str, BeforeValidator(_numeric_user)] | None = None
     runtime: str | None = None
-    egress: Literal["open", "none"] = "open"
+    egress: Annotated[Egress, NoDecode, BeforeValidator(_egress)] = "open"
     sync: bool = False
     memory: Memory = 4 * 1024**3
     cpus: Cpus = 2

@@ -39,7 +39,11 @@ class Blueprint(Stored):
     env: dict[str, str] = Field(default={}, repr=False)
     user: str | None = None
     runtime: str | None = None
+    #: "none" with `allowed_hosts` too, so that a release which knows no list fails closed.
     egress: str = "open"
+    allowed_hosts: tuple[str, ...] = ()
+    #: Our image, from which the proxy for `allowed_hosts` runs.
+    proxy_image: str = ""
     memory: int
     cpus: float
     pids: int

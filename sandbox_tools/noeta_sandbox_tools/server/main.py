@@ -15,6 +15,7 @@ import time
 from noeta_sandbox_tools import wire
 from noeta_sandbox_tools.core.sandbox import Core
 from noeta_sandbox_tools.relay import SOCKET_NAME
+from noeta_sandbox_tools.server import egress
 from noeta_sandbox_tools.server.app import App
 
 _PR_SET_DUMPABLE = 4
@@ -44,6 +45,8 @@ async def serve() -> None:
         env.setdefault("TAR_OPTIONS", "--no-same-owner")
     name = _ensure_user_name(env["HOME"])
     env = {"USER": name, "LOGNAME": name} | env
+    if proxy := config.get(wire.ENV_PROXY):
+        env |= await egress.forward_to(proxy)
     idle_timeout = config.get(wire.ENV_IDLE_TIMEOUT)
     core = Core(wire.STATE_DIR, env, float(idle_timeout) if idle_timeout else None)
     _harden()

@@ -26,12 +26,16 @@ ADDED_BROWSER = "/opt/noeta-sandbox/browser/start"
 UNFIT_IMAGE = 78
 # Not 8080, which the agent's own servers want, and below the range of ephemeral ports.
 MANAGED_PORT = 24816
+# Where commands find the egress proxy, on their own loopback.
+PROXY_PORT = 24817
 
 ENV_PREFIX = "NOETA_DAEMON_"
 ENV_KEY_HASH = ENV_PREFIX + "KEY_HASH"
 ENV_PORT = ENV_PREFIX + "PORT"
 ENV_IDLE_TIMEOUT = ENV_PREFIX + "IDLE_TIMEOUT"
 ENV_DEADLINE = ENV_PREFIX + "DEADLINE"
+# Where the egress proxy is: the path of a Unix socket, or `host:port`.
+ENV_PROXY = ENV_PREFIX + "PROXY"
 
 KEY_HEADER = "x-aio-api-key"
 CHALLENGE_HEADER = "x-noeta-challenge"
