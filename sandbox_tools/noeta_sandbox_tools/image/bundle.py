@@ -45,6 +45,9 @@ class Bundle:
         for path in re.findall(r"(/\S+) \(0x", _output("ldd", binary)):
             if not (target := self.libraries / Path(path).name).exists():
                 shutil.copy(path, target)
+                # A library's own RUNPATH would send the loader to the other image's folders.
+                if _output("patchelf", "--print-rpath", target):
+                    _output("patchelf", "--remove-rpath", target)
 
     def add_python(self, extensions: Iterable[str]) -> Path:
         """This interpreter and its standard library, with the compiled modules that are named."""
