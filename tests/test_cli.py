@@ -75,7 +75,17 @@ def test_build_shows_progress_and_prints_only_the_tag(cli, docker_engine):
 def test_build_uses_the_base_that_it_is_given(cli, docker_engine):
     done = cli("build", "--base", "Malformed:a:b")
     assert done.returncode == 1
-    assert "from Malformed:a:b" in done.stderr
+    assert "Malformed:a:b" in done.stderr
+
+
+def test_build_can_give_the_default_image_a_second_name(cli, docker_engine):
+    tag = f"noeta-test:{os.urandom(8).hex()}"
+    done = cli("build", "--tag", tag)
+    assert done.stdout == f"{tag}\n", done.stderr
+    try:
+        assert image.find(docker_engine, tag) == image.find(docker_engine, image.default_tag())
+    finally:
+        docker_engine.remove_image(tag)
 
 
 def test_doctor_passes_on_a_working_engine_and_leaves_nothing(cli, docker_engine, tmp_path):

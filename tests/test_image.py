@@ -149,7 +149,7 @@ def test_a_malformed_image_name_is_an_image_error(docker_engine, settings, close
 
 
 def test_a_failed_build_names_the_cause_and_remedy(docker_engine, closed_registry):
-    with pytest.raises(ImageError, match=r"(?s)connection refused.*build --base"):
+    with pytest.raises(ImageError, match=r"(?s)connection refused.*NOETA_SANDBOX_BASE_IMAGE"):
         image.build(docker_engine, base=f"{closed_registry}/base", network=None, progress=print)
 
 

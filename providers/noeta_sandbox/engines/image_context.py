@@ -1,8 +1,9 @@
-"""The build context of our image, and the tag that follows its content."""
+"""The build contexts of our images, and the tags that follow their content."""
 
 import hashlib
 import importlib.util
 import io
+import re
 import tarfile
 from collections.abc import Iterator
 from functools import cache
@@ -11,6 +12,8 @@ from pathlib import Path
 from noeta_sandbox.errors import ImageError
 
 _PACKAGES = ("noeta_sandbox_tools", "noeta_sandbox_browser")
+# A tag holds at most 128 characters.
+_READABLE_LENGTH = 64
 
 
 def default_tag() -> str:
@@ -23,6 +26,25 @@ def context() -> tuple[str, bytes]:
     """The tag and the tar, from one reading of the files so that they cannot disagree."""
     files = {f"lib/{path}": data for package in _PACKAGES for path, data in _files_of(package)}
     files["Dockerfile"] = files.pop("lib/noeta_sandbox_tools/Dockerfile")
+    archive = _tar(files)
+    return f"noeta-sandbox:{hashlib.sha256(archive).hexdigest()[:16]}", archive
+
+
+def derived_tag(base: str, base_id: str) -> str:
+    """The base's short name for people, and a hash that changes with the base or with ours."""
+    short_name = base.partition("@")[0].rpartition("/")[2]
+    readable = "-".join(re.findall(r"\w[\w.]*", short_name, re.ASCII))[:_READABLE_LENGTH]
+    digest = hashlib.sha256(f"{base_id} {default_tag()}".encode()).hexdigest()
+    return f"noeta-sandbox-browser:{readable}-{digest[:12]}"
+
+
+def derived_context() -> bytes:
+    """A Dockerfile alone: what it copies comes out of our image."""
+    files = dict(_files_of("noeta_sandbox_tools"))
+    return _tar({"Dockerfile": files["noeta_sandbox_tools/image/browser.Dockerfile"]})
+
+
+def _tar(files: dict[str, bytes]) -> bytes:
     archive = io.BytesIO()
     with tarfile.open(fileobj=archive, mode="w", format=tarfile.GNU_FORMAT) as tar:
         for name, data in sorted(files.items()):
@@ -30,8 +52,7 @@ def context() -> tuple[str, bytes]:
             member = tarfile.TarInfo(name)
             member.size = len(data)
             tar.addfile(member, io.BytesIO(data))
-    digest = hashlib.sha256(archive.getvalue()).hexdigest()
-    return f"noeta-sandbox:{digest[:16]}", archive.getvalue()
+    return archive.getvalue()
 
 
 def _files_of(package: str) -> Iterator[tuple[str, bytes]]:

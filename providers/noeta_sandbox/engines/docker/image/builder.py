@@ -1,0 +1,62 @@
+"""Running the engine's builder."""
+
+import io
+from collections import deque
+from collections.abc import Callable
+
+import docker
+import docker.errors
+
+from noeta_sandbox.engines.docker.api import translated
+from noeta_sandbox.engines.docker.image.names import id_of
+from noeta_sandbox.errors import ImageError
+from noeta_sandbox.text import printable
+
+# Enough of a failed build's output to hold apt's or pip's own explanation.
+_LINES_IN_ERROR = 15
+
+
+def run_build(
+    api: docker.APIClient,
+    archive: bytes,
+    tag: str,
+    arguments: dict[str, str],
+    network: str | None,
+    progress: Callable[[str], None],
+) -> str:
+    """The new image's id. The engine must have every image that the Dockerfile starts from."""
+    recent: deque[str] = deque(maxlen=_LINES_IN_ERROR)
+
+    def failed(cause: object) -> ImageError:
+        return ImageError("\n  | ".join([printable(str(cause)), *recent]))
+
+    # The library would ask every credential helper for every login, and fail if one of them does.
+    vars(api)["_set_auth_headers"] = lambda headers: None
+    with translated(f"build {tag}"):
+        try:
+            for event in api.build(
+                fileobj=io.BytesIO(archive),
+                custom_context=True,
+                tag=tag,
+                buildargs=arguments,
+                network_mode=network,
+                rm=True,
+                forcerm=True,
+                decode=True,
+            ):
+                if "error" in event:
+                    raise failed(event["error"])
+                for line in _lines(event):
+                    recent.append(line)
+                    progress(line)
+        except docker.errors.APIError as error:
+            raise failed(error.explanation) from error
+        except docker.errors.DockerException as error:  # the library's own check of the tag
+            raise failed(error) from error
+        return id_of(api, tag)
+
+
+def _lines(event: dict[str, str]) -> list[str]:
+    # The builder colours what a step writes to stderr.
+    text = event.get("stream", "").replace("\x1b[91m", "").replace("\x1b[0m", "")
+    return [printable(line) for line in text.splitlines() if line.strip()]
