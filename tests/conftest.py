@@ -1,6 +1,5 @@
 import os
 import platform
-import subprocess
 
 import pytest
 
@@ -8,6 +7,7 @@ from noeta_sandbox import DockerProvider, EngineError
 from noeta_sandbox.engines.docker import image
 from noeta_sandbox.engines.docker.api import connect
 from noeta_sandbox.settings import DockerSettings
+from tests.support.cluster import load_into_cluster
 from tests.support.providers import cleaned_up
 
 
@@ -27,7 +27,7 @@ def pytest_collection_modifyitems(items):
         item.add_marker(
             pytest.mark.xdist_group(f"{item.path.stem}-{site or item.path.parent.name}")
         )
-        if not (only := item.get_closest_marker("sites")) or site in only.args:
+        if not (only := item.get_closest_marker("sites")) or site.partition("+")[0] in only.args:
             wanted.append(item)
     items[:] = wanted
 
@@ -59,8 +59,7 @@ def cluster(docker_engine):
         if platform.machine() != "x86_64":
             pytest.skip("KUBERNETES IS NOT TESTED: there is no build of it for this processor")
         missing_engine("NOETA_TEST_KUBECONFIG names no cluster.")
-    if load := os.environ.get("NOETA_TEST_CLUSTER_LOAD"):
-        subprocess.run(f"{load} {image.default_tag()}", shell=True, check=True)
+    load_into_cluster(image.default_tag())
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("KUBECONFIG", kubeconfig)
         yield kubeconfig

@@ -1,6 +1,7 @@
-"""Showing text that came out of a container."""
+"""Showing text to a person."""
 
 import re
+import sys
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
@@ -8,3 +9,8 @@ _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 def printable(text: str) -> str:
     """Without control characters, which could drive the terminal that shows it."""
     return _CONTROL.sub("\N{REPLACEMENT CHARACTER}", text.replace("\r\n", "\n"))
+
+
+def say(message: str) -> None:
+    """For a wait that a person would otherwise take for a hang."""
+    print(f"noeta-sandbox: {message}", file=sys.stderr, flush=True)

@@ -8,7 +8,8 @@ import contextlib
 import pytest
 
 import noeta_sandbox
-from tests.support.cluster import restricted_namespace
+from tests.support.cluster import load_into_cluster, restricted_namespace
+from tests.support.images import users_image
 from tests.support.providers import ALL_SITES, Site, cleaned_up
 from tests.support.provisioners import served
 from tests.support.stock import allocate
@@ -23,9 +24,14 @@ def pytest_generate_tests(metafunc):
 @pytest.fixture(scope="module")
 def site(request, docker_engine, tmp_path_factory):
     settings = {"state_dir": str(tmp_path_factory.mktemp("state"))}
-    match request.param:
+    engine, _, image = request.param.partition("+")
+    if image:
+        settings["image"] = users_image(docker_engine, image)
+    match engine:
         case "kubernetes":
             request.getfixturevalue("cluster")
+            if image:
+                load_into_cluster(settings["image"])
             with restricted_namespace() as namespace:
                 yield Site("KubernetesProvider", settings | {"namespace": namespace})
         case "remote":

@@ -4,7 +4,10 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from noeta.runtime.exec_env import ExclusiveCreateExists
 
+from tests.support.providers import ALL_SITES, OWN_IMAGE_SITES
 from tests.support.stock import WORKSPACE, allocate
+
+SITES = [*ALL_SITES, *OWN_IMAGE_SITES]
 
 
 @pytest.mark.parametrize("size", [0, 1, 40_000, 20 * 1024**2])

@@ -3,11 +3,11 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from tests.support.providers import ALL_SITES, eventually
+from tests.support.providers import ALL_SITES, OWN_IMAGE_SITES, eventually
 from tests.support.stock import RESTARTED, allocate
 
 # Through the relay, which the agent can kill.
-SITES = [*ALL_SITES, "docker-exec"]
+SITES = [*ALL_SITES, "docker-exec", *OWN_IMAGE_SITES]
 
 
 @pytest.mark.parametrize(
@@ -141,13 +141,10 @@ def test_leftovers_that_fill_the_process_table_make_way_for_the_next_command(pro
     box = allocate(provider, resources={"pids": "32"})
     # After its parent exits, the last child takes the one slot that this frees.
     fill = (
-        "import os, time\n"
-        "if os.fork(): time.sleep(1); os._exit(0)\n"
-        "while True:\n"
-        "    try: os.fork() or time.sleep(999)\n"
-        "    except OSError: time.sleep(0.001)"
+        "if (fork) { sleep 1; exit }"
+        " while (1) { $pid = fork; sleep 999 if $pid eq 0; select undef, undef, undef, 0.001 }"
     )
-    box.run(f"exec python3 -c '{fill}'")
+    box.run(f"exec perl -e '{fill}'")
     time.sleep(0.5)
     output = box.out("echo alive")
     assert "process limit was reached" in output

@@ -1,5 +1,6 @@
 import contextlib
 import json
+import os
 import subprocess
 import uuid
 
@@ -33,3 +34,8 @@ def restricted_namespace():
         yield name
     finally:
         kubectl("delete", "namespace", name, "--wait=false")
+
+
+def load_into_cluster(image):
+    if load := os.environ.get("NOETA_TEST_CLUSTER_LOAD"):
+        subprocess.run(f"{load} {image}", shell=True, check=True)

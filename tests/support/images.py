@@ -1,16 +1,68 @@
 import contextlib
+import fcntl
+import hashlib
 import io
+import tempfile
 import uuid
+from pathlib import Path
 
-from noeta_sandbox.engines.docker.image import default_tag
+from noeta_sandbox.engines.docker.image import default_tag, find
+from noeta_sandbox.settings import DockerSettings
+
+INSTALL = "RUN apt-get update && apt-get install -y --no-install-recommends"
+USERS_IMAGES = {
+    "no-python": "RUN ! command -v python3 && rm /usr/bin/find /usr/bin/xargs",
+    "other-python": f"""
+        {INSTALL} pypy3 && ln -s pypy3 /usr/bin/python3
+        RUN mkdir /project && echo 'raise SystemExit("the project shadows it")' >/project/h11.py
+        ENV PYTHONPATH=/project PYTHONSAFEPATH=1 LANG=de_DE.ISO-8859-1
+    """,
+    "user": r"""
+        RUN useradd --uid 1234 --create-home app && mkdir -p /app/bin /workspace \
+         && printf '#!/bin/sh\necho the project tool' >/app/bin/tool && chmod +x /app/bin/tool
+        ENV PATH=/app/bin:/usr/bin:/bin PROJECT="a b"
+        USER app
+        WORKDIR /app
+        ENTRYPOINT ["/bin/false"]
+        CMD ["--serve"]
+    """,
+}
+# With no C library, loader, /etc/passwd or /home.
+_FROM_SCRATCH = f"""
+    {INSTALL} bash-static busybox-static && mkdir -p /out/bin && cp /bin/busybox /out/bin
+    RUN chroot /out /bin/busybox --list | grep -vx busybox | xargs -I% ln -s busybox /out/bin/%
+    RUN cp /bin/bash-static /out/bin/bash && rm -f {{}}
+    FROM scratch
+    COPY --from=0 /out /
+"""
+_RECIPES = USERS_IMAGES | {
+    "static": _FROM_SCRATCH.format(""),
+    "lacking": _FROM_SCRATCH.format("/out/bin/bash /out/bin/base64"),
+}
+
+
+def users_image(api, name):
+    """An image that knows nothing of ours. It is kept, so that later runs need not build it."""
+    settings = DockerSettings.load()
+    recipe = f"FROM {settings.base_image}\n{_RECIPES[name]}".encode()
+    tag = f"noeta-test-{name}:{hashlib.sha256(recipe).hexdigest()[:12]}"
+    with Path(tempfile.gettempdir(), f"noeta-test-{name}.lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if not find(api, tag):
+            _build(api, recipe, tag, network_mode=settings.build_network)
+    return tag
+
+
+def _build(api, recipe, tag, **options):
+    steps = api.build(fileobj=io.BytesIO(recipe), tag=tag, rm=True, decode=True, **options)
+    assert [step for step in steps if "error" in step] == []
 
 
 @contextlib.contextmanager
 def derived_image(api, *instructions, base=None):
     tag = f"noeta-test:{uuid.uuid4().hex}"
     lines = [f"FROM {base or default_tag()}", "USER root", f"LABEL test={tag}", *instructions]
-    steps = api.build(fileobj=io.BytesIO("\n".join(lines).encode()), tag=tag, rm=True, decode=True)
-    assert [step for step in steps if "error" in step] == []
+    _build(api, "\n".join(lines).encode(), tag)
     try:
         yield tag
     finally:

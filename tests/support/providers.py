@@ -3,8 +3,13 @@ import time
 from typing import NamedTuple
 
 import noeta_sandbox
+from tests.support.images import USERS_IMAGES
 
 ALL_SITES = ["docker", "kubernetes", "remote"]
+# An engine, and one of the images in `support/images.py`.
+OWN_IMAGE_SITES = [
+    f"{engine}+{image}" for engine in ("docker", "kubernetes") for image in USERS_IMAGES
+]
 
 
 @contextlib.contextmanager

@@ -68,3 +68,7 @@ def daemon_env(record: Record) -> dict[str, str]:
     if record.deadline:
         env[wire.ENV_DEADLINE] = str(record.deadline)
     return record.blueprint.env | env
+
+
+def launch(record: Record, program: Literal["daemon", "relay"]) -> list[str]:
+    return [*(wire.INJECTED_LAUNCH if record.blueprint.daemon_image else wire.LAUNCH), program]

@@ -35,6 +35,8 @@ class Blueprint(Stored):
 
     image: str
     image_id: str = ""
+    #: Our image, where the daemon is injected from it because `image` has none.
+    daemon_image: str = ""
     mounts: tuple[Mount, ...] = ()
     env: dict[str, str] = Field(default={}, repr=False)
     user: str | None = None

@@ -15,6 +15,7 @@ from noeta_sandbox.engines.stream import Stream
 from noeta_sandbox.errors import (
     EngineError,
     EngineUnavailable,
+    ImageError,
     IncompatibleSandbox,
     LimitReached,
     SandboxError,
@@ -197,16 +198,24 @@ class Lifecycle:
             pause = min(2 * pause, _LONGEST_PAUSE)
 
     def start_failure(self, record: Record, what: str) -> StartFailed:
-        log = printable(self.engine.logs(record, _LOG_LINES))[-4000:].strip() or "(empty)"
+        log = self._log_of(record)
         return StartFailed(
             f"The daemon of sandbox {record.id} {what}. Check the image "
             f"({record.blueprint.image}) and the limits. Its log ends:\n{log}"
         )
 
+    def _log_of(self, record: Record) -> str:
+        return printable(self.engine.logs(record, _LOG_LINES))[-4000:].strip() or "(empty)"
+
     def _count_death(self, record: Record, deaths: set[str]) -> None:
         status: Status = self.engine.status(record)
         if status.phase != "stopped":
             return
+        if status.exit_code == wire.UNFIT_IMAGE:
+            raise ImageError(
+                f"The image {record.blueprint.image!r} cannot be a sandbox. "
+                f"{self._log_of(record).splitlines()[0]} Install that, or use another image."
+            )
         if status.exit_code:
             deaths.add(status.run)
         if record.state == "creating" or len(deaths) > _STARTS:

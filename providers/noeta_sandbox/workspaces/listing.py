@@ -10,6 +10,7 @@ from noeta_sandbox.client.link import Link
 from noeta_sandbox.errors import ProtocolError, SandboxError
 from noeta_sandbox.text import printable
 from noeta_sandbox.workspaces.model import FOLDER, Copy, Entries, Entry, is_compared, parents
+from noeta_sandbox_tools import wire
 
 # Some two million paths.
 _MAX_LISTING = 256 * 1024**2
@@ -73,7 +74,7 @@ class Lister:
             return {}
         if done.exit_code:  # half a listing would read as deletions
             raise SandboxError(
-                f"Could not list {copy.target} in the sandbox, which needs GNU find: "
+                f"Could not list {copy.target} in the sandbox: "
                 f"{printable(done.stderr[-500:].decode(errors='replace')).strip()}"
             )
         return parse(copy, done.stdout)
@@ -96,7 +97,8 @@ class Lister:
         }
 
     def _run(self, argv: list[str], stdin: bytes | None = None) -> runs.Result:
-        spec = runs.describe(argv, {"LC_ALL": "C"}, "/", self._timeout)
+        env = {"LC_ALL": "C", "PATH": f"{wire.PLUMBING_PATH}:/usr/local/bin:/usr/bin:/bin"}
+        spec = runs.describe(argv, env, "/", self._timeout)
         done = runs.Run(self._link(), spec, _MAX_LISTING).complete(stdin)
         if done.timed_out or done.stdout_truncated:
             raise SandboxError(

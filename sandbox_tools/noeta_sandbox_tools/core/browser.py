@@ -14,6 +14,10 @@ from noeta_sandbox_tools.core.processes import Processes, Tree
 _CALL_TIMEOUT = 55
 _MAX_REPLY = 8 * 1024**2
 _CLOSE_GRACE = 2
+_NO_BROWSER = (
+    "This sandbox's image has no browser. The user can derive one that has with "
+    "`noeta-sandbox build --base IMAGE`. Until then, fetch pages with WebFetch or Bash."
+)
 
 
 class Browser:
@@ -26,6 +30,8 @@ class Browser:
 
     async def call(self, name: str, arguments: object, admit: Callable[[], None]) -> dict[str, Any]:
         """An MCP tool result. Every failure is a result too, so that the model can read it."""
+        if (program := _program()) is None:
+            return wire.tool_failure(_NO_BROWSER)
         deadline = asyncio.get_running_loop().time() + _CALL_TIMEOUT
         try:
             await asyncio.wait_for(self._turn.acquire(), _CALL_TIMEOUT / 2)
@@ -34,7 +40,7 @@ class Browser:
         try:
             admit()  # the caller may have lost its task while it waited
             async with asyncio.timeout_at(deadline):
-                return await self._ask({"name": name, "arguments": arguments})
+                return await self._ask(program, {"name": name, "arguments": arguments})
         except (OSError, ValueError) as error:
             await self._discard()
             fault = "did not answer in time" if isinstance(error, TimeoutError) else "stopped"
@@ -52,18 +58,20 @@ class Browser:
             writer.close()
             await asyncio.wait([tree.exit_code], timeout=_CLOSE_GRACE)
 
-    async def _ask(self, request: dict[str, Any]) -> dict[str, Any]:
+    async def _ask(self, program: list[str], request: dict[str, Any]) -> dict[str, Any]:
         if self._process and self._process[0].exit_code.done():
             await self._discard()
-        self._process = self._process or await self._start()
+        self._process = self._process or await self._start(program)
         _, reader, writer = self._process
         writer.write(json.dumps(request).encode() + b"\n")
         result: dict[str, Any] = json.loads(await reader.readline())
         return result
 
-    async def _start(self) -> tuple[Tree, asyncio.StreamReader, asyncio.StreamWriter]:
+    async def _start(
+        self, program: list[str]
+    ) -> tuple[Tree, asyncio.StreamReader, asyncio.StreamWriter]:
         os.makedirs(self._state_dir, exist_ok=True)
-        argv = [*wire.LAUNCH, "browser", "--workspace", wire.WORKSPACE]
+        argv = [*program, "--workspace", wire.WORKSPACE]
         ours, theirs = socket.socketpair()
         reader, writer = await asyncio.open_unix_connection(sock=ours, limit=_MAX_REPLY)
         with theirs:
@@ -82,3 +90,9 @@ class Browser:
             (tree, _, writer), self._process = self._process, None
             writer.close()
             await self._processes.kill(tree)
+
+
+def _program() -> list[str] | None:
+    if os.path.exists(wire.ADDED_BROWSER):
+        return [wire.ADDED_BROWSER]
+    return [*wire.LAUNCH, "browser"] if os.path.exists(wire.LAUNCH[-1]) else None

@@ -8,7 +8,7 @@ import itertools
 import os
 import resource
 import signal
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 # Linux ignores this limit, yet children inherit it through setsid, double forks and `env -i`.
@@ -125,13 +125,19 @@ class Processes:
                     tree.exit_code.set_result(code if code >= 0 else 128 - code)
 
 
+def find_program(name: str, folders: Iterable[str]) -> str | None:
+    paths = (os.path.join(folder, name) for folder in folders)
+    return next((path for path in paths if os.path.isfile(path) and os.access(path, os.X_OK)), None)
+
+
+def find_bash(env: Mapping[str, str]) -> str | None:
+    return find_program("bash", ("/bin", "/usr/bin", *os.get_exec_path(env)))
+
+
 def _locate(program: str, env: Mapping[str, str]) -> str:
     """posix_spawnp would search the daemon's PATH, not the command's."""
-    if "/" in program:
-        return program
-    for folder in os.get_exec_path(env):
-        if os.path.isfile(path := os.path.join(folder, program)) and os.access(path, os.X_OK):
-            return path
+    if path := program if "/" in program else find_program(program, os.get_exec_path(env)):
+        return path
     raise FileNotFoundError(errno.ENOENT, "No such program", program)
 
 

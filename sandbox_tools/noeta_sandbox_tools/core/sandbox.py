@@ -11,7 +11,7 @@ from noeta_sandbox_tools.core.journal import Journal
 from noeta_sandbox_tools.core.operations import Operations
 from noeta_sandbox_tools.core.pipes import Inputs
 from noeta_sandbox_tools.core.presence import Presence
-from noeta_sandbox_tools.core.processes import Processes
+from noeta_sandbox_tools.core.processes import Processes, find_bash
 from noeta_sandbox_tools.core.workspace import Workspace
 
 _RESTART_NOTICE = (
@@ -23,7 +23,7 @@ _RESTART_NOTICE = (
 class Core:
     def __init__(self, state_dir: str, env: Mapping[str, str], idle_timeout: float | None) -> None:
         self.env = env
-        self.bash = _find_bash(env)
+        self.bash = find_bash(env) or "bash"
         self.scratch = f"{state_dir}/scratch"
         os.makedirs(self.scratch, exist_ok=True)
         for name in os.listdir(self.scratch):
@@ -46,10 +46,3 @@ class Core:
         notice = _RESTART_NOTICE if self.restarted else None
         self.restarted = False
         return notice
-
-
-def _find_bash(env: Mapping[str, str]) -> str:
-    for folder in ("/bin", "/usr/bin", *os.get_exec_path(env)):
-        if os.access(f"{folder}/bash", os.X_OK):
-            return f"{folder}/bash"
-    raise SystemExit("This image has no bash. Install it, or use another image.")

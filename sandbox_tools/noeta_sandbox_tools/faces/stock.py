@@ -84,10 +84,13 @@ class StockFace(Face):
         return _success(ending | {"output": output.read(0, output.end).decode(errors="replace")})
 
     def _start(self, script: str, session: str | None, timeout: float | None) -> Command:
+        env = self.core.env
+        if not session:  # the adapter's own work, which needs `find` for skills
+            env = {**env, "PATH": f"{env.get('PATH', os.defpath)}:{wire.PLUMBING_PATH}"}
         command = Command(
             self.core.processes,
             [self.core.bash, "-c", script],
-            env=self.core.env,
+            env=env,
             cwd=wire.WORKSPACE if os.access(wire.WORKSPACE, os.X_OK) else "/",
             timeout=timeout,
             outputs=[Output(_RUN_OUTPUT if session else _READ_OUTPUT, self.core.scratch)],

@@ -1,11 +1,9 @@
 """The daemon's start and end, as PID 1 of its container."""
 
 import asyncio
-import contextlib
 import ctypes
 import gc
 import os
-import pwd
 import resource
 import signal
 import sys
@@ -15,7 +13,7 @@ import time
 from noeta_sandbox_tools import wire
 from noeta_sandbox_tools.core.sandbox import Core
 from noeta_sandbox_tools.relay import SOCKET_NAME
-from noeta_sandbox_tools.server import egress
+from noeta_sandbox_tools.server import egress, environment
 from noeta_sandbox_tools.server.app import App
 
 _PR_SET_DUMPABLE = 4
@@ -31,20 +29,14 @@ _STREAM_BUFFER = 256 * 1024
 
 
 async def serve() -> None:
-    env = _original_environment()
+    env = environment.original()
     config = {name: env.pop(name) for name in list(env) if name.startswith(wire.ENV_PREFIX)}
     key_hash = config.get(wire.ENV_KEY_HASH)
     if key_hash is None:
         if not env.get(_STANDALONE_KEY):
             sys.exit(f"No key is set. Start the container with -e {_STANDALONE_KEY}=<a secret>.")
         key_hash = wire.key_hash(env.pop(_STANDALONE_KEY))
-    env.setdefault("HOME", wire.HOME)
-    with contextlib.suppress(OSError):
-        os.makedirs(env["HOME"], exist_ok=True)
-    if os.getuid() == 0:  # tar assumes that root may chown, which without capabilities it may not
-        env.setdefault("TAR_OPTIONS", "--no-same-owner")
-    name = _ensure_user_name(env["HOME"])
-    env = {"USER": name, "LOGNAME": name} | env
+    env = environment.for_commands(env)
     if proxy := config.get(wire.ENV_PROXY):
         env |= await egress.forward_to(proxy)
     idle_timeout = config.get(wire.ENV_IDLE_TIMEOUT)
@@ -68,27 +60,6 @@ async def serve() -> None:
     await core.processes.terminate_all(_TERMINATE_GRACE)
     await asyncio.sleep(0.01)  # for the last replies
     os._exit(0)
-
-
-def _original_environment() -> dict[str, str]:
-    """Python adds LC_CTYPE to its own, which commands should not inherit."""
-    with open("/proc/self/environ", "rb") as file:
-        entries = os.fsdecode(file.read()).split("\0")
-    return dict(entry.split("=", 1) for entry in entries if "=" in entry[1:])
-
-
-def _ensure_user_name(home: str) -> str:
-    """The uid is the workspace owner's, so the image cannot know it; git and ssh want a name."""
-    uid, gid = os.getuid(), os.getgid()
-    with contextlib.suppress(KeyError):
-        return pwd.getpwuid(uid).pw_name
-    name = f"agent{uid}"
-    with contextlib.suppress(OSError):
-        with open("/etc/passwd", "a") as passwd:
-            passwd.write(f"{name}:x:{uid}:{gid}::{home}:/bin/bash\n")
-        with open("/etc/group", "a") as group:
-            group.write(f"{name}:x:{gid}:\n")
-    return name
 
 
 def _harden() -> None:

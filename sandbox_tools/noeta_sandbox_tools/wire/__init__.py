@@ -20,6 +20,8 @@ INJECTED_LAUNCH = [
     *(f"{RUNTIME}/start", "-I", "-S", "-X", "utf8"),
     f"{RUNTIME}/site/noeta_sandbox_tools/launch.py",
 ]
+# For listing files, which an image need not be able to do. The user's commands never see it.
+PLUMBING_PATH = f"{RUNTIME}/libexec"
 # The program that `noeta-sandbox build --base` adds to an image.
 ADDED_BROWSER = "/opt/noeta-sandbox/browser/start"
 # The daemon's exit code in an image that falls short: EX_CONFIG.

@@ -8,9 +8,9 @@ from typing import Any
 import docker
 import docker.errors
 
+from noeta_sandbox.engines.base import launch
 from noeta_sandbox.engines.stream import Stream, open_tcp, verified
 from noeta_sandbox.ledger.record import Record
-from noeta_sandbox_tools import wire
 
 _FRAME_HEADER = struct.Struct("!BxxxI")
 _STDOUT = 1
@@ -48,7 +48,7 @@ class Dialer:
     def _by_exec(self, container: dict[str, Any], record: Record, deadline: float) -> Stream:
         try:
             execution = self._api.exec_create(
-                container["Id"], [*wire.LAUNCH, "relay"], stdin=True, stderr=False, workdir="/"
+                container["Id"], launch(record, "relay"), stdin=True, stderr=False, workdir="/"
             )
             hijacked = self._api.exec_start(execution["Id"], socket=True)
         except docker.errors.APIError as error:

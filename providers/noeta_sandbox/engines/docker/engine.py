@@ -11,8 +11,9 @@ import docker
 import docker.errors
 import docker.types
 
-from noeta_sandbox.engines.base import Phase, Status, daemon_env
-from noeta_sandbox.engines.docker import image, mounts, network
+from noeta_sandbox.engines.base import Phase, Status, daemon_env, launch
+from noeta_sandbox.engines.docker import image, injection, mounts, network
+from noeta_sandbox.engines.docker.accounts import Accounts, declared_user
 from noeta_sandbox.engines.docker.api import connect, endpoint, translated
 from noeta_sandbox.engines.docker.dial import Dialer
 from noeta_sandbox.engines.docker.sharing import Sharing
@@ -43,6 +44,7 @@ class DockerEngine:
         self._environment = dict(os.environ)
         self._lock = threading.Lock()
         self._connected: tuple[docker.APIClient, Dialer, Sharing] | None = None
+        self._accounts: dict[str, Accounts] = {}
 
     @property
     def name(self) -> str:
@@ -54,9 +56,15 @@ class DockerEngine:
             if blueprint.runtime:
                 self._check_runtime(blueprint.runtime)
             image_id = image.resolve(self._api, blueprint.image, self._settings)
-            user = blueprint.user or mounts.bound_workspace_owner(self._api, blueprint)
-        name = blueprint.image or image.default_tag()
-        return blueprint.model_copy(update={"image": name, "image_id": image_id, "user": user})
+            pinned: dict[str, Any] = {
+                "image": blueprint.image or image.default_tag(),
+                "image_id": image_id,
+                "user": blueprint.user or mounts.bound_workspace_owner(self._api, blueprint),
+            }
+            if blueprint.image and not injection.has_daemon(config := self._config(image_id)):
+                pinned["daemon_image"] = image.resolve(self._api, "", self._settings)
+                pinned["placement"] = {"user": declared_user(config)}
+        return blueprint.model_copy(update=pinned)
 
     def shares_files(self, path: str) -> bool:
         if self._settings.share_files != "auto":
@@ -65,40 +73,49 @@ class DockerEngine:
             return self._connection()[2].sees(path)
 
     def create(self, record: Record) -> None:
-        name, user = container_name(record.id), record.blueprint.user or mounts.UNPRIVILEGED
-        volumes = [mount for mount in record.blueprint.mounts if mount.kind == "volume"]
+        name, blueprint = container_name(record.id), record.blueprint
+        user = blueprint.user or blueprint.placement.get("user") or mounts.UNPRIVILEGED
+        volumes = [mount for mount in blueprint.mounts if mount.kind == "volume"]
         with translated("create the container"):
-            if record.blueprint.egress != "none":
+            if blueprint.egress != "none":
                 network.ensure(self._api)
-            mounts.make_mount_points(record.blueprint)
+            mounts.make_mount_points(blueprint)
             self._create(record, user)
-            # Only a container can show who owns a volume.
-            if record.blueprint.user is None:
+            # Only a container can show an image's users, and who owns a volume.
+            accounts = self._accounts_of(record) if blueprint.daemon_image else None
+            user = accounts.numeric(user) if accounts else user
+            if blueprint.user is None:
                 owner = mounts.filled_workspace_owner(self._api, name, volumes)
                 if owner not in (None, user):
                     self.remove(record.id)
                     self._create(record, user := str(owner))
             mounts.hand_over_empty(self._api, name, volumes, user)
-            mounts.hand_over_parents(self._api, name, record.blueprint, user)
-            mounts.hand_over_copies(self._api, name, record.blueprint, user)
+            files = accounts.files_naming(user) if accounts else {}
+            mounts.hand_over_paths(self._api, name, blueprint, user, files)
 
     def start(self, record: Record) -> None:
         mounts.check_sources_unmoved(record.blueprint)
-        name = container_name(record.id)
+        name, mended = container_name(record.id), set()
         with translated("start the container"):
-            try:
-                self._api.start(name)
-            except docker.errors.APIError as error:
-                explanation = str(error.explanation)
-                if wire.LAUNCH[0] in explanation:
-                    raise StartFailed(
-                        f"The image {record.blueprint.image!r} has no sandbox daemon. Build on "
-                        f"ours with `noeta-sandbox build --base IMAGE`. Docker says: {explanation}"
-                    ) from error
-                if "network" not in explanation or "not found" not in explanation:
-                    raise
-                network.rejoin(self._api, name)
-                self._api.start(name)
+            while True:
+                try:
+                    return self._api.start(name)
+                except docker.errors.APIError as error:
+                    # Each is rare, so it is mended when met instead of checked at every start.
+                    said = str(error.explanation)
+                    if "network" in said and "not found" in said and "network" not in mended:
+                        mended.add("network")
+                        network.rejoin(self._api, name)
+                    elif wire.INJECTED_LAUNCH[0] in said and "runtime" not in mended:
+                        mended.add("runtime")
+                        injection.fill(self._api, record.blueprint)
+                    elif launch(record, "daemon")[0] in said:
+                        raise StartFailed(
+                            f"The daemon cannot be run in the image {record.blueprint.image!r}. "
+                            f"Use an image for this machine's processor. Docker says: {said}"
+                        ) from error
+                    else:
+                        raise
 
     def stop(self, record: Record) -> None:
         with translated("stop the container"), contextlib.suppress(docker.errors.NotFound):
@@ -176,6 +193,18 @@ class DockerEngine:
             return dict(self._api.inspect_container(container_name(record.id)))
         return None
 
+    def _config(self, image_id: str) -> dict[str, Any]:
+        return dict(self._api.inspect_image(image_id)["Config"] or {})  # type: ignore[no-untyped-call]
+
+    def _accounts_of(self, record: Record) -> Accounts:
+        """Reading them costs as much as a tenth of a start, so it is done once for an image."""
+        image_id = record.blueprint.image_id
+        if mounts.hides_accounts(record.blueprint):
+            return Accounts.read(self._api, container_name(record.id))
+        if image_id not in self._accounts:
+            self._accounts[image_id] = Accounts.read(self._api, container_name(record.id))
+        return self._accounts[image_id]
+
     def _check_runtime(self, runtime: str) -> None:
         known = self._api.info().get("Runtimes") or {}
         # A name with dots is a containerd shim, which Docker runs without listing it.
@@ -188,7 +217,7 @@ class DockerEngine:
     def _create(self, record: Record, user: str) -> None:
         blueprint = record.blueprint
         host_config = self._api.create_host_config(
-            mounts=mounts.describe(blueprint),
+            mounts=mounts.describe(blueprint) + injection.mounts(blueprint),
             network_mode="none" if blueprint.egress == "none" else network.NAME,
             cap_drop=["ALL"],
             security_opt=["no-new-privileges"],
@@ -202,12 +231,13 @@ class DockerEngine:
             runtime=blueprint.runtime,
             init=False,  # only as PID 1 does the daemon survive `kill -9 -1`
         )
+        *entrypoint, program = launch(record, "daemon")
         try:
             self._api.create_container(
                 blueprint.image_id,
                 name=container_name(record.id),
-                entrypoint=wire.LAUNCH,
-                command=["daemon"],
+                entrypoint=entrypoint,
+                command=[program],
                 user=user,
                 hostname="sandbox",
                 working_dir="/",

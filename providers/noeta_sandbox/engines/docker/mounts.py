@@ -11,6 +11,7 @@ import docker
 import docker.errors
 import docker.types
 
+from noeta_sandbox.engines.docker.accounts import GROUP, PASSWD
 from noeta_sandbox.errors import ConfigError
 from noeta_sandbox.ledger.record import Blueprint, Mount
 from noeta_sandbox_tools import wire
@@ -111,23 +112,46 @@ def make_mount_points(blueprint: Blueprint) -> None:
                 os.lchown(path, owner.st_uid, owner.st_gid)
 
 
-def hand_over_parents(
-    api: docker.APIClient, container: str, blueprint: Blueprint, user: str
+def hand_over_paths(
+    api: docker.APIClient, container: str, blueprint: Blueprint, user: str, files: dict[str, bytes]
 ) -> None:
-    """A mount at ~/.cache/pip must not leave ~/.cache to root."""
+    """Makes the paths that `user` must own, and root's `files`, in one call since each is slow."""
+    types = dict.fromkeys(_own_folders(blueprint), tarfile.DIRTYPE) | _copied_paths(blueprint)
+    files = {path: data for path, data in files.items() if not _is_mounted(blueprint, path)}
+    if not (types or files):
+        return
+    archive = io.BytesIO()
+    with tarfile.open(fileobj=archive, mode="w") as tar:
+        for path in sorted(types):
+            member = tarfile.TarInfo(path[1:])
+            member.type, member.mode = types[path], 0o755
+            member.uid, member.gid = map(int, user.split(":"))
+            tar.addfile(member)
+        for path, data in files.items():
+            member = tarfile.TarInfo(path[1:])
+            member.size = len(data)
+            tar.addfile(member, io.BytesIO(data))
+    api.put_archive(container, "/", archive.getvalue())
+
+
+def hides_accounts(blueprint: Blueprint) -> bool:
+    return _is_mounted(blueprint, PASSWD) or _is_mounted(blueprint, GROUP)
+
+
+def _own_folders(blueprint: Blueprint) -> set[str]:
+    # A mount at ~/.cache/pip must not leave ~/.cache to root.
     folders = {
         str(parent)
         for mount in blueprint.mounts
-        if _mount_around(blueprint, mount.target) is None
         for parent in PurePosixPath(mount.target).parents
         if str(parent).startswith((f"{wire.HOME}/", f"{wire.WORKSPACE}/"))
     }
-    _hand_over(api, container, dict.fromkeys(folders, tarfile.DIRTYPE), user)
+    if blueprint.daemon_image:  # our own image has these
+        folders |= {wire.WORKSPACE, wire.HOME, wire.STATE_DIR}
+    return {folder for folder in folders if not _is_mounted(blueprint, folder)}
 
 
-def hand_over_copies(
-    api: docker.APIClient, container: str, blueprint: Blueprint, user: str
-) -> None:
+def _copied_paths(blueprint: Blueprint) -> dict[str, bytes]:
     """A copied file is made here, empty, so that a folder such as /etc can stay root's."""
     paths = {}
     for mount in blueprint.mounts:
@@ -137,18 +161,11 @@ def hand_over_copies(
             for parent in map(str, PurePosixPath(mount.target).parents):
                 if parent.startswith(f"{outer.target}/"):
                     paths[parent] = tarfile.DIRTYPE
-    _hand_over(api, container, paths, user)
+    return paths
 
 
-def _hand_over(api: docker.APIClient, container: str, types: dict[str, bytes], user: str) -> None:
-    archive = b""
-    for path in sorted(types):
-        member = tarfile.TarInfo(path[1:])
-        member.type, member.mode = types[path], 0o755
-        member.uid, member.gid = map(int, user.split(":"))
-        archive += member.tobuf()
-    if archive:
-        api.put_archive(container, "/", archive + bytes(2 * tarfile.BLOCKSIZE))
+def _is_mounted(blueprint: Blueprint, path: str) -> bool:
+    return _mount_around(blueprint, f"{path}/") is not None
 
 
 def _is_copied_file(mount: Mount) -> bool:

@@ -1,31 +1,37 @@
 """Why a pod does not start, as early as that can be told."""
 
 from noeta_sandbox.engines.kubernetes.api import Object
-from noeta_sandbox.engines.kubernetes.manifests import CONTAINER
+from noeta_sandbox.engines.kubernetes.manifests import CONTAINER, INJECTOR
 from noeta_sandbox.errors import ClaimUnbound, ImageError, SandboxError, StartFailed, Unschedulable
 
 _PULL_FAULTS = ("ErrImagePull", "ImagePullBackOff", "InvalidImageName", "ErrImageNeverPull")
 _CREATE_FAULTS = ("CreateContainerConfigError", "CreateContainerError")
 
 
-def container_state(pod: Object) -> Object:
+class DaemonImageMissing(ImageError):
+    """The nodes cannot pull our image, from which the daemon was to be injected."""
+
+
+def container_state(pod: Object, name: str = CONTAINER) -> Object:
     """One of `waiting`, `running` and `terminated`, or nothing before the node has reported."""
-    for status in pod["status"].get("containerStatuses") or []:
-        if status["name"] == CONTAINER:
-            return dict(status["state"])
-    return {}
+    return dict(_status(pod, name).get("state", {}))
 
 
 def fatal(pod: Object) -> SandboxError | None:
-    waiting = container_state(pod).get("waiting", {})
-    image = next(one["image"] for one in pod["spec"]["containers"] if one["name"] == CONTAINER)
-    if waiting.get("reason") in _PULL_FAULTS:
-        return ImageError(
-            f"The cluster cannot pull the image {image}: {waiting.get('message')}. Push it to a "
-            "registry that the nodes reach, and set `image`, and `pull_secrets` if it is private."
-        )
-    if waiting.get("reason") in _CREATE_FAULTS:
-        return StartFailed(f"The node cannot create the container: {waiting.get('message')}.")
+    for name in (INJECTOR, CONTAINER):
+        status = _status(pod, name)
+        waiting = status.get("state", {}).get("waiting", {})
+        if waiting.get("reason") in _PULL_FAULTS:
+            kind, setting = (
+                (DaemonImageMissing, "daemon_image") if name == INJECTOR else (ImageError, "image")
+            )
+            return kind(
+                f"The cluster cannot pull the image {status['image']}: {waiting.get('message')}. "
+                f"Push it to a registry that the nodes reach, and set `{setting}`, and "
+                "`pull_secrets` if it is private."
+            )
+        if waiting.get("reason") in _CREATE_FAULTS:
+            return StartFailed(f"The node cannot create the container: {waiting.get('message')}.")
     return None
 
 
@@ -44,3 +50,8 @@ def unscheduled(pod: Object, pending_claims: list[str]) -> SandboxError:
         "Check `node_selector`, `tolerations` and the requests; where nodes are added on demand, "
         "raise `schedule_timeout`."
     )
+
+
+def _status(pod: Object, name: str) -> Object:
+    kind = "initContainerStatuses" if name == INJECTOR else "containerStatuses"
+    return next((dict(one) for one in pod["status"].get(kind) or [] if one["name"] == name), {})

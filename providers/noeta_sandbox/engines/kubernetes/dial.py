@@ -9,7 +9,6 @@ from kubernetes.stream import ws_client
 
 from noeta_sandbox.engines.kubernetes.api import Cluster, refusal
 from noeta_sandbox.engines.kubernetes.manifests import CONTAINER
-from noeta_sandbox_tools import wire
 
 _STDIN, _STDOUT, _STATUS = b"\0", b"\1", b"\3"
 _DENIED = (401, 403)
@@ -18,11 +17,9 @@ _DENIED = (401, 403)
 class ExecChannel:
     """On the WebSocket itself: the library's `stream` patches a shared client, and decodes text."""
 
-    def __init__(self, cluster: Cluster, pod: str) -> None:
+    def __init__(self, cluster: Cluster, pod: str, relay: list[str]) -> None:
         query = {"container": CONTAINER, "stdin": True, "stdout": True}
-        url, headers = cluster.address(
-            f"pods/{pod}/exec", query | {"command": [*wire.LAUNCH, "relay"]}
-        )
+        url, headers = cluster.address(f"pods/{pod}/exec", query | {"command": relay})
         try:
             self._socket: Any = ws_client.create_websocket(
                 cluster.configuration, ws_client.get_websocket_url(url), headers

@@ -6,12 +6,13 @@ import time
 from collections.abc import Callable
 from datetime import datetime
 
-from noeta_sandbox.engines.base import Phase, Status
+from noeta_sandbox.engines.base import Phase, Status, launch
 from noeta_sandbox.engines.image_context import default_tag
 from noeta_sandbox.engines.kubernetes import diagnosis, manifests
 from noeta_sandbox.engines.kubernetes.api import Cluster, Conflict, Object
 from noeta_sandbox.engines.kubernetes.diagnosis import container_state
 from noeta_sandbox.engines.kubernetes.dial import ExecChannel
+from noeta_sandbox.engines.kubernetes.images import Images
 from noeta_sandbox.engines.kubernetes.ledger import LABEL, KubernetesLedger
 from noeta_sandbox.engines.kubernetes.manifests import object_name
 from noeta_sandbox.engines.kubernetes.settings import KubernetesSettings
@@ -19,6 +20,7 @@ from noeta_sandbox.engines.stream import Stream, open_tcp, verified
 from noeta_sandbox.errors import ConfigError, EngineError, EngineUnavailable
 from noeta_sandbox.ledger.record import Blueprint, Record
 from noeta_sandbox.settings import Settings
+from noeta_sandbox.text import say
 
 _log = logging.getLogger("noeta_sandbox")
 _PODS, _CLAIMS = "pods", "persistentvolumeclaims"
@@ -31,6 +33,7 @@ _CONNECT_SECONDS = 2
 # A pod on a node that has gone silent stays until the cluster gives that node up.
 _DELETE_SECONDS = 120
 _QUOTA_RACES = 10
+_QUIET_SECONDS = 15
 
 
 class KubernetesEngine:
@@ -40,6 +43,7 @@ class KubernetesEngine:
         self._settings = settings
         self._cluster = cluster
         self._ledger = ledger
+        self.images = Images(settings)
 
     @property
     def name(self) -> str:
@@ -60,6 +64,7 @@ class KubernetesEngine:
             update={
                 "image": image,
                 "image_id": image,
+                "daemon_image": self.images.to_inject(image),
                 "ephemeral": self._settings.ephemeral,
                 "placement": self._settings.model_dump(mode="json", include=_PLACEMENT),
             }
@@ -141,7 +146,8 @@ class KubernetesEngine:
             # A NetworkPolicy may keep us from the address; the API server gets through anyway.
             with contextlib.suppress(OSError):
                 return verified(open_tcp(address, _CONNECT_SECONDS), record, deadline, address)
-        return verified(ExecChannel(self._cluster, pod["metadata"]["name"]), record, deadline)
+        channel = ExecChannel(self._cluster, pod["metadata"]["name"], launch(record, "relay"))
+        return verified(channel, record, deadline)
 
     def logs(self, record: Record, lines: int) -> str:
         if (pod := self._pod(record.id)) is None:
@@ -151,7 +157,8 @@ class KubernetesEngine:
             query = {"container": manifests.CONTAINER, "tailLines": lines, "limitBytes": 1024**2}
             log = self._cluster.request("GET", f"{_PODS}/{object_name(record.id)}/log", query=query)
         notes = [pod["status"].get("message")]
-        for details in state.values():
+        injecting = container_state(pod, manifests.INJECTOR) if "waiting" in state else {}
+        for details in (*injecting.values(), *state.values()):
             notes += [details.get("reason"), details.get("message")]
         return "\n".join(filter(None, [(log or b"").decode(errors="replace"), *notes]))
 
@@ -203,7 +210,7 @@ class KubernetesEngine:
             pause = min(1.3 * pause, _LONGEST_POLL)
 
     def _await_running(self, record: Record, deadline: float) -> Object:
-        began, pause = time.monotonic(), _FIRST_POLL
+        began, pause, told = time.monotonic(), _FIRST_POLL, False
         while (pod := self._pod(record.id)) and not _has_ended(pod):
             if "running" in container_state(pod):
                 return pod
@@ -213,6 +220,9 @@ class KubernetesEngine:
                 fault = diagnosis.unscheduled(pod, self._pending_claims(pod))
             if fault:
                 raise fault
+            if not told and waited > _QUIET_SECONDS and "nodeName" in pod["spec"]:
+                told = True
+                say(f"waiting for the node {pod['spec']['nodeName']} to pull and start the image.")
             if time.monotonic() > deadline:
                 raise TimeoutError("its pod is still starting")
             time.sleep(pause)

@@ -2,16 +2,17 @@
 
 import hashlib
 import posixpath
+import shlex
 from typing import Any
 
-from noeta_sandbox.engines.base import daemon_env
+from noeta_sandbox.engines.base import daemon_env, launch
 from noeta_sandbox.engines.kubernetes.api import Object
 from noeta_sandbox.engines.kubernetes.ledger import LABEL
 from noeta_sandbox.errors import ConfigError
 from noeta_sandbox.ledger.record import Blueprint, Mount, Record
 from noeta_sandbox_tools import wire
 
-CONTAINER = "sandbox"
+CONTAINER, INJECTOR = "sandbox", "inject"
 _OWN_FOLDERS = {wire.WORKSPACE: "workspace", wire.HOME: "home", wire.STATE_DIR: "state"}
 # The daemon gives the agent's processes one second, and the browser two.
 _GRACE_SECONDS = 5
@@ -37,17 +38,16 @@ def pod(record: Record, ledger_id: str) -> Object:
     blueprint, placement = record.blueprint, record.blueprint.placement
     uid, gid = map(int, (blueprint.user or "1000:1000").split(":"))
     volumes, mounts = storage(blueprint, object_name(record.id))
-    container = {
+    # An image's own HOME would not outlast the pod.
+    env = ({"HOME": wire.HOME} if blueprint.daemon_image else {}) | daemon_env(record)
+    container: Object = {
         "name": CONTAINER,
         "image": blueprint.image,
         "imagePullPolicy": "IfNotPresent",
-        "command": [*wire.LAUNCH, "daemon"],
+        "command": launch(record, "daemon"),
         "workingDir": "/",
         # Kubernetes would expand $(NAME) in a value.
-        "env": [
-            {"name": name, "value": value.replace("$", "$$")}
-            for name, value in daemon_env(record).items()
-        ],
+        "env": [{"name": name, "value": value.replace("$", "$$")} for name, value in env.items()],
         "resources": {
             "limits": _amounts(blueprint.cpus, blueprint.memory),
             "requests": _amounts(
@@ -58,7 +58,13 @@ def pod(record: Record, ledger_id: str) -> Object:
         "securityContext": {"allowPrivilegeEscalation": False, "capabilities": {"drop": ["ALL"]}},
         "volumeMounts": mounts,
     }
+    injectors = []
+    if blueprint.daemon_image:
+        injectors.append(_injector(container, blueprint.daemon_image))
+        volumes.append({"name": "runtime", "emptyDir": {}})
+        mounts.append({"name": "runtime", "mountPath": wire.RUNTIME, "readOnly": True})
     spec = {
+        "initContainers": injectors,
         "containers": [container],
         "volumes": volumes,
         "hostname": "sandbox",
@@ -135,6 +141,20 @@ def source_of(mount: Mount, blueprint: Blueprint) -> tuple[Object, str]:
         raise ConfigError(f"The source of the mount at {mount.target} may not contain '..'.")
     sub_path = posixpath.normpath(f"/{path}").strip("/")
     return {"persistentVolumeClaim": {"claimName": claim_name}}, sub_path
+
+
+def _injector(container: Object, image: str) -> Object:
+    """It also makes our folders, which the kubelet would give to root and git would distrust."""
+    folders = [one["subPath"] for one in container["volumeMounts"] if one["name"] == "own"]
+    script = f'mkdir -p "$@" && exec {shlex.join(wire.INJECT)} /runtime'
+    return {
+        **{key: container[key] for key in ("imagePullPolicy", "resources", "securityContext")},
+        "name": INJECTOR,
+        "image": image,
+        "command": ["/bin/sh", "-c", script, "-", *(f"/own/{name}" for name in folders)],
+        "terminationMessagePolicy": "FallbackToLogsOnError",
+        "volumeMounts": [{"name": name, "mountPath": f"/{name}"} for name in ("own", "runtime")],
+    }
 
 
 def _metadata(record: Record, ledger_id: str) -> Object:

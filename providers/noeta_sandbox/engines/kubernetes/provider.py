@@ -2,11 +2,16 @@
 
 from typing import Any
 
+from noeta.sdk import SandboxHandle, SandboxSpec
+
 from noeta_sandbox.engines.kubernetes.api import Cluster
+from noeta_sandbox.engines.kubernetes.diagnosis import DaemonImageMissing
 from noeta_sandbox.engines.kubernetes.engine import KubernetesEngine
 from noeta_sandbox.engines.kubernetes.ledger import KubernetesLedger
 from noeta_sandbox.engines.kubernetes.settings import KubernetesSettings
+from noeta_sandbox.errors import ImageError, StartFailed
 from noeta_sandbox.lifecycle.provider import EngineProvider
+from noeta_sandbox.views import Checkpoint
 
 
 class KubernetesProvider(EngineProvider):
@@ -19,4 +24,22 @@ class KubernetesProvider(EngineProvider):
         loaded = KubernetesSettings.load(**settings)
         cluster = Cluster(loaded)
         ledger = KubernetesLedger(cluster)
-        super().__init__(loaded, ledger, KubernetesEngine(loaded, cluster, ledger))
+        engine = KubernetesEngine(loaded, cluster, ledger)
+        self._images = engine.images
+        super().__init__(loaded, ledger, engine)
+
+    def _allocate(
+        self, root_task_id: str, spec: SandboxSpec, checkpoint: Checkpoint | str | None
+    ) -> SandboxHandle:
+        try:
+            return super()._allocate(root_task_id, spec, checkpoint)
+        except DaemonImageMissing as missing:
+            # Whoever pushed an image that is built on ours need not have pushed ours too.
+            self._images.built_on_ours.add(image := spec.image or self._settings.image)
+            try:
+                return super()._allocate(root_task_id, spec, checkpoint)
+            except (StartFailed, ImageError) as error:
+                self._images.built_on_ours.discard(image)
+                if isinstance(error, ImageError):
+                    raise
+                raise missing from error

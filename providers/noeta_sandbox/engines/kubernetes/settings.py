@@ -42,6 +42,7 @@ class KubernetesSettings(Settings):
     # A node may have to pull the image first.
     start_timeout: Period = 300
     schedule_timeout: Period = 20
+    daemon_image: str | None = None
     storage_class: str | None = None
     storage_size: Size = 10 * 1024**3
     ephemeral: bool = False

@@ -1,0 +1,65 @@
+"""The environment that commands get: the container's, made fit for whoever they run as."""
+
+import contextlib
+import os
+import sys
+
+from noeta_sandbox_tools import wire
+from noeta_sandbox_tools.core.processes import find_bash, find_program
+
+_INJECTED = sys.executable.startswith(wire.RUNTIME)
+# The SDK's adapters call these.
+_COREUTILS = ("base64", "cat", "dd", "env", "head", "mkdir", "mktemp", "rm", "tail")
+_USUAL_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+
+
+def original() -> dict[str, str]:
+    """Python adds LC_CTYPE to its own, which commands should not inherit."""
+    with open("/proc/self/environ", "rb") as file:
+        entries = os.fsdecode(file.read()).split("\0")
+    return dict(entry.split("=", 1) for entry in entries if "=" in entry[1:])
+
+
+def for_commands(container: dict[str, str]) -> dict[str, str]:
+    env = container | {"HOME": _home(container.get("HOME", wire.HOME))}
+    if _INJECTED:
+        env["PATH"] = f"{env.get('PATH') or _USUAL_PATH}:{wire.RUNTIME}/bin"
+        _refuse_unfit_image(env)
+    if os.getuid() == 0:  # tar assumes that root may chown, which without capabilities it may not
+        env.setdefault("TAR_OPTIONS", "--no-same-owner")
+    name = _ensure_user_name(env["HOME"])
+    return {"USER": name, "LOGNAME": name} | env
+
+
+def _home(given: str) -> str:
+    with contextlib.suppress(OSError):
+        os.makedirs(given, exist_ok=True)
+    # An image's HOME is for the user that it was built for.
+    usable = given != "/" and os.access(given, os.W_OK | os.X_OK)
+    return given if usable or not _INJECTED else wire.HOME
+
+
+def _refuse_unfit_image(env: dict[str, str]) -> None:
+    lacking = [] if find_bash(env) else ["bash"]
+    if tools := [name for name in _COREUTILS if not find_program(name, os.get_exec_path(env))]:
+        lacking.append(f"coreutils ({', '.join(tools)})")
+    if lacking:
+        print(f"It has no {' and no '.join(lacking)} on its PATH.", file=sys.stderr)
+        sys.exit(wire.UNFIT_IMAGE)
+
+
+def _ensure_user_name(home: str) -> str:
+    """The uid is the workspace owner's, so the image cannot know it; git and ssh want a name."""
+    uid, gid = os.getuid(), os.getgid()
+    name = f"agent{uid}"
+    with contextlib.suppress(OSError):
+        # Not `pwd`, which may load the image's name service modules into our own libc.
+        with open("/etc/passwd", errors="replace") as passwd:
+            for fields in (line.split(":") for line in passwd):
+                if fields[2:3] == [str(uid)]:
+                    return fields[0]
+        with open("/etc/passwd", "a") as passwd:
+            passwd.write(f"{name}:x:{uid}:{gid}::{home}:/bin/bash\n")
+        with open("/etc/group", "a") as group:
+            group.write(f"{name}:x:{gid}:\n")
+    return name
