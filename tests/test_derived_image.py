@@ -38,6 +38,8 @@ require("http").createServer(answer).listen(8000, "127.0.0.1", () =>
   require("https").createServer({key: pem, cert: pem}, answer)
     .listen(8443, "127.0.0.1", () => console.log("ready")));
 """
+PEM = trustme.CA().issue_cert("127.0.0.1").private_key_and_cert_chain_pem.bytes().decode()
+SERVE = f"read < <(NODE_OPTIONS= {shlex.join([NODE, '-e', SERVER, '--', PEM])} 2>&1)"
 
 
 def build(*arguments, **env):
@@ -97,11 +99,10 @@ def bash(docker_engine, derived):
 @pytest.fixture(scope="module")
 def browse(bash):
     """Talks to the browser as the daemon does."""
-    pem = trustme.CA().issue_cert("127.0.0.1").private_key_and_cert_chain_pem.bytes().decode()
 
     def converse(*requests):
         output = bash(f"""
-            read < <(NODE_OPTIONS= {shlex.join([NODE, "-e", SERVER, "--", pem])})
+            {SERVE}
             printf '%s\\n' {shlex.join(map(json.dumps, requests))} |
                 {ADDED_BROWSER} --workspace /tmp --state-dir /tmp/state
         """)
@@ -121,16 +122,15 @@ def test_commands_see_none_of_the_browsers_programs(bash):
     assert bash("command -v python3 node chromium-headless-shell || id -u") == "4321\n"
 
 
-def test_the_browser_navigates_fills_clicks_and_reads(browse):
+def test_a_sandbox_of_the_derived_image_has_the_five_browser_tools(provider, derived):
     page = "<input id=who><button onclick=\"document.body.append('Hello '+who.value)\">Go</button>"
-    replies = browse(
-        show(page),
-        call("form_input_fill", index=1, value="Ada"),
-        call("click", index=2),
-        call("get_markdown"),
-    )
-    assert not any(reply["isError"] for reply in replies), replies
-    assert "Hello Ada" in text(replies[-1])
+    with provider.sandbox(image=derived) as box:
+        assert box.run(SERVE).exit_code == 0
+        box.browser.navigate(f"http://127.0.0.1:8000/{page}")
+        box.browser.type(1, "Ada")
+        box.browser.click(2)
+        assert "Hello Ada" in box.browser.extract()
+        assert box.browser.screenshot().startswith(b"\x89PNG")
 
 
 def test_screenshots_draw_latin_chinese_and_emoji(browse):
