@@ -3,7 +3,7 @@
 import importlib
 import sys
 
-SUITES = ["lifecycle", "browser_speed", "miniwob"]
+SUITES = ["own_images", "lifecycle", "browser_speed", "miniwob"]
 
 if unknown := set(sys.argv[1:]) - set(SUITES):
     sys.exit(f"No suite {unknown.pop()!r}. Choose from: {', '.join(SUITES)}.")

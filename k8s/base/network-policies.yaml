@@ -39,6 +39,9 @@ spec:
   podSelector:
     matchLabels:
       app.kubernetes.io/name: noeta-sandbox
+    # Policies add up, so this one must leave out sandboxes that have an `egress` setting.
+    matchExpressions:
+      - {key: noeta-sandbox/egress, operator: DoesNotExist}
   policyTypes: [Egress]
   egress:
     - to:

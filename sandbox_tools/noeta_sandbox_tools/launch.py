@@ -8,6 +8,7 @@ import sys
 _PROGRAMS = {
     "daemon": "noeta_sandbox_tools.server.main",
     "relay": "noeta_sandbox_tools.relay",
+    "gate": "noeta_sandbox_tools.gate",
     "browser": "noeta_sandbox_browser",
 }
 

@@ -27,7 +27,6 @@ from tests.support.stock import allocate
         ({"storage_class": "absent", "schedule_timeout": 2}, ClaimUnbound, "storage_class"),
         ({"runtime": "absent"}, ConfigError, 'RuntimeClass "absent" not found'),
         ({"user": "root"}, ConfigError, "violates PodSecurity"),
-        ({"egress": "none"}, ConfigError, "cannot enforce"),
     ],
 )
 def test_each_fault_has_its_error_and_leaves_nothing(

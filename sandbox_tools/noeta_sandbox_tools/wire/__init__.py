@@ -26,6 +26,8 @@ PLUMBING_PATH = f"{RUNTIME}/libexec"
 ADDED_BROWSER = "/opt/noeta-sandbox/browser/start"
 # The daemon's exit code in an image that falls short: EX_CONFIG.
 UNFIT_IMAGE = 78
+# The gate's exit code in a cluster that ignores NetworkPolicy: EX_NOPERM.
+UNENFORCED = 77
 # Not 8080, which the agent's own servers want, and below the range of ephemeral ports.
 MANAGED_PORT = 24816
 # Where commands find the egress proxy, on their own loopback.

@@ -3,6 +3,7 @@
 Objects stay plain JSON: the library's generated models cost milliseconds each to build.
 """
 
+import contextlib
 import json
 import os
 import threading
@@ -33,6 +34,7 @@ _POOL_SIZE = 64
 _PAGE = 500
 # An API server that is shedding load asks for a pause.
 _THROTTLED_TRIES = 10
+_QUOTA_RACES = 10
 _NOT_FOUND, _CONFLICT, _THROTTLED = 404, 409, 429
 
 
@@ -77,6 +79,15 @@ class Cluster:
                 f"The namespace {self.namespace!r} does not exist. Create it, or set `namespace`."
             )
         return dict(json.loads(body))
+
+    def ensure(self, kind: str, manifest: Object) -> None:
+        with contextlib.suppress(Conflict):  # another host has made it
+            for _ in range(_QUOTA_RACES):
+                with contextlib.suppress(EngineUnavailable):
+                    self.create(kind, manifest)
+                    return
+                time.sleep(0.1)
+            self.create(kind, manifest)
 
     def replace(self, kind: str, manifest: Object) -> Object:
         """Only if it still has the manifest's `resourceVersion`."""
@@ -125,9 +136,10 @@ class Cluster:
 
     def address(self, path: str, query: Object) -> tuple[str, dict[str, str]]:
         """The URL of a namespaced path, and headers with fresh credentials."""
+        group = "apis/networking.k8s.io" if path.startswith("networkpolicies") else "api"
         _, url, headers, _, _ = self._connection().api.param_serialize(
             "GET",
-            f"/api/v1/namespaces/{self.namespace}/{path}",
+            f"/{group}/v1/namespaces/{self.namespace}/{path}",
             query_params=[(name, value) for name, value in query.items() if value],
             header_params={"Content-Type": "application/json"},
             auth_settings=["BearerToken"],

@@ -1,9 +1,19 @@
 """Why a pod does not start, as early as that can be told."""
 
 from noeta_sandbox.engines.kubernetes.api import Object
+from noeta_sandbox.engines.kubernetes.egress_manifests import GATE
 from noeta_sandbox.engines.kubernetes.manifests import CONTAINER, INJECTOR
-from noeta_sandbox.errors import ClaimUnbound, ImageError, SandboxError, StartFailed, Unschedulable
+from noeta_sandbox.errors import (
+    ClaimUnbound,
+    ConfigError,
+    ImageError,
+    SandboxError,
+    StartFailed,
+    Unschedulable,
+)
+from noeta_sandbox_tools import wire
 
+HELPERS = (GATE, INJECTOR)
 _PULL_FAULTS = ("ErrImagePull", "ImagePullBackOff", "InvalidImageName", "ErrImageNeverPull")
 _CREATE_FAULTS = ("CreateContainerConfigError", "CreateContainerError")
 
@@ -18,14 +28,18 @@ def container_state(pod: Object, name: str = CONTAINER) -> Object:
 
 
 def fatal(pod: Object) -> SandboxError | None:
-    for name in (INJECTOR, CONTAINER):
+    if container_state(pod, GATE).get("terminated", {}).get("exitCode") == wire.UNENFORCED:
+        return ConfigError(
+            "The cluster cannot enforce `egress`: the sandbox's pod reached a server that its "
+            "NetworkPolicy forbids. Install a network plugin that enforces policies, or leave "
+            "`egress` open."
+        )
+    for name in (*HELPERS, CONTAINER):
         status = _status(pod, name)
         waiting = status.get("state", {}).get("waiting", {})
         if waiting.get("reason") in _PULL_FAULTS:
-            kind, setting = (
-                (DaemonImageMissing, "daemon_image") if name == INJECTOR else (ImageError, "image")
-            )
-            return kind(
+            setting = "image" if name == CONTAINER else "daemon_image"
+            return (DaemonImageMissing if name == INJECTOR else ImageError)(
                 f"The cluster cannot pull the image {status['image']}: {waiting.get('message')}. "
                 f"Push it to a registry that the nodes reach, and set `{setting}`, and "
                 "`pull_secrets` if it is private."
@@ -53,5 +67,5 @@ def unscheduled(pod: Object, pending_claims: list[str]) -> SandboxError:
 
 
 def _status(pod: Object, name: str) -> Object:
-    kind = "initContainerStatuses" if name == INJECTOR else "containerStatuses"
+    kind = "initContainerStatuses" if name in HELPERS else "containerStatuses"
     return next((dict(one) for one in pod["status"].get(kind) or [] if one["name"] == name), {})

@@ -12,12 +12,13 @@ from noeta_sandbox.engines.kubernetes import diagnosis, manifests
 from noeta_sandbox.engines.kubernetes.api import Cluster, Conflict, Object
 from noeta_sandbox.engines.kubernetes.diagnosis import container_state
 from noeta_sandbox.engines.kubernetes.dial import ExecChannel
+from noeta_sandbox.engines.kubernetes.egress import Confinement
 from noeta_sandbox.engines.kubernetes.images import Images
 from noeta_sandbox.engines.kubernetes.ledger import LABEL, KubernetesLedger
 from noeta_sandbox.engines.kubernetes.manifests import object_name
 from noeta_sandbox.engines.kubernetes.settings import KubernetesSettings
 from noeta_sandbox.engines.stream import Stream, open_tcp, verified
-from noeta_sandbox.errors import ConfigError, EngineError, EngineUnavailable
+from noeta_sandbox.errors import ConfigError, EngineError
 from noeta_sandbox.ledger.record import Blueprint, Record
 from noeta_sandbox.settings import Settings
 from noeta_sandbox.text import say
@@ -32,7 +33,6 @@ _FIRST_POLL, _LONGEST_POLL = 0.1, 0.5
 _CONNECT_SECONDS = 2
 # A pod on a node that has gone silent stays until the cluster gives that node up.
 _DELETE_SECONDS = 120
-_QUOTA_RACES = 10
 _QUIET_SECONDS = 15
 
 
@@ -43,6 +43,7 @@ class KubernetesEngine:
         self._settings = settings
         self._cluster = cluster
         self._ledger = ledger
+        self._confinement = Confinement(cluster)
         self.images = Images(settings)
 
     @property
@@ -50,11 +51,6 @@ class KubernetesEngine:
         return "kubernetes"  # its records are in it, so no other cluster can be asked about them
 
     def prepare(self, blueprint: Blueprint) -> Blueprint:
-        if blueprint.egress != "open":
-            raise ConfigError(
-                "KubernetesProvider cannot enforce `egress`. Leave it unset, and restrict the "
-                "namespace with a NetworkPolicy."
-            )
         if blueprint.pids != Settings.model_fields["pids"].default:
             _log.warning(
                 "Kubernetes has no pid limit for one pod; the kubelet's podPidsLimit holds."
@@ -65,6 +61,7 @@ class KubernetesEngine:
                 "image": image,
                 "image_id": image,
                 "daemon_image": self.images.to_inject(image),
+                "proxy_image": "" if blueprint.egress == "open" else self.images.ours,
                 "ephemeral": self._settings.ephemeral,
                 "placement": self._settings.model_dump(mode="json", include=_PLACEMENT),
             }
@@ -79,7 +76,7 @@ class KubernetesEngine:
 
     def create(self, record: Record) -> None:
         if not record.blueprint.ephemeral:
-            self._create(_CLAIMS, manifests.claim(record, self._ledger.id))
+            self._cluster.ensure(_CLAIMS, manifests.claim(record, self._ledger.id))
 
     def start(self, record: Record) -> None:
         """One name for all of a sandbox's pods is what keeps two of them off its volume."""
@@ -87,7 +84,10 @@ class KubernetesEngine:
             if not _has_ended(pod):
                 return
             self._delete_pod(pod)
-        self._create(_PODS, manifests.pod(record, self._ledger.id))
+        manifest = manifests.pod(record, self._ledger.id)
+        if record.blueprint.proxy_image:
+            self._confinement.set_up(record, manifest)
+        self._cluster.ensure(_PODS, manifest)
 
     def stop(self, record: Record) -> None:
         if pod := self._pod(record.id):
@@ -107,6 +107,10 @@ class KubernetesEngine:
         name = object_name(sandbox_id)
         if pod := self._pod(sandbox_id):
             self._delete_pod(pod)
+        if self._confinement.is_set_up(sandbox_id):
+            for proxy in self._confinement.proxies(sandbox_id):
+                self._delete_pod(proxy)
+            self._confinement.take_down(sandbox_id)
         # After the pod: the claim's finalizer waits for it, and retries only slowly.
         self._cluster.delete(_CLAIMS, name)
         self._await(lambda: self._cluster.get(_CLAIMS, name) is None, f"The claim {name}")
@@ -157,8 +161,9 @@ class KubernetesEngine:
             query = {"container": manifests.CONTAINER, "tailLines": lines, "limitBytes": 1024**2}
             log = self._cluster.request("GET", f"{_PODS}/{object_name(record.id)}/log", query=query)
         notes = [pod["status"].get("message")]
-        injecting = container_state(pod, manifests.INJECTOR) if "waiting" in state else {}
-        for details in (*injecting.values(), *state.values()):
+        earlier = diagnosis.HELPERS if "waiting" in state else ()
+        states = [container_state(pod, name) for name in (*earlier, manifests.CONTAINER)]
+        for details in (details for one in states for details in one.values()):
             notes += [details.get("reason"), details.get("message")]
         return "\n".join(filter(None, [(log or b"").decode(errors="replace"), *notes]))
 
@@ -178,15 +183,6 @@ class KubernetesEngine:
                 f"The claim {name!r} does not exist in the namespace {self._cluster.namespace}. "
                 "Create it, or correct the mount."
             )
-
-    def _create(self, kind: str, manifest: Object) -> None:
-        with contextlib.suppress(Conflict):  # another host has made it
-            for _ in range(_QUOTA_RACES):
-                with contextlib.suppress(EngineUnavailable):
-                    self._cluster.create(kind, manifest)
-                    return
-                time.sleep(_FIRST_POLL)
-            self._cluster.create(kind, manifest)
 
     def _delete_pod(self, pod: Object) -> None:
         name, uid = pod["metadata"]["name"], pod["metadata"]["uid"]
@@ -212,13 +208,15 @@ class KubernetesEngine:
     def _await_running(self, record: Record, deadline: float) -> Object:
         began, pause, told = time.monotonic(), _FIRST_POLL, False
         while (pod := self._pod(record.id)) and not _has_ended(pod):
+            # Here and not in `start`, so that a proxy which is lost comes back too.
+            proxy = record.blueprint.proxy_image and self._confinement.ensure_proxy(record, pod)
             if "running" in container_state(pod):
                 return pod
             waited = time.monotonic() - began
-            fault = diagnosis.fatal(pod)
-            if "nodeName" not in pod["spec"] and waited > self._settings.schedule_timeout:
-                fault = diagnosis.unscheduled(pod, self._pending_claims(pod))
-            if fault:
+            for one in (pod, proxy) if proxy else (pod,):
+                if "nodeName" not in one["spec"] and waited > self._settings.schedule_timeout:
+                    raise diagnosis.unscheduled(one, self._pending_claims(one))
+            if fault := diagnosis.fatal(pod):
                 raise fault
             if not told and waited > _QUIET_SECONDS and "nodeName" in pod["spec"]:
                 told = True
@@ -227,12 +225,12 @@ class KubernetesEngine:
                 raise TimeoutError("its pod is still starting")
             time.sleep(pause)
             pause = min(1.1 * pause, _LONGEST_POLL)
-        raise ConnectionError("its pod is not running")
+        raise (pod and diagnosis.fatal(pod)) or ConnectionError("its pod is not running")
 
     def _pending_claims(self, pod: Object) -> list[str]:
         names = [
             volume["persistentVolumeClaim"]["claimName"]
-            for volume in pod["spec"]["volumes"]
+            for volume in pod["spec"].get("volumes", [])
             if "persistentVolumeClaim" in volume
         ]
         claims = {name: self._cluster.get(_CLAIMS, name) for name in names}

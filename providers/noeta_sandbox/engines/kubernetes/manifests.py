@@ -46,11 +46,10 @@ def pod(record: Record, ledger_id: str) -> Object:
         "imagePullPolicy": "IfNotPresent",
         "command": launch(record, "daemon"),
         "workingDir": "/",
-        # Kubernetes would expand $(NAME) in a value.
-        "env": [{"name": name, "value": value.replace("$", "$$")} for name, value in env.items()],
+        "env": variables(env),
         "resources": {
-            "limits": _amounts(blueprint.cpus, blueprint.memory),
-            "requests": _amounts(
+            "limits": amounts(blueprint.cpus, blueprint.memory),
+            "requests": amounts(
                 min(placement["cpu_request"], blueprint.cpus),
                 min(placement["memory_request"], blueprint.memory),
             ),
@@ -72,14 +71,8 @@ def pod(record: Record, ledger_id: str) -> Object:
         "terminationGracePeriodSeconds": _GRACE_SECONDS,
         "automountServiceAccountToken": False,
         "enableServiceLinks": False,
-        "securityContext": {
-            "runAsNonRoot": uid != 0,
-            "runAsUser": uid,
-            "runAsGroup": gid,
-            "fsGroup": gid,
-            "fsGroupChangePolicy": "OnRootMismatch",
-            "seccompProfile": {"type": "RuntimeDefault"},
-        },
+        "securityContext": running_as(uid, gid)
+        | {"fsGroup": gid, "fsGroupChangePolicy": "OnRootMismatch"},
         "runtimeClassName": blueprint.runtime,
         "imagePullSecrets": [{"name": name} for name in placement["pull_secrets"]],
         "nodeSelector": placement["node_selector"],
@@ -143,16 +136,36 @@ def source_of(mount: Mount, blueprint: Blueprint) -> tuple[Object, str]:
     return {"persistentVolumeClaim": {"claimName": claim_name}}, sub_path
 
 
+def helper_of(container: Object, name: str, image: str) -> Object:
+    """A container of our image, with the sandbox's limits and restrictions."""
+    shared = {key: container[key] for key in ("imagePullPolicy", "resources", "securityContext")}
+    return shared | {
+        "name": name,
+        "image": image,
+        "terminationMessagePolicy": "FallbackToLogsOnError",
+    }
+
+
+def variables(env: dict[str, str]) -> list[Object]:
+    """Kubernetes would expand $(NAME) in a value."""
+    return [{"name": name, "value": value.replace("$", "$$")} for name, value in env.items()]
+
+
+def running_as(uid: int, gid: int) -> Object:
+    return {
+        "runAsNonRoot": uid != 0,
+        "runAsUser": uid,
+        "runAsGroup": gid,
+        "seccompProfile": {"type": "RuntimeDefault"},
+    }
+
+
 def _injector(container: Object, image: str) -> Object:
     """It also makes our folders, which the kubelet would give to root and git would distrust."""
     folders = [one["subPath"] for one in container["volumeMounts"] if one["name"] == "own"]
     script = f'mkdir -p "$@" && exec {shlex.join(wire.INJECT)} /runtime'
-    return {
-        **{key: container[key] for key in ("imagePullPolicy", "resources", "securityContext")},
-        "name": INJECTOR,
-        "image": image,
+    return helper_of(container, INJECTOR, image) | {
         "command": ["/bin/sh", "-c", script, "-", *(f"/own/{name}" for name in folders)],
-        "terminationMessagePolicy": "FallbackToLogsOnError",
         "volumeMounts": [{"name": name, "mountPath": f"/{name}"} for name in ("own", "runtime")],
     }
 
@@ -165,7 +178,7 @@ def _metadata(record: Record, ledger_id: str) -> Object:
     }
 
 
-def _amounts(cpus: float, memory: int) -> Object:
+def amounts(cpus: float, memory: int) -> Object:
     return {"cpu": f"{round(cpus * 1000)}m", "memory": str(memory)}
 
 

@@ -1,0 +1,76 @@
+"""`egress` on Kubernetes. Each start proves that the cluster enforces it, or is refused."""
+
+import contextlib
+
+from noeta_sandbox.engines.kubernetes import egress_manifests
+from noeta_sandbox.engines.kubernetes.api import Cluster, Object
+from noeta_sandbox.engines.kubernetes.egress_manifests import proxy_name
+from noeta_sandbox.engines.kubernetes.ledger import LABEL
+from noeta_sandbox.engines.kubernetes.manifests import object_name
+from noeta_sandbox.errors import ConfigError, EnginePermissionDenied
+from noeta_sandbox.ledger.record import Record
+
+_POLICIES, _SERVICES, _PODS = "networkpolicies", "services", "pods"
+
+
+class Confinement:
+    def __init__(self, cluster: Cluster) -> None:
+        self._cluster = cluster
+
+    def set_up(self, record: Record, pod: Object) -> None:
+        """Makes what must be there before the sandbox's pod, and adds to its manifest."""
+        self._cluster.ensure(_SERVICES, egress_manifests.service(record))
+        if (service := self._cluster.get(_SERVICES, proxy_name(record.id))) is None:
+            raise ConnectionError("its proxy's Service was deleted")
+        egress_manifests.confine(pod, record, service["spec"]["clusterIP"])
+        for policy in self._cluster.list(_POLICIES, f"!{LABEL}id"):
+            if _opens(policy["spec"], pod["metadata"]["labels"]):
+                name = policy["metadata"]["name"]
+                raise ConfigError(
+                    f"The cluster cannot enforce `egress`: policies add up, and {name!r} lets the "
+                    f"sandbox out too. Make it skip pods with the label {egress_manifests.ROLE}."
+                )
+        for policy in egress_manifests.policies(record):
+            self._cluster.ensure(_POLICIES, policy)
+
+    def ensure_proxy(self, record: Record, owner: Object) -> Object | None:
+        manifest = egress_manifests.proxy_pod(record, owner)
+        pod = self._cluster.get(_PODS, name := manifest["metadata"]["name"])
+        if pod is None:
+            self._cluster.ensure(_PODS, manifest)
+        elif pod["status"]["phase"] == "Failed":  # evicted
+            self._cluster.delete(_PODS, name)
+            self._cluster.ensure(_PODS, manifest)
+        return pod
+
+    def is_set_up(self, sandbox_id: str) -> bool:
+        # An account that may not read Services has never confined a sandbox.
+        with contextlib.suppress(EnginePermissionDenied):
+            return self._cluster.get(_SERVICES, proxy_name(sandbox_id)) is not None
+        return False
+
+    def proxies(self, sandbox_id: str) -> list[Object]:
+        labels = egress_manifests.labels(sandbox_id, "proxy")
+        return list(self._cluster.list(_PODS, ",".join(map("=".join, labels.items()))))
+
+    def take_down(self, sandbox_id: str) -> None:
+        """After the pods. The Service goes last, since it is what tells that there is more."""
+        with contextlib.suppress(EnginePermissionDenied):  # which is why they were never made
+            for name in (object_name(sandbox_id), proxy_name(sandbox_id)):
+                self._cluster.delete(_POLICIES, name)
+        self._cluster.delete(_SERVICES, proxy_name(sandbox_id))
+
+
+def _opens(policy: Object, labels: dict[str, str]) -> bool:
+    selector = policy.get("podSelector", {})
+    return (
+        bool("Egress" in policy["policyTypes"] and policy.get("egress"))
+        and selector.get("matchLabels", {}).items() <= labels.items()
+        and all(_holds(term, labels) for term in selector.get("matchExpressions", []))
+    )
+
+
+def _holds(term: Object, labels: dict[str, str]) -> bool:
+    value = labels.get(term["key"])
+    found = value in term["values"] if term["operator"] in ("In", "NotIn") else value is not None
+    return found == (term["operator"] in ("In", "Exists"))

@@ -1,0 +1,108 @@
+"""What confines a sandbox's pod: two policies, a proxy behind a Service, and a gate in the pod."""
+
+import shlex
+
+from noeta_sandbox.egress import proxy
+from noeta_sandbox.engines.kubernetes import manifests
+from noeta_sandbox.engines.kubernetes.api import Object
+from noeta_sandbox.engines.kubernetes.ledger import LABEL
+from noeta_sandbox.ledger.record import Record
+from noeta_sandbox_tools import wire
+
+ROLE = f"{LABEL}egress"
+GATE = "gate"
+#: The proxy's pod listens here too, and the sandbox's policy alone keeps it out.
+FORBIDDEN_PORT = proxy.PORT + 1
+_PORTS = (proxy.PORT, FORBIDDEN_PORT)
+# The proxy resolves names and is scheduled as the sandbox would be.
+_INHERITED = (
+    *("automountServiceAccountToken", "enableServiceLinks", "imagePullSecrets", "hostAliases"),
+    *("dnsConfig", "dnsPolicy", "nodeSelector", "tolerations", "priorityClassName"),
+)
+
+
+def proxy_name(sandbox_id: str) -> str:
+    return f"{manifests.object_name(sandbox_id)}-proxy"
+
+
+def labels(sandbox_id: str, role: str) -> dict[str, str]:
+    return {f"{LABEL}id": sandbox_id, ROLE: role}
+
+
+def service(record: Record) -> Object:
+    """An address that is known before the proxy's pod exists, and outlasts it."""
+    return {
+        "metadata": {"name": proxy_name(record.id), "labels": labels(record.id, "proxy")},
+        "spec": {
+            "selector": labels(record.id, "proxy"),
+            "publishNotReadyAddresses": True,
+            "ports": [{"name": f"tcp-{port}", "port": port} for port in _PORTS],
+        },
+    }
+
+
+def policies(record: Record) -> list[Object]:
+    sandbox = {"podSelector": {"matchLabels": labels(record.id, "confined")}}
+    its_proxy = {"podSelector": {"matchLabels": labels(record.id, "proxy")}}
+    rules = {
+        manifests.object_name(record.id): {
+            **sandbox,
+            "egress": [{"to": [its_proxy], "ports": [{"port": proxy.PORT}]}],
+        },
+        proxy_name(record.id): {
+            **its_proxy,
+            "ingress": [{"from": [sandbox], "ports": [{"port": port} for port in _PORTS]}],
+            "egress": [{}] if record.blueprint.allowed_hosts else [],
+        },
+    }
+    return [
+        {
+            "metadata": {"name": name, "labels": {f"{LABEL}id": record.id}},
+            "spec": {"policyTypes": ["Ingress", "Egress"], **spec},
+        }
+        for name, spec in rules.items()
+    ]
+
+
+def confine(pod: Object, record: Record, address: str) -> None:
+    pod["metadata"]["labels"] |= labels(record.id, "confined")
+    sandbox = _sandbox_of(pod)
+    if record.blueprint.allowed_hosts:
+        sandbox["env"].append({"name": wire.ENV_PROXY, "value": f"{address}:{proxy.PORT}"})
+    gate = manifests.helper_of(sandbox, GATE, record.blueprint.proxy_image)
+    gate["command"] = [*wire.LAUNCH, "gate", address, *map(str, _PORTS)]
+    pod["spec"]["initContainers"].insert(0, gate)
+
+
+def proxy_pod(record: Record, owner: Object) -> Object:
+    """With "none" it refuses every host, and is there for the gate to test against."""
+    command, env = proxy.program(record.blueprint.allowed_hosts)
+    forbidden = f"socat TCP6-LISTEN:{FORBIDDEN_PORT},fork,reuseaddr,ipv6only=0 /dev/null"
+    forbidden += f" || socat TCP4-LISTEN:{FORBIDDEN_PORT},fork,reuseaddr /dev/null"
+    container = manifests.helper_of(_sandbox_of(owner), "proxy", record.blueprint.proxy_image) | {
+        "command": ["/bin/bash", "-c", f"({forbidden}) & exec {shlex.join(command)}"],
+        "env": manifests.variables(env),
+        "resources": {
+            "limits": manifests.amounts(1, proxy.MEMORY),
+            "requests": manifests.amounts(0.01, proxy.MEMORY // 8),
+        },
+    }
+    name, uid = owner["metadata"]["name"], owner["metadata"]["uid"]
+    return {
+        "metadata": {
+            "name": f"{proxy_name(record.id)}-{uid[:8]}",
+            "labels": labels(record.id, "proxy"),
+            "ownerReferences": [{"apiVersion": "v1", "kind": "Pod", "name": name, "uid": uid}],
+        },
+        "spec": {key: owner["spec"].get(key) for key in _INHERITED}
+        | {
+            "containers": [container],
+            "terminationGracePeriodSeconds": 1,
+            "securityContext": manifests.running_as(proxy.USER, proxy.USER),
+        },
+    }
+
+
+def _sandbox_of(pod: Object) -> Object:
+    containers: list[Object] = pod["spec"]["containers"]
+    return next(one for one in containers if one["name"] == manifests.CONTAINER)

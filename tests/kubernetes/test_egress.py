@@ -1,0 +1,77 @@
+"""The test cluster enforces no policy. One test fakes that, and says how."""
+
+import json
+from pathlib import Path
+
+import pytest
+import yaml
+
+from noeta_sandbox import ConfigError
+from noeta_sandbox.engines.kubernetes import egress_manifests
+from noeta_sandbox.engines.kubernetes.egress import _opens
+from tests.support.cluster import kubectl, names
+from tests.support.providers import eventually
+from tests.support.stock import allocate
+
+OBJECTS = "pods,pvc,services,networkpolicies"
+BASE_POLICIES = Path(__file__).parents[2] / "k8s/base/network-policies.yaml"
+LABELS = {"app.kubernetes.io/name": "noeta-sandbox", egress_manifests.ROLE: "confined"}
+
+
+@pytest.fixture
+def forbidden_port_is_closed(monkeypatch):
+    """To the gate, a Service without that port looks like an enforced policy."""
+    service = egress_manifests.service
+
+    def without_it(record):
+        manifest = service(record)
+        del manifest["spec"]["ports"][1]
+        return manifest
+
+    monkeypatch.setattr(egress_manifests, "service", without_it)
+
+
+@pytest.mark.parametrize("egress", ["none", ["example.com"]])
+def test_a_cluster_that_enforces_no_policy_refuses_the_setting(make_provider, namespace, egress):
+    provider = make_provider(egress=egress)
+    with pytest.raises(ConfigError, match=r"cannot enforce `egress`.*reached a server"):
+        allocate(provider)
+    assert names(namespace, OBJECTS) == provider.list() == []
+
+
+def test_another_policy_that_lets_the_sandbox_out_is_named(make_provider, namespace):
+    spec = {"podSelector": {}, "policyTypes": ["Egress"], "egress": [{}]}
+    policy = {"apiVersion": "networking.k8s.io/v1", "kind": "NetworkPolicy", "spec": spec}
+    kubectl("create", "-n", namespace, "-f-", manifest=policy | {"metadata": {"name": "wide"}})
+    with pytest.raises(ConfigError, match="'wide' lets the sandbox out"):
+        allocate(make_provider(egress="none"))
+    assert [name.split("/")[1] for name in names(namespace, OBJECTS)] == ["wide"]
+
+
+def test_our_own_manifests_let_out_only_sandboxes_with_open_egress():
+    policies = [policy["spec"] for policy in yaml.safe_load_all(BASE_POLICIES.read_text())]
+    assert not any(_opens(policy, LABELS) for policy in policies)
+    assert any(_opens(policy, {"app.kubernetes.io/name": "noeta-sandbox"}) for policy in policies)
+
+
+@pytest.mark.usefixtures("forbidden_port_is_closed")
+def test_past_the_gate_the_proxy_holds_the_list_and_follows_the_sandbox(make_provider, namespace):
+    server = allocate(make_provider())
+    server.out("echo served >page; python3 -m http.server 8000 >/dev/null 2>&1 &")
+    address = kubectl("get", "pod", f"noeta-{server.id}", "-n", namespace, "-ojson")
+    address = json.loads(address)["status"]["podIP"]
+    before = names(namespace, OBJECTS)
+    aliases = {"spec": {"hostAliases": [{"ip": address, "hostnames": ["yes.test", "no.test"]}]}}
+    provider = make_provider(egress=["yes.test:8000", f"{address}:9"], pod_template=aliases)
+    assert "private address" in allocate(provider, "unlisted").out("curl -s yes.test:8000/page")
+    provider.destroy(next(one.sandbox_id for one in provider.list() if one.task_id == "unlisted"))
+
+    provider = make_provider(egress=["yes.test:8000", f"{address}:8000"], pod_template=aliases)
+    box = allocate(provider, "listed")
+    assert box.out("curl -s yes.test:8000/page") == "served"
+    assert "no.test:8000 is not in" in box.out("curl -s no.test:8000/page")
+    provider.release("listed")
+    eventually(lambda: len(names(namespace, "pods")) == 1)
+    assert box.out("curl -s yes.test:8000/page").endswith("served")
+    provider.destroy(box.id)
+    assert names(namespace, OBJECTS) == before
