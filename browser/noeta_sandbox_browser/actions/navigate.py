@@ -19,6 +19,8 @@ _SCHEMES = ("http", "https", "file", "about", "data")
 _REMEDIES = {
     "ERR_CONNECTION_REFUSED": "Nothing listens there; check the port and that the server runs.",
     "ERR_NAME_NOT_RESOLVED": "Check the host name, and that the sandbox has network access.",
+    "ERR_TUNNEL_CONNECTION_FAILED": "The proxy refused this host and port, or could not reach it. "
+    "Check that the sandbox's egress list allows it; `curl -v` shows the proxy's reason.",
     "ERR_UNSAFE_PORT": "Chromium blocks this port; serve on another, such as 8000.",
 }
 _HANDOVER_SECONDS = 2

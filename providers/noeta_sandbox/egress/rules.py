@@ -77,8 +77,9 @@ def _destinations(prefix: str, spans: list[addresses.Span]) -> Iterator[tuple[st
     for span in spans:
         first, last = map(addresses.address, span)
         text = str(first) if first == last else f"{first}-{last}"
-        # squid would take this range to mean IPv6 as well.
-        by_version[first.version].append("ipv4" if text == "0.0.0.0-255.255.255.255" else text)
+        if text == "0.0.0.0-255.255.255.255":  # squid would take it to mean IPv6 as well
+            text = "0.0.0.0-127.255.255.255 128.0.0.0-255.255.255.255"
+        by_version[first.version].append(text)
     for version, ranges in by_version.items():
         yield f"{prefix}_v{version}", ranges
 

@@ -34,7 +34,7 @@ class Reaper:
         phases = self._lifecycle.engine.inventory()
         live = {record.id: record for record in ledger.live()}
         due = {record.id: record for record in ledger.due(time.time())}
-        lost = {name: record for name, record in live.items() if name not in phases}
+        lost = {name: live[name] for name in live if phases.get(name, "missing") == "missing"}
         done: list[Reaped] = []
 
         def attempt(subject: str, step: Callable[[], Reaped | None]) -> None:

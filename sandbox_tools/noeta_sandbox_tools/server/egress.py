@@ -86,4 +86,7 @@ async def _copy(source: asyncio.StreamReader, sink: asyncio.StreamWriter) -> Non
 def _with_reason(reply: bytes) -> bytes:
     """Of a refused tunnel, clients show at most the status line. So the explanation goes there."""
     error = _PROXY_ERROR.fullmatch(reply) if len(reply) < 2048 else None
-    return b"%b %b%b" % (error[1], error[3], error[2]) if error else reply
+    if error is None:
+        return reply
+    # squid calls every page HTML, and git shows only plain text.
+    return b"%b %b%b" % (error[1], error[3], error[2].replace(b"text/html", b"text/plain", 1))

@@ -3,19 +3,27 @@
 import contextlib
 import os
 import threading
-import time
 from datetime import datetime
 from typing import Any
 
 import docker
 import docker.errors
-import docker.types
 
 from noeta_sandbox.engines.base import Phase, Status, daemon_env, launch
 from noeta_sandbox.engines.docker import image, injection, mounts, network
 from noeta_sandbox.engines.docker.accounts import Accounts, declared_user
 from noeta_sandbox.engines.docker.api import connect, endpoint, translated
+from noeta_sandbox.engines.docker.containers import (
+    CONFLICT,
+    CPU_PERIOD,
+    LEDGER_LABEL,
+    LOG,
+    SANDBOX_LABEL,
+    container_name,
+    remove_container,
+)
 from noeta_sandbox.engines.docker.dial import Dialer
+from noeta_sandbox.engines.docker.proxies import Proxies, sandbox_env
 from noeta_sandbox.engines.docker.sharing import Sharing
 from noeta_sandbox.engines.stream import Stream
 from noeta_sandbox.errors import ConfigError, EngineError, StartFailed
@@ -23,18 +31,7 @@ from noeta_sandbox.ledger.record import Blueprint, Record
 from noeta_sandbox.settings import DockerSettings
 from noeta_sandbox_tools import wire
 
-LEDGER_LABEL = "noeta-sandbox.ledger"
-SANDBOX_LABEL = "noeta-sandbox.id"
-_CONFLICT = 409
-# A quota, unlike `--cpus`, may exceed the machine's cores.
-_CPU_PERIOD = 100_000
-_LOG_LIMITS = {"max-size": "1m", "max-file": "2"}
 _STOP_SECONDS = 5
-_REMOVE_SECONDS = 180
-
-
-def container_name(sandbox_id: str) -> str:
-    return f"noeta-{sandbox_id}"
 
 
 class DockerEngine:
@@ -64,6 +61,8 @@ class DockerEngine:
             if blueprint.image and not injection.has_daemon(config := self._config(image_id)):
                 pinned["daemon_image"] = image.resolve(self._api, "", self._settings)
                 pinned["placement"] = {"user": declared_user(config)}
+            if blueprint.allowed_hosts:
+                pinned["proxy_image"] = image.resolve(self._api, "", self._settings)
         return blueprint.model_copy(update=pinned)
 
     def shares_files(self, path: str) -> bool:
@@ -94,6 +93,87 @@ class DockerEngine:
             mounts.hand_over_paths(self._api, name, blueprint, user, files)
 
     def start(self, record: Record) -> None:
+        self._start_container(record)
+        self._start_proxy(record)
+
+    def stop(self, record: Record) -> None:
+        with translated("stop the container"), contextlib.suppress(docker.errors.NotFound):
+            self._api.stop(container_name(record.id), timeout=_STOP_SECONDS)
+        self.tidy(record.id)
+
+    def tidy(self, sandbox_id: str | None = None) -> None:
+        # The stopped container stays, since it is what holds the files.
+        with translated("stop or restart an egress proxy"):
+            self._proxies.tidy(sandbox_id)
+
+    def remove(self, sandbox_id: str) -> None:
+        with translated("remove the container"):
+            remove_container(self._api, container_name(sandbox_id))
+            self._proxies.remove(sandbox_id)
+
+    def status(self, record: Record) -> Status:
+        if (container := self._inspect(record)) is None:
+            return Status("missing")
+        state = container["State"]
+        if state["Running"]:
+            return Status("running", state["StartedAt"])
+        stopped_at = max(0, datetime.fromisoformat(state["FinishedAt"]).timestamp())
+        return Status("stopped", state["StartedAt"], state["ExitCode"], stopped_at)
+
+    def inventory(self) -> dict[str, Phase]:
+        with translated("list containers"):
+            remains: dict[str, Phase] = dict.fromkeys(self._proxies.sandboxes(), "missing")
+            containers = self._api.containers(
+                all=True, filters={"label": f"{LEDGER_LABEL}={self._ledger_id}"}
+            )
+        return remains | {
+            sandbox_id: "running" if container["State"] in ("running", "paused") else "stopped"
+            for container in containers
+            # `docker commit` copies labels to containers that are not ours.
+            if f"/{container_name(sandbox_id := container['Labels'].get(SANDBOX_LABEL, ''))}"
+            in (container["Names"] or [])
+        }
+
+    def dial(self, record: Record, deadline: float) -> Stream:
+        container = self._inspect(record)
+        if container is None or not container["State"]["Running"]:
+            raise ConnectionError("the container is not running")
+        self._start_proxy(record)  # whoever started the sandbox may have died before this
+        return self._connection()[1].dial(container, record, deadline)
+
+    def logs(self, record: Record, lines: int) -> str:
+        with translated("read the container's log"):
+            log: bytes = self._api.logs(container_name(record.id), tail=lines)
+        return log.decode(errors="replace")
+
+    def close(self) -> None:
+        with self._lock:
+            if self._connected:
+                self._connected[0].close()
+            self._connected = None
+
+    @property
+    def _api(self) -> docker.APIClient:
+        return self._connection()[0]
+
+    @property
+    def _proxies(self) -> Proxies:
+        return Proxies(self._api, self._settings, self._ledger_id)
+
+    def _connection(self) -> tuple[docker.APIClient, Dialer, Sharing]:
+        with self._lock:
+            if self._connected is None:
+                api = connect(self._environment)
+                local = self._settings.dial == "auto" and endpoint(api).startswith("unix://")
+                dialer = Dialer(api, may_use_address=local)
+                self._connected = api, dialer, Sharing(api, self._settings)
+            return self._connected
+
+    def _start_proxy(self, record: Record) -> None:
+        with translated("start the egress proxy"):
+            self._proxies.start(record)
+
+    def _start_container(self, record: Record) -> None:
         mounts.check_sources_unmoved(record.blueprint)
         name, mended = container_name(record.id), set()
         with translated("start the container"):
@@ -116,77 +196,6 @@ class DockerEngine:
                         ) from error
                     else:
                         raise
-
-    def stop(self, record: Record) -> None:
-        with translated("stop the container"), contextlib.suppress(docker.errors.NotFound):
-            self._api.stop(container_name(record.id), timeout=_STOP_SECONDS)
-
-    def tidy(self, sandbox_id: str | None = None) -> None:
-        pass  # the stopped container is what holds the files
-
-    def remove(self, sandbox_id: str) -> None:
-        give_up = time.monotonic() + _REMOVE_SECONDS
-        with translated("remove the container"), contextlib.suppress(docker.errors.NotFound):
-            while True:
-                try:
-                    return self._api.remove_container(container_name(sandbox_id), True, force=True)
-                except docker.errors.APIError as error:
-                    # Another process is removing it, and may yet fail.
-                    if error.status_code != _CONFLICT or time.monotonic() > give_up:
-                        raise
-                    time.sleep(0.02)
-
-    def status(self, record: Record) -> Status:
-        if (container := self._inspect(record)) is None:
-            return Status("missing")
-        state = container["State"]
-        if state["Running"]:
-            return Status("running", state["StartedAt"])
-        stopped_at = max(0, datetime.fromisoformat(state["FinishedAt"]).timestamp())
-        return Status("stopped", state["StartedAt"], state["ExitCode"], stopped_at)
-
-    def inventory(self) -> dict[str, Phase]:
-        with translated("list containers"):
-            containers = self._api.containers(
-                all=True, filters={"label": f"{LEDGER_LABEL}={self._ledger_id}"}
-            )
-        return {
-            sandbox_id: "running" if container["State"] in ("running", "paused") else "stopped"
-            for container in containers
-            # `docker commit` copies labels to containers that are not ours.
-            if f"/{container_name(sandbox_id := container['Labels'].get(SANDBOX_LABEL, ''))}"
-            in (container["Names"] or [])
-        }
-
-    def dial(self, record: Record, deadline: float) -> Stream:
-        container = self._inspect(record)
-        if container is None or not container["State"]["Running"]:
-            raise ConnectionError("the container is not running")
-        return self._connection()[1].dial(container, record, deadline)
-
-    def logs(self, record: Record, lines: int) -> str:
-        with translated("read the container's log"):
-            log: bytes = self._api.logs(container_name(record.id), tail=lines)
-        return log.decode(errors="replace")
-
-    def close(self) -> None:
-        with self._lock:
-            if self._connected:
-                self._connected[0].close()
-            self._connected = None
-
-    @property
-    def _api(self) -> docker.APIClient:
-        return self._connection()[0]
-
-    def _connection(self) -> tuple[docker.APIClient, Dialer, Sharing]:
-        with self._lock:
-            if self._connected is None:
-                api = connect(self._environment)
-                local = self._settings.dial == "auto" and endpoint(api).startswith("unix://")
-                dialer = Dialer(api, may_use_address=local)
-                self._connected = api, dialer, Sharing(api, self._settings)
-            return self._connected
 
     def _inspect(self, record: Record) -> dict[str, Any] | None:
         with translated("inspect the container"), contextlib.suppress(docker.errors.NotFound):
@@ -217,17 +226,21 @@ class DockerEngine:
     def _create(self, record: Record, user: str) -> None:
         blueprint = record.blueprint
         host_config = self._api.create_host_config(
-            mounts=mounts.describe(blueprint) + injection.mounts(blueprint),
+            mounts=[
+                *mounts.describe(blueprint),
+                *injection.mounts(blueprint),
+                *self._proxies.sandbox_mounts(record),
+            ],
             network_mode="none" if blueprint.egress == "none" else network.NAME,
             cap_drop=["ALL"],
             security_opt=["no-new-privileges"],
             mem_limit=blueprint.memory,
             memswap_limit=blueprint.memory,
-            cpu_period=_CPU_PERIOD,
-            cpu_quota=round(blueprint.cpus * _CPU_PERIOD),
+            cpu_period=CPU_PERIOD,
+            cpu_quota=round(blueprint.cpus * CPU_PERIOD),
             pids_limit=blueprint.pids,
             shm_size=blueprint.shm_size,
-            log_config=docker.types.LogConfig(type="json-file", config=_LOG_LIMITS),
+            log_config=LOG,
             runtime=blueprint.runtime,
             init=False,  # only as PID 1 does the daemon survive `kill -9 -1`
         )
@@ -241,7 +254,7 @@ class DockerEngine:
                 user=user,
                 hostname="sandbox",
                 working_dir="/",
-                environment=daemon_env(record),
+                environment=daemon_env(record) | sandbox_env(record),
                 labels={LEDGER_LABEL: self._ledger_id, SANDBOX_LABEL: record.id},
                 healthcheck={"Test": ["NONE"]},
                 stop_signal="SIGTERM",
@@ -249,7 +262,7 @@ class DockerEngine:
                 use_config_proxy=False,  # it would copy the user's proxy credentials in
             )
         except docker.errors.APIError as error:
-            if error.status_code == _CONFLICT:
+            if error.status_code == CONFLICT:
                 return
             if "bind source path does not exist" in str(error.explanation):
                 raise EngineError(

@@ -1,0 +1,33 @@
+"""What a sandbox's container and its proxy's have in common."""
+
+import contextlib
+import time
+
+import docker
+import docker.errors
+import docker.types
+
+LEDGER_LABEL = "noeta-sandbox.ledger"
+SANDBOX_LABEL = "noeta-sandbox.id"
+CONFLICT = 409
+# A quota, unlike `--cpus`, may exceed the machine's cores.
+CPU_PERIOD = 100_000
+LOG = docker.types.LogConfig(type="json-file", config={"max-size": "1m", "max-file": "2"})
+_REMOVE_SECONDS = 180
+
+
+def container_name(sandbox_id: str) -> str:
+    return f"noeta-{sandbox_id}"
+
+
+def remove_container(api: docker.APIClient, name: str) -> None:
+    give_up = time.monotonic() + _REMOVE_SECONDS
+    with contextlib.suppress(docker.errors.NotFound):
+        while True:
+            try:
+                return api.remove_container(name, True, force=True)
+            except docker.errors.APIError as error:
+                # Another process is removing it, and may yet fail.
+                if error.status_code != CONFLICT or time.monotonic() > give_up:
+                    raise
+                time.sleep(0.02)

@@ -1,0 +1,165 @@
+"""A sandbox with a list of hosts has no network, only a socket to a proxy container of its own.
+
+The proxy holds no state, so it is made whenever it is found missing.
+"""
+
+import contextlib
+
+import docker
+import docker.errors
+import docker.types
+
+from noeta_sandbox.egress import proxy
+from noeta_sandbox.engines.docker import containers, image, network
+from noeta_sandbox.engines.docker.containers import LEDGER_LABEL, SANDBOX_LABEL, container_name
+from noeta_sandbox.ledger.record import Record
+from noeta_sandbox.settings import DockerSettings
+from noeta_sandbox_tools import wire
+
+_FOLDER = "/opt/noeta-sandbox/egress"
+_SOCKET = f"{_FOLDER}/proxy.sock"
+# In memory, so that no owner needs setting and no socket outlives its containers.
+_VOLUME = {"type": "tmpfs", "device": "tmpfs", "o": "size=64k,mode=0777"}
+_PIDS = 512
+_STOP_SECONDS = 2
+
+
+def proxy_name(sandbox_id: str) -> str:
+    """Of the container and of the volume."""
+    return f"{container_name(sandbox_id)}-egress"
+
+
+def sandbox_env(record: Record) -> dict[str, str]:
+    return {wire.ENV_PROXY: _SOCKET} if record.blueprint.allowed_hosts else {}
+
+
+class Proxies:
+    def __init__(self, api: docker.APIClient, settings: DockerSettings, ledger_id: str) -> None:
+        self._api = api
+        self._settings = settings
+        self._ledger_id = ledger_id
+
+    def sandbox_mounts(self, record: Record) -> list[docker.types.Mount]:
+        return [self._mount(record, read_only=True)] if record.blueprint.allowed_hosts else []
+
+    def start(self, record: Record) -> None:
+        """Call it after the sandbox has started, or `tidy` may stop the proxy again."""
+        if not record.blueprint.allowed_hosts or self._start(record.id):
+            return
+        self._create(record)
+        if self._is_running(record.id) is None:  # destroyed meanwhile
+            self.remove(record.id)
+        else:
+            self._start(record.id)
+
+    def tidy(self, sandbox_id: str | None) -> None:
+        """Stops the proxies of stopped sandboxes, and starts those of running ones."""
+        for each, state in self._states(sandbox_id).items():
+            if state in ("running", "restarting") and not self._is_running(each):
+                with contextlib.suppress(docker.errors.NotFound):
+                    self._api.stop(proxy_name(each), timeout=_STOP_SECONDS)
+                state = "exited"
+            # Also for a sandbox that woke during that stop.
+            if state in ("exited", "created") and self._is_running(each):
+                self._start(each)
+
+    def remove(self, sandbox_id: str) -> None:
+        containers.remove_container(self._api, proxy_name(sandbox_id))
+        try:
+            self._api.remove_volume(proxy_name(sandbox_id))
+        except docker.errors.APIError as error:
+            # In use by a proxy that `start` has just made, and will remove.
+            if error.status_code not in (404, containers.CONFLICT):
+                raise
+
+    def sandboxes(self) -> set[str]:
+        """Those that have a volume here. No proxy is without one."""
+        volumes = self._api.volumes(filters={"label": f"{LEDGER_LABEL}={self._ledger_id}"})
+        return {
+            sandbox_id
+            for volume in volumes["Volumes"] or []
+            if volume["Name"] == proxy_name(sandbox_id := volume["Labels"].get(SANDBOX_LABEL, ""))
+        }
+
+    def _states(self, sandbox_id: str | None) -> dict[str, str]:
+        labels = [f"{LEDGER_LABEL}={self._ledger_id}"]
+        labels += [f"{SANDBOX_LABEL}={sandbox_id}"] if sandbox_id else []
+        return {
+            each: container["State"]
+            for container in self._api.containers(all=True, filters={"label": labels})
+            if f"/{proxy_name(each := container['Labels'].get(SANDBOX_LABEL, ''))}"
+            in (container["Names"] or [])
+        }
+
+    def _is_running(self, sandbox_id: str) -> bool | None:
+        """None if the sandbox has no container."""
+        with contextlib.suppress(docker.errors.NotFound):
+            return bool(self._api.inspect_container(container_name(sandbox_id))["State"]["Running"])
+        return None
+
+    def _start(self, sandbox_id: str) -> bool:
+        """False if there is no such proxy."""
+        name = proxy_name(sandbox_id)
+        try:
+            self._api.start(name)
+        except docker.errors.APIError as error:
+            said = str(error.explanation)
+            if "network" in said and "not found" in said:
+                network.rejoin(self._api, name)
+                self._api.start(name)
+            elif isinstance(error, docker.errors.NotFound):
+                return False
+            else:
+                raise
+        return True
+
+    def _create(self, record: Record) -> None:
+        blueprint = record.blueprint
+        program = proxy.program(blueprint.allowed_hosts, socket=_SOCKET)
+        network.ensure(self._api)
+        host_config = self._api.create_host_config(
+            mounts=[self._mount(record, read_only=False)],
+            network_mode=network.NAME,
+            read_only=True,
+            tmpfs={"/tmp": "size=4m,mode=1777"},
+            cap_drop=["ALL"],
+            security_opt=["no-new-privileges"],
+            mem_limit=proxy.MEMORY,
+            memswap_limit=proxy.MEMORY,
+            cpu_period=containers.CPU_PERIOD,
+            cpu_quota=containers.CPU_PERIOD,
+            pids_limit=_PIDS,
+            log_config=containers.LOG,
+            restart_policy={"Name": "on-failure"},
+        )
+        try:
+            self._api.create_container(
+                # Nothing keeps an image from being pruned while no container uses it.
+                image.find(self._api, blueprint.proxy_image)
+                or image.resolve(self._api, "", self._settings),
+                name=proxy_name(record.id),
+                entrypoint=program.command,
+                user=f"{proxy.USER}:{proxy.USER}",
+                working_dir="/",
+                environment=program.env,
+                labels=self._labels(record),
+                host_config=host_config,
+                use_config_proxy=False,
+            )
+        except docker.errors.APIError as error:
+            if error.status_code != containers.CONFLICT:
+                raise
+
+    def _mount(self, record: Record, *, read_only: bool) -> docker.types.Mount:
+        """Docker makes the volume with the first container that names it."""
+        return docker.types.Mount(
+            _FOLDER,
+            proxy_name(record.id),
+            read_only=read_only,
+            no_copy=True,
+            labels=self._labels(record),
+            driver_config=docker.types.DriverConfig("local", _VOLUME),
+        )
+
+    def _labels(self, record: Record) -> dict[str, str]:
+        return {LEDGER_LABEL: self._ledger_id, SANDBOX_LABEL: record.id}
