@@ -26,6 +26,11 @@ def open_provider(**settings: Any) -> "Provider":
     default = "remote" if os.environ.get("NOETA_SANDBOX_URL") else "docker"
     name = (os.environ.get("NOETA_SANDBOX_PROVIDER") or default).strip().lower()
     if name == "remote":
+        if "egress" in settings:
+            raise ConfigError(
+                "A provisioner's operator sets what its sandboxes can reach. Leave out --egress, "
+                "or ask for NOETA_SANDBOX_EGRESS to be set there."
+            )
         return noeta_sandbox.RemoteProvider()
     if name not in ("docker", "kubernetes", "k8s"):
         raise ConfigError(f"NOETA_SANDBOX_PROVIDER is {name!r}. Use docker, kubernetes or remote.")

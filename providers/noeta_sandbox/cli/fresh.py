@@ -31,6 +31,12 @@ _OPTIONS = [
     options.env_option,
     click.option("--memory", type=options.spelled(parse_size), metavar="SIZE", help="Such as 2g."),
     click.option("--cpus", type=options.spelled(parse_cpus), metavar="N", help="Such as 0.5."),
+    click.option(
+        "--egress",
+        multiple=True,
+        metavar="open|none|HOSTS",
+        help="What it can reach, such as pypi.org,*.github.com. Repeatable.",
+    ),
     click.option("--checkpoint", metavar="ID", help="Fill /workspace from this checkpoint."),
     click.option("--keep", is_flag=True, help="Keep the sandbox afterwards."),
 ]
@@ -51,6 +57,7 @@ def fresh(
     env: Sequence[tuple[str, str]],
     memory: str | None,
     cpus: str | None,
+    egress: Sequence[str],
     checkpoint: str | None,
     keep: bool,
 ) -> Iterator["Sandbox"]:
@@ -64,7 +71,8 @@ def fresh(
         mounts.append(MountSpec(workspace, wire.WORKSPACE))
     resources = {name: value for name, value in {"memory": memory, "cpus": cpus}.items() if value}
     spec = SandboxSpec(image or "", tuple(mounts), resources, dict(env))
-    with open_provider() as provider:
+    settings = {"egress": ",".join(egress)} if egress else {}
+    with open_provider(**settings) as provider:
         say("Starting a sandbox...")
         handle = provider.allocate(f"cli-{secrets.token_hex(6)}", spec, checkpoint=checkpoint)
         try:
