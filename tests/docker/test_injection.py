@@ -19,8 +19,7 @@ def test_racing_first_uses_fill_the_volume_and_no_image_seeds_it(
     seed = f"RUN mkdir -p {RUNTIME} && ln -s /bin/false {RUNTIME}/start"
     # An image id of its own gives this test a volume of its own.
     with derived_image(docker_engine) as ours, derived_image(docker_engine, seed, base=base) as own:
-        resolve = image.resolve
-        monkeypatch.setattr(image, "resolve", lambda api, n, s: resolve(api, n or ours, s))
+        monkeypatch.setattr(image, "default_tag", lambda: ours)
         volume = f"noeta-runtime-{image.find(docker_engine, ours)[7:23]}"
         with ThreadPoolExecutor() as pool:
             boxes = list(pool.map(lambda n: allocate(provider, str(n), image=own), range(4)))

@@ -3,6 +3,7 @@
 import contextlib
 import os
 import sys
+import time
 
 from noeta_sandbox_tools import wire
 from noeta_sandbox_tools.core.processes import find_bash, find_program
@@ -10,6 +11,7 @@ from noeta_sandbox_tools.core.processes import find_bash, find_program
 _INJECTED = sys.executable.startswith(wire.RUNTIME)
 # The SDK's adapters call these.
 _COREUTILS = ("base64", "cat", "dd", "env", "head", "mkdir", "mktemp", "rm", "tail")
+_FOLDERS_SECONDS = 30
 _USUAL_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 
 
@@ -21,14 +23,23 @@ def original() -> dict[str, str]:
 
 
 def for_commands(container: dict[str, str]) -> dict[str, str]:
-    env = container | {"HOME": _home(container.get("HOME", wire.HOME))}
+    env = dict(container)
     if _INJECTED:
         env["PATH"] = f"{env.get('PATH') or _USUAL_PATH}:{wire.RUNTIME}/bin"
         _refuse_unfit_image(env)
+        _await_folders()
+    env["HOME"] = _home(env.get("HOME", wire.HOME))
     if os.getuid() == 0:  # tar assumes that root may chown, which without capabilities it may not
         env.setdefault("TAR_OPTIONS", "--no-same-owner")
     name = _ensure_user_name(env["HOME"])
     return {"USER": name, "LOGNAME": name} | env
+
+
+def _await_folders() -> None:
+    """At the first start on Docker, the host makes them while we load."""
+    give_up = time.monotonic() + _FOLDERS_SECONDS
+    while not os.access(wire.STATE_DIR, os.W_OK) and time.monotonic() < give_up:
+        time.sleep(0.002)
 
 
 def _home(given: str) -> str:

@@ -11,7 +11,7 @@ import docker.errors
 
 from noeta_sandbox.engines.base import Phase, Status, daemon_env, launch
 from noeta_sandbox.engines.docker import image, injection, mounts, network
-from noeta_sandbox.engines.docker.accounts import Accounts, declared_user
+from noeta_sandbox.engines.docker.accounts import Accounts
 from noeta_sandbox.engines.docker.api import connect, endpoint, translated
 from noeta_sandbox.engines.docker.containers import (
     CONFLICT,
@@ -58,9 +58,8 @@ class DockerEngine:
                 "image_id": image_id,
                 "user": blueprint.user or mounts.bound_workspace_owner(self._api, blueprint),
             }
-            if blueprint.image and not injection.has_daemon(config := self._config(image_id)):
-                pinned["daemon_image"] = image.resolve(self._api, "", self._settings)
-                pinned["placement"] = {"user": declared_user(config)}
+            if blueprint.image:
+                pinned |= injection.pins(self._api, image_id, self._settings)
             if blueprint.allowed_hosts:
                 pinned["proxy_image"] = image.resolve(self._api, "", self._settings)
         return blueprint.model_copy(update=pinned)
@@ -81,19 +80,18 @@ class DockerEngine:
             mounts.make_mount_points(blueprint)
             self._create(record, user)
             # Only a container can show an image's users, and who owns a volume.
-            accounts = self._accounts_of(record) if blueprint.daemon_image else None
-            user = accounts.numeric(user) if accounts else user
+            user = self._accounts_of(record).numeric(user)
             if blueprint.user is None:
                 owner = mounts.filled_workspace_owner(self._api, name, volumes)
                 if owner not in (None, user):
                     self.remove(record.id)
                     self._create(record, user := str(owner))
             mounts.hand_over_empty(self._api, name, volumes, user)
-            files = accounts.files_naming(user) if accounts else {}
-            mounts.hand_over_paths(self._api, name, blueprint, user, files)
 
     def start(self, record: Record) -> None:
         self._start_container(record)
+        if record.state == "creating":
+            self._furnish(record)
         self._start_proxy(record)
 
     def stop(self, record: Record) -> None:
@@ -197,17 +195,25 @@ class DockerEngine:
                     else:
                         raise
 
+    def _furnish(self, record: Record) -> None:
+        """After the start, so that Docker does this while the daemon loads."""
+        if container := self._inspect(record):
+            with translated("make the sandbox's folders"):
+                accounts = self._accounts_of(record)
+                user = accounts.numeric(container["Config"]["User"])
+                files = accounts.files_naming(user)
+                mounts.hand_over_paths(self._api, container["Id"], record.blueprint, user, files)
+
     def _inspect(self, record: Record) -> dict[str, Any] | None:
         with translated("inspect the container"), contextlib.suppress(docker.errors.NotFound):
             return dict(self._api.inspect_container(container_name(record.id)))
         return None
 
-    def _config(self, image_id: str) -> dict[str, Any]:
-        return dict(self._api.inspect_image(image_id)["Config"] or {})  # type: ignore[no-untyped-call]
-
     def _accounts_of(self, record: Record) -> Accounts:
         """Reading them costs as much as a tenth of a start, so it is done once for an image."""
         image_id = record.blueprint.image_id
+        if not record.blueprint.daemon_image:
+            return Accounts(None, None)  # in our image the daemon adds its user itself
         if mounts.hides_accounts(record.blueprint):
             return Accounts.read(self._api, container_name(record.id))
         if image_id not in self._accounts:

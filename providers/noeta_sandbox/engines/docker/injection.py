@@ -3,10 +3,14 @@
 from typing import Any
 
 import docker
+import docker.errors
 import docker.types
 
+from noeta_sandbox.engines.docker import image
+from noeta_sandbox.engines.docker.accounts import declared_user
 from noeta_sandbox.errors import ImageError
 from noeta_sandbox.ledger.record import Blueprint
+from noeta_sandbox.settings import DockerSettings
 from noeta_sandbox.text import printable
 from noeta_sandbox_tools import wire
 
@@ -14,9 +18,19 @@ RUNTIME_LABEL = "noeta-sandbox.runtime"
 _FILLED_AT = "/runtime"
 
 
-def has_daemon(config: dict[str, Any]) -> bool:
-    """Whether this is the configuration of our image, or of one that was built on it."""
-    return config.get("Entrypoint") == wire.LAUNCH
+def pins(api: docker.APIClient, image_id: str, settings: DockerSettings) -> dict[str, Any]:
+    """What a blueprint must add for this image: nothing, if it has a daemon of its own."""
+    config = api.inspect_image(image_id)["Config"] or {}  # type: ignore[no-untyped-call]
+    if config.get("Entrypoint") == wire.LAUNCH:
+        return {}
+    ours = image.find(api, image.default_tag())
+    # A build takes minutes and a network, so first see if the image only hides its daemon.
+    if ours is None and _holds_daemon(api, image_id):
+        return {}
+    return {
+        "daemon_image": ours or image.resolve(api, "", settings),
+        "placement": {"user": declared_user(config)},
+    }
 
 
 def mounts(blueprint: Blueprint) -> list[Any]:
@@ -46,6 +60,19 @@ def fill(api: docker.APIClient, blueprint: Blueprint) -> None:
             raise ImageError(f"Could not copy the daemon to a volume. Check Docker's disk.\n{log}")
     finally:
         api.remove_container(container, force=True)
+
+
+def _holds_daemon(api: docker.APIClient, image_id: str) -> bool:
+    container = api.create_container(
+        image_id, entrypoint=["true"], labels={RUNTIME_LABEL: ""}, use_config_proxy=False
+    )
+    try:
+        api.get_archive(container, wire.LAUNCH[-1])[0].close()
+    except docker.errors.NotFound:
+        return False
+    finally:
+        api.remove_container(container, True, force=True)
+    return True
 
 
 def _mount(blueprint: Blueprint, target: str, *, read_only: bool) -> Any:

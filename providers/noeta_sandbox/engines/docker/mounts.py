@@ -122,15 +122,16 @@ def hand_over_paths(
         return
     archive = io.BytesIO()
     with tarfile.open(fileobj=archive, mode="w") as tar:
-        for path in sorted(types):
-            member = tarfile.TarInfo(path[1:])
-            member.type, member.mode = types[path], 0o755
-            member.uid, member.gid = map(int, user.split(":"))
-            tar.addfile(member)
         for path, data in files.items():
             member = tarfile.TarInfo(path[1:])
             member.size = len(data)
             tar.addfile(member, io.BytesIO(data))
+        # An injected daemon waits for its own folder, so that comes last.
+        for path in sorted(types, key=lambda path: (path == wire.STATE_DIR, path)):
+            member = tarfile.TarInfo(path[1:])
+            member.type, member.mode = types[path], 0o755
+            member.uid, member.gid = map(int, user.split(":"))
+            tar.addfile(member)
     api.put_archive(container, "/", archive.getvalue())
 
 
