@@ -25,7 +25,7 @@ def main():
             restricted_namespace() as namespace,
             cleaned_up(KubernetesProvider, state_dir=state, namespace=namespace) as make,
         ):
-            rows += compare("Kubernetes", make(), images, 5)
+            rows += compare("Kubernetes", make(), images, 7)
     print(table(rows))
 
 

@@ -20,9 +20,10 @@ RUN /usr/bin/python3 -m pip install --no-cache-dir --root-user-action=ignore \
         --target /opt/noeta-sandbox/lib h11==0.16.0 playwright==1.66.1 \
  && /usr/bin/python3 -m compileall -q /usr/lib/python3.*
 
-# The egress proxy runs from this image too, in a container of its own.
+# For the runtime below, and for the egress proxy, which runs from this image too.
 RUN apt-get update \
- && DEBIAN_FRONTEND=noninteractive apt-get install -y --no-install-recommends patchelf socat squid \
+ && DEBIAN_FRONTEND=noninteractive apt-get install -y --no-install-recommends \
+        busybox-static patchelf socat squid \
  && apt-get clean \
  && rm -rf /var/lib/apt/lists/*
 

@@ -1,13 +1,14 @@
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+from noeta.sdk import MountSpec
 
-from noeta_sandbox import ImageError
+from noeta_sandbox import ImageError, Sandbox
 from noeta_sandbox.engines.docker import image
 from noeta_sandbox.engines.docker.accounts import Accounts
 from noeta_sandbox_tools.wire import RUNTIME
 from tests.support.images import derived_image, users_image
-from tests.support.stock import allocate
+from tests.support.stock import WORKSPACE, allocate
 
 ACCOUNTS = Accounts(b"root:x:0:0::/root:/bin/sh\napp:x:7:8::/app:/bin/sh", b"staff:x:50:\n")
 
@@ -35,6 +36,31 @@ def test_an_image_on_ours_with_another_entrypoint_keeps_its_browser(provider, do
         box.out("echo '<title>Still here</title>' >page.html")
         assert "Still here" in box.browser.navigate("file:///workspace/page.html")
         provider.destroy(box.id)
+
+
+def test_what_an_image_preloads_reaches_its_programs_and_none_of_ours(provider, docker_engine):
+    box = Sandbox(allocate(provider, image=users_image(docker_engine, "awkward")).handle)
+    done = box.run(["env"])
+    assert {b"LD_PRELOAD=/absent.so", b"odd.name=1"} <= set(done.stdout.split())
+    assert b"/absent-too.so" in done.stderr
+    assert box.run(["rg", "--files"]).stderr == b""
+    assert "absent" not in provider.logs(box.sandbox_id)
+
+
+def test_a_talkative_bash_env_does_not_spoil_a_read(provider):
+    box = allocate(provider, env={"BASH_ENV": "/workspace/greeting"})
+    box.env.write_bytes(WORKSPACE / "greeting", b"echo hello")
+    assert box.env.read_bytes(WORKSPACE / "greeting") == b"echo hello"
+
+
+def test_an_images_project_is_writable_and_a_volume_hides_it(provider, docker_engine):
+    awkward = users_image(docker_engine, "awkward")
+    assert allocate(provider, image=awkward).run("echo more >>project").returncode == 0
+    volume = docker_engine.create_volume()["Name"]
+    box = allocate(provider, image=awkward, mounts=[MountSpec(volume, "/workspace", kind="volume")])
+    assert box.out("touch new && tool $(id -u) $(ls)").endswith("\n1000 new")
+    provider.destroy(box.id)
+    docker_engine.remove_volume(volume)
 
 
 @pytest.mark.parametrize(

@@ -18,6 +18,11 @@ BASE_POLICIES = Path(__file__).parents[2] / "k8s/base/network-policies.yaml"
 LABELS = {"app.kubernetes.io/name": "noeta-sandbox", egress_manifests.ROLE: "confined"}
 
 
+def base_quota():
+    quota = yaml.safe_load(BASE_POLICIES.with_name("quota.yaml").read_text())
+    return quota | {"metadata": {"name": "base"}}
+
+
 @pytest.fixture
 def forbidden_port_is_closed(monkeypatch):
     """To the gate, a Service without that port looks like an enforced policy."""
@@ -67,7 +72,10 @@ def test_past_the_gate_the_proxy_holds_the_list_and_follows_the_sandbox(make_pro
     provider.destroy(next(one.sandbox_id for one in provider.list() if one.task_id == "unlisted"))
 
     provider = make_provider(egress=["yes.test:8000", f"{address}:8000"], pod_template=aliases)
+    kubectl("create", "-n", namespace, "-f-", manifest=base_quota())
+    eventually(lambda: kubectl("get", "quota", "-n", namespace, "-ojsonpath={..status.used}"))
     box = allocate(provider, "listed")
+    assert kubectl("get", "pods", "-n", namespace, "-l", f"{egress_manifests.ROLE}=confined")
     assert box.out("curl -s yes.test:8000/page") == "served"
     assert "no.test:8000 is not in" in box.out("curl -s no.test:8000/page")
     provider.release("listed")

@@ -36,6 +36,11 @@ _FROM_SCRATCH = f"""
     COPY --from=0 /out /
 """
 _RECIPES = USERS_IMAGES | {
+    "awkward": r"""
+        RUN mkdir /workspace /root/bin && touch /workspace/project && cp /bin/echo /root/bin/tool \
+         && echo 'echo hello' >/etc/greeting && echo /absent-too.so >/etc/ld.so.preload
+        ENV PATH=/root/bin:$PATH LD_PRELOAD=/absent.so BASH_ENV=/etc/greeting odd.name=1
+    """,
     "static": _FROM_SCRATCH.format(""),
     "lacking": _FROM_SCRATCH.format("/out/bin/bash /out/bin/base64"),
 }

@@ -23,7 +23,7 @@ _NO_BROWSER = (
 class Browser:
     def __init__(self, processes: Processes, env: Mapping[str, str], state_dir: str) -> None:
         self._processes = processes
-        self._env = env
+        self._env = {name: value for name, value in env.items() if name != "LD_PRELOAD"}
         self._state_dir = state_dir
         self._turn = asyncio.Lock()
         self._process: tuple[Tree, asyncio.StreamReader, asyncio.StreamWriter] | None = None

@@ -85,8 +85,9 @@ class StockFace(Face):
 
     def _start(self, script: str, session: str | None, timeout: float | None) -> Command:
         env = self.core.env
-        if not session:  # the adapter's own work, which needs `find` for skills
-            env = {**env, "PATH": f"{env.get('PATH', os.defpath)}:{wire.PLUMBING_PATH}"}
+        if not session:  # the adapter's own work, which needs `find` and no stray output
+            path = f"{env.get('PATH', os.defpath)}:{wire.PLUMBING_PATH}"
+            env = {**env, "PATH": path, "BASH_ENV": ""}
         command = Command(
             self.core.processes,
             [self.core.bash, "-c", script],

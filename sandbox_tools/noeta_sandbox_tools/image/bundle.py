@@ -20,6 +20,11 @@ _DAEMON_EXTENSIONS = (
     *("_asyncio", "_contextvars", "_ctypes", "_hashlib", "_json", "_queue", "_typing"),
     *("resource", "termios"),
 )
+# The shell drops variables with unusual names, so the daemon gets the originals on descriptor 9.
+_PASS_ENVIRONMENT = """case "$*" in *" daemon") exec 9<<END
+$(base64 </proc/$$/environ)
+END
+esac"""
 
 
 class Bundle:
@@ -36,10 +41,19 @@ class Bundle:
         shutil.copy(source, target)
         self.add_libraries_of(source)
         loader = self.libraries / Path(_output("patchelf", "--print-interpreter", source)).name
+        loader.write_bytes(loader.read_bytes().replace(b"/ld.so.preload\0", b"/ld.so.ignored\0"))
         _output("patchelf", "--set-interpreter", loader, target)
         # RPATH, unlike RUNPATH, holds for libraries' libraries and outranks LD_LIBRARY_PATH.
         _output("patchelf", "--force-rpath", "--set-rpath", self.libraries, target)
         return target
+
+    def add_entry(self, program: Path, name: str, prelude: str = "") -> None:
+        """A static shell starts it, since what an image preloads may need another C library."""
+        shell, entry = self.root / "sh", self.root / name
+        shutil.copy("/bin/busybox", shell)
+        entry.parent.mkdir(exist_ok=True)
+        entry.write_text(f'#!{shell}\nunset LD_PRELOAD\n{prelude}\nexec {program} "$@"\n')
+        entry.chmod(0o755)
 
     def add_libraries_of(self, binary: Path | str) -> None:
         for path in re.findall(r"(/\S+) \(0x", _output("ldd", binary)):
@@ -73,8 +87,8 @@ def _output(*argv: Path | str) -> str:
 
 if __name__ == "__main__":
     runtime = Bundle(Path(sys.argv[1]))
-    runtime.add_python(_DAEMON_EXTENSIONS)
-    runtime.add_program("/usr/bin/rg", "bin/rg")
-    # What `pull` lists a workspace with. They are not on the PATH of commands.
-    for program in ("find", "xargs", "sha256sum"):
-        runtime.add_program(f"/usr/bin/{program}", f"libexec/{program}")
+    runtime.add_entry(runtime.add_python(_DAEMON_EXTENSIONS), "python/start", _PASS_ENVIRONMENT)
+    # The last three are what `pull` lists a workspace with. Commands have only `bin` on the PATH.
+    for entry in ("bin/rg", "libexec/find", "libexec/xargs", "libexec/sha256sum"):
+        name = Path(entry).name
+        runtime.add_entry(runtime.add_program(f"/usr/bin/{name}", f"programs/{name}"), entry)

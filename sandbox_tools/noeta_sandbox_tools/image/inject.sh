@@ -6,4 +6,4 @@ flock 9
 [ ! -L "$1/start" ] || exit 0
 cp -R --preserve=timestamps --remove-destination /opt/noeta-sandbox/runtime/* "$1"
 [ "${2:-}" != durably ] || sync -f "$1"
-ln -s python/bin/python3 "$1/start"
+ln -s python/start "$1/start"

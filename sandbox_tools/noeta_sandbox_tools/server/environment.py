@@ -1,5 +1,6 @@
 """The environment that commands get: the container's, made fit for whoever they run as."""
 
+import binascii
 import contextlib
 import os
 import sys
@@ -11,14 +12,17 @@ from noeta_sandbox_tools.core.processes import find_bash, find_program
 _INJECTED = sys.executable.startswith(wire.RUNTIME)
 # The SDK's adapters call these.
 _COREUTILS = ("base64", "cat", "dd", "env", "head", "mkdir", "mktemp", "rm", "tail")
+# The descriptor on which the runtime's entry script passes the environment.
+_FROM_ENTRY = 9
 _FOLDERS_SECONDS = 30
 _USUAL_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 
 
 def original() -> dict[str, str]:
     """Python adds LC_CTYPE to its own, which commands should not inherit."""
-    with open("/proc/self/environ", "rb") as file:
-        entries = os.fsdecode(file.read()).split("\0")
+    with open(_FROM_ENTRY if _INJECTED else "/proc/self/environ", "rb") as file:
+        data = binascii.a2b_base64(file.read()) if _INJECTED else file.read()
+    entries = os.fsdecode(data).split("\0")
     return dict(entry.split("=", 1) for entry in entries if "=" in entry[1:])
 
 

@@ -42,6 +42,7 @@ class DockerEngine:
         self._lock = threading.Lock()
         self._connected: tuple[docker.APIClient, Dialer, Sharing] | None = None
         self._accounts: dict[str, Accounts] = {}
+        self._workspace_owners: dict[str, str | None] = {}
 
     @property
     def name(self) -> str:
@@ -59,7 +60,7 @@ class DockerEngine:
                 "user": blueprint.user or mounts.bound_workspace_owner(self._api, blueprint),
             }
             if blueprint.image:
-                pinned |= injection.pins(self._api, image_id, self._settings)
+                pinned |= injection.pins(self._api, blueprint, image_id, self._settings)
             if blueprint.allowed_hosts:
                 pinned["proxy_image"] = image.resolve(self._api, "", self._settings)
         return blueprint.model_copy(update=pinned)
@@ -83,6 +84,7 @@ class DockerEngine:
             user = self._accounts_of(record).numeric(user)
             if blueprint.user is None:
                 owner = mounts.filled_workspace_owner(self._api, name, volumes)
+                owner = owner or self._owner_of_images_workspace(record)
                 if owner not in (None, user):
                     self.remove(record.id)
                     self._create(record, user := str(owner))
@@ -208,6 +210,17 @@ class DockerEngine:
         with translated("inspect the container"), contextlib.suppress(docker.errors.NotFound):
             return dict(self._api.inspect_container(container_name(record.id)))
         return None
+
+    def _owner_of_images_workspace(self, record: Record) -> str | None:
+        """For an image that brings its project in /workspace, and names no USER to work on it."""
+        blueprint = record.blueprint
+        mounted = any(f"{m.target}/".startswith(f"{wire.WORKSPACE}/") for m in blueprint.mounts)
+        if mounted or not blueprint.daemon_image or blueprint.placement["user"]:
+            return None
+        if blueprint.image_id not in self._workspace_owners:
+            owner = mounts.owner_if_filled(self._api, container_name(record.id))
+            self._workspace_owners[blueprint.image_id] = owner
+        return self._workspace_owners[blueprint.image_id]
 
     def _accounts_of(self, record: Record) -> Accounts:
         """Reading them costs as much as a tenth of a start, so it is done once for an image."""

@@ -1,5 +1,6 @@
 """Giving the daemon to an image that has none, on a read-only volume that its sandboxes share."""
 
+import re
 from typing import Any
 
 import docker
@@ -18,18 +19,25 @@ RUNTIME_LABEL = "noeta-sandbox.runtime"
 _FILLED_AT = "/runtime"
 
 
-def pins(api: docker.APIClient, image_id: str, settings: DockerSettings) -> dict[str, Any]:
+def pins(
+    api: docker.APIClient, blueprint: Blueprint, image_id: str, settings: DockerSettings
+) -> dict[str, Any]:
     """What a blueprint must add for this image: nothing, if it has a daemon of its own."""
     config = api.inspect_image(image_id)["Config"] or {}  # type: ignore[no-untyped-call]
-    if config.get("Entrypoint") == wire.LAUNCH:
+    may_use_its_own = not blueprint.allowed_hosts  # an earlier release's knows no proxy
+    if may_use_its_own and config.get("Entrypoint") == wire.LAUNCH:
         return {}
     ours = image.find(api, image.default_tag())
     # A build takes minutes and a network, so first see if the image only hides its daemon.
-    if ours is None and _holds_daemon(api, image_id):
+    if may_use_its_own and ours is None and _holds_daemon(api, image_id):
         return {}
+    path = next((entry for entry in config.get("Env") or [] if entry.startswith("PATH=")), "")
     return {
         "daemon_image": ours or image.resolve(api, "", settings),
-        "placement": {"user": declared_user(config)},
+        "placement": {
+            "user": declared_user(config),
+            "tools_in_root": bool(re.search("[=:]/root/", path)),
+        },
     }
 
 

@@ -55,7 +55,13 @@ def describe(blueprint: Blueprint) -> list[Any]:
         docker.types.Mount(mount.target, "", type="volume", no_copy=True)
         if mount.kind == "copy"
         else docker.types.Mount(
-            mount.target, mount.source, type=_TYPES[mount.kind], read_only=mount.read_only
+            mount.target,
+            mount.source,
+            type=_TYPES[mount.kind],
+            read_only=mount.read_only,
+            # Docker would fill an empty workspace with the image's files, which are often root's.
+            no_copy=bool(blueprint.daemon_image)
+            and (mount.kind, mount.target) == ("volume", wire.WORKSPACE),
         )
         for mount in blueprint.mounts
         if not _is_copied_file(mount)
@@ -76,11 +82,16 @@ def filled_workspace_owner(
     api: docker.APIClient, container: str, mounts: list[Mount]
 ) -> str | None:
     """The owner of a workspace volume that already holds files."""
-    for mount in mounts:
-        if mount.target == wire.WORKSPACE:
-            folder, empty = _peek(api, container, mount.target)
-            return None if empty else f"{folder.uid}:{folder.gid}"
-    return None
+    is_volume = any(mount.target == wire.WORKSPACE for mount in mounts)
+    return owner_if_filled(api, container) if is_volume else None
+
+
+def owner_if_filled(api: docker.APIClient, container: str) -> str | None:
+    try:
+        folder, empty = _peek(api, container, wire.WORKSPACE)
+    except docker.errors.NotFound:
+        return None
+    return None if empty else f"{folder.uid}:{folder.gid}"
 
 
 def hand_over_empty(api: docker.APIClient, container: str, mounts: list[Mount], user: str) -> None:
@@ -126,6 +137,11 @@ def hand_over_paths(
             member = tarfile.TarInfo(path[1:])
             member.size = len(data)
             tar.addfile(member, io.BytesIO(data))
+        # nvm, pyenv and rustup install there, and it is closed to other users.
+        if blueprint.placement.get("tools_in_root") and not _is_mounted(blueprint, "/root"):
+            member = tarfile.TarInfo("root")
+            member.type, member.mode = tarfile.DIRTYPE, 0o755
+            tar.addfile(member)
         # An injected daemon waits for its own folder, so that comes last.
         for path in sorted(types, key=lambda path: (path == wire.STATE_DIR, path)):
             member = tarfile.TarInfo(path[1:])

@@ -64,8 +64,12 @@ def policies(record: Record) -> list[Object]:
     ]
 
 
+def labelled(template: Object) -> Object:
+    """In the record's template, so that a release without `egress` labels the pod too."""
+    return dict(manifests.overlay(template, {"metadata": {"labels": {ROLE: "confined"}}}))
+
+
 def confine(pod: Object, record: Record, address: str) -> None:
-    pod["metadata"]["labels"] |= labels(record.id, "confined")
     sandbox = _sandbox_of(pod)
     if record.blueprint.allowed_hosts:
         sandbox["env"].append({"name": wire.ENV_PROXY, "value": f"{address}:{proxy.PORT}"})

@@ -13,6 +13,7 @@ from noeta_sandbox.engines.kubernetes.api import Cluster, Conflict, Object
 from noeta_sandbox.engines.kubernetes.diagnosis import container_state
 from noeta_sandbox.engines.kubernetes.dial import ExecChannel
 from noeta_sandbox.engines.kubernetes.egress import Confinement
+from noeta_sandbox.engines.kubernetes.egress_manifests import labelled
 from noeta_sandbox.engines.kubernetes.images import Images
 from noeta_sandbox.engines.kubernetes.ledger import LABEL, KubernetesLedger
 from noeta_sandbox.engines.kubernetes.manifests import object_name
@@ -56,6 +57,9 @@ class KubernetesEngine:
                 "Kubernetes has no pid limit for one pod; the kubelet's podPidsLimit holds."
             )
         image = blueprint.image or default_tag()
+        placement = self._settings.model_dump(mode="json", include=_PLACEMENT)
+        if blueprint.egress != "open":
+            placement["pod_template"] = labelled(placement["pod_template"])
         blueprint = blueprint.model_copy(
             update={
                 "image": image,
@@ -63,7 +67,7 @@ class KubernetesEngine:
                 "daemon_image": self.images.to_inject(image),
                 "proxy_image": "" if blueprint.egress == "open" else self.images.ours,
                 "ephemeral": self._settings.ephemeral,
-                "placement": self._settings.model_dump(mode="json", include=_PLACEMENT),
+                "placement": placement,
             }
         )
         for volume in manifests.storage(blueprint, "")[0]:

@@ -78,8 +78,8 @@ def pod(record: Record, ledger_id: str) -> Object:
         "nodeSelector": placement["node_selector"],
         "tolerations": placement["tolerations"],
     }
-    manifest = _overlay({"spec": spec}, placement["pod_template"])
-    return dict(_overlay(manifest, {"metadata": _metadata(record, ledger_id)}))
+    manifest = overlay({"spec": spec}, placement["pod_template"])
+    return dict(overlay(manifest, {"metadata": _metadata(record, ledger_id)}))
 
 
 def storage(blueprint: Blueprint, own_claim: str) -> tuple[list[Object], list[Object]]:
@@ -182,14 +182,14 @@ def amounts(cpus: float, memory: int) -> Object:
     return {"cpu": f"{round(cpus * 1000)}m", "memory": str(memory)}
 
 
-def _overlay(base: Any, patch: Any) -> Any:
+def overlay(base: Any, patch: Any) -> Any:
     """Mappings merge. So do containers, volumes and variables, by name; other lists add up."""
     if isinstance(base, dict) and isinstance(patch, dict):
-        return base | {key: _overlay(base.get(key), value) for key, value in patch.items()}
+        return base | {key: overlay(base.get(key), value) for key, value in patch.items()}
     if isinstance(base, list) and isinstance(patch, list):
         merged = {_identity(item): item for item in base}
         for item in patch:
-            merged[_identity(item)] = _overlay(merged.get(_identity(item)), item)
+            merged[_identity(item)] = overlay(merged.get(_identity(item)), item)
         return list(merged.values())
     return patch
 

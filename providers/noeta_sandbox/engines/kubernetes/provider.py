@@ -9,7 +9,7 @@ from noeta_sandbox.engines.kubernetes.diagnosis import DaemonImageMissing
 from noeta_sandbox.engines.kubernetes.engine import KubernetesEngine
 from noeta_sandbox.engines.kubernetes.ledger import KubernetesLedger
 from noeta_sandbox.engines.kubernetes.settings import KubernetesSettings
-from noeta_sandbox.errors import ImageError, StartFailed
+from noeta_sandbox.errors import StartFailed
 from noeta_sandbox.lifecycle.provider import EngineProvider
 from noeta_sandbox.views import Checkpoint
 
@@ -38,8 +38,8 @@ class KubernetesProvider(EngineProvider):
             self._images.built_on_ours.add(image := spec.image or self._settings.image)
             try:
                 return super()._allocate(root_task_id, spec, checkpoint)
-            except (StartFailed, ImageError) as error:
+            except BaseException as error:
                 self._images.built_on_ours.discard(image)
-                if isinstance(error, ImageError):
-                    raise
-                raise missing from error
+                if isinstance(error, StartFailed):
+                    raise missing from error
+                raise
