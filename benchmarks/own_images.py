@@ -1,5 +1,6 @@
 """The start of a sandbox in a user's image, against one in ours."""
 
+import random
 import tempfile
 import time
 from functools import partial
@@ -31,6 +32,8 @@ def main():
 
 def compare(engine, provider, images, rounds):
     def start(name):
+        # The kubelet looks at its containers once a second, and a destroy ends just after that.
+        time.sleep(random.random() * (engine == "Kubernetes"))
         began = time.perf_counter()
         with provider.sandbox(image=images[name]) as box:
             box.run("true")

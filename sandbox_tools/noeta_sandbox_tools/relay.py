@@ -5,17 +5,28 @@ import select
 import signal
 import socket
 import sys
+import time
 
 # Abstract, so that no `rm -rf` can remove it.
 SOCKET_NAME = "\0noeta-sandbox"
+_START_SECONDS = 2
 _CHUNK = 256 * 1024
+
+
+def _connect() -> socket.socket:
+    """Waiting here for a daemon that is still loading is far cheaper than another exec."""
+    daemon, give_up = socket.socket(socket.AF_UNIX), time.monotonic() + _START_SECONDS
+    while daemon.connect_ex(SOCKET_NAME):
+        if time.monotonic() > give_up:
+            raise ConnectionError("the daemon is not listening")
+        time.sleep(0.004)
+    return daemon
 
 
 def main() -> None:
     # The daemon's last reply must get out while it asks everything else to stop.
     signal.signal(signal.SIGTERM, signal.SIG_IGN)
-    daemon = socket.socket(socket.AF_UNIX)
-    daemon.connect(SOCKET_NAME)
+    daemon = _connect()
     # Neither direction may block the other: a tunnel can be full both ways at once.
     pending = {daemon.fileno(): b"", 1: b""}
     target_of = {0: daemon.fileno(), daemon.fileno(): 1}

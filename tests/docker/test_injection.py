@@ -44,7 +44,7 @@ def test_what_an_image_preloads_reaches_its_programs_and_none_of_ours(provider, 
     assert {b"LD_PRELOAD=/absent.so", b"odd.name=1"} <= set(done.stdout.split())
     assert b"/absent-too.so" in done.stderr
     assert box.run(["rg", "--files"]).stderr == b""
-    assert "absent" not in provider.logs(box.sandbox_id)
+    assert "absent" not in provider.logs(box.id)
 
 
 def test_a_talkative_bash_env_does_not_spoil_a_read(provider):

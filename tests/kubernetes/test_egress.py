@@ -1,6 +1,5 @@
 """The test cluster enforces no policy. One test fakes that, and says how."""
 
-import json
 from pathlib import Path
 
 import pytest
@@ -63,8 +62,9 @@ def test_our_own_manifests_let_out_only_sandboxes_with_open_egress():
 def test_past_the_gate_the_proxy_holds_the_list_and_follows_the_sandbox(make_provider, namespace):
     server = allocate(make_provider())
     server.out("echo served >page; python3 -m http.server 8000 >/dev/null 2>&1 &")
-    address = kubectl("get", "pod", f"noeta-{server.id}", "-n", namespace, "-ojson")
-    address = json.loads(address)["status"]["podIP"]
+    address = eventually(
+        lambda: kubectl("get", "pods", "-n", namespace, "-ojsonpath={..status.podIP}")
+    )
     before = names(namespace, OBJECTS)
     aliases = {"spec": {"hostAliases": [{"ip": address, "hostnames": ["yes.test", "no.test"]}]}}
     provider = make_provider(egress=["yes.test:8000", f"{address}:9"], pod_template=aliases)

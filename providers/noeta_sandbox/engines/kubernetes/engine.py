@@ -3,7 +3,7 @@
 import contextlib
 import logging
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from datetime import datetime
 
 from noeta_sandbox.engines.base import Phase, Status, launch
@@ -19,7 +19,7 @@ from noeta_sandbox.engines.kubernetes.ledger import LABEL, KubernetesLedger
 from noeta_sandbox.engines.kubernetes.manifests import object_name
 from noeta_sandbox.engines.kubernetes.settings import KubernetesSettings
 from noeta_sandbox.engines.stream import Stream, open_tcp, verified
-from noeta_sandbox.errors import ConfigError, EngineError
+from noeta_sandbox.errors import ConfigError, EngineError, SandboxError
 from noeta_sandbox.ledger.record import Blueprint, Record
 from noeta_sandbox.settings import Settings
 from noeta_sandbox.text import say
@@ -34,6 +34,7 @@ _FIRST_POLL, _LONGEST_POLL = 0.1, 0.5
 _CONNECT_SECONDS = 2
 # A pod on a node that has gone silent stays until the cluster gives that node up.
 _DELETE_SECONDS = 120
+_EARLY_SECONDS, _REPORT_SECONDS = 4, 2
 _QUIET_SECONDS = 15
 
 
@@ -149,15 +150,24 @@ class KubernetesEngine:
         return phases
 
     def dial(self, record: Record, deadline: float) -> Stream:
-        pod = self._await_running(record, deadline)
-        if self._cluster.is_around_us and (address := pod["status"].get("podIP")):
+        inside = self._cluster.is_around_us
+        early_until = time.monotonic() + _EARLY_SECONDS
+        for pod in self._until_running(record, deadline):
+            # The node reports a start up to a second late, but serves an exec at once.
+            early = "nodeName" in pod["spec"] and "running" not in container_state(pod)
+            if early and not inside and time.monotonic() < early_until:
+                with contextlib.suppress(ConnectionError):
+                    return self._by_exec(record, deadline)
+        if inside and (address := pod["status"].get("podIP")):
             # A NetworkPolicy may keep us from the address; the API server gets through anyway.
             with contextlib.suppress(OSError):
                 return verified(open_tcp(address, _CONNECT_SECONDS), record, deadline, address)
-        channel = ExecChannel(self._cluster, pod["metadata"]["name"], launch(record, "relay"))
-        return verified(channel, record, deadline)
+        return self._by_exec(record, deadline)
 
     def logs(self, record: Record, lines: int) -> str:
+        # The node serves no log of a container that it has yet to report.
+        with contextlib.suppress(OSError, SandboxError):
+            list(self._until_running(record, time.monotonic() + _REPORT_SECONDS))
         if (pod := self._pod(record.id)) is None:
             return ""
         state, log = container_state(pod), None
@@ -209,13 +219,19 @@ class KubernetesEngine:
             time.sleep(pause)
             pause = min(1.3 * pause, _LONGEST_POLL)
 
-    def _await_running(self, record: Record, deadline: float) -> Object:
+    def _by_exec(self, record: Record, deadline: float) -> Stream:
+        channel = ExecChannel(self._cluster, object_name(record.id), launch(record, "relay"))
+        return verified(channel, record, deadline)
+
+    def _until_running(self, record: Record, deadline: float) -> Iterator[Object]:
+        """The pod as each poll finds it. In the last, its sandbox runs."""
         began, pause, told = time.monotonic(), _FIRST_POLL, False
         while (pod := self._pod(record.id)) and not _has_ended(pod):
             # Here and not in `start`, so that a proxy which is lost comes back too.
             proxy = record.blueprint.proxy_image and self._confinement.ensure_proxy(record, pod)
+            yield pod
             if "running" in container_state(pod):
-                return pod
+                return
             waited = time.monotonic() - began
             for one in (pod, proxy) if proxy else (pod,):
                 if "nodeName" not in one["spec"] and waited > self._settings.schedule_timeout:
@@ -228,7 +244,7 @@ class KubernetesEngine:
             if time.monotonic() > deadline:
                 raise TimeoutError("its pod is still starting")
             time.sleep(pause)
-            pause = min(1.1 * pause, _LONGEST_POLL)
+            pause = pause if waited < _EARLY_SECONDS else min(1.1 * pause, _LONGEST_POLL)
         raise (pod and diagnosis.fatal(pod)) or ConnectionError("its pod is not running")
 
     def _pending_claims(self, pod: Object) -> list[str]:
