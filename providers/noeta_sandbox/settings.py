@@ -87,6 +87,8 @@ class Settings(BaseSettings):
     keep_history: Duration = 30 * 86400
     max_archive_size: Size = 32 * 1024**3
     max_running: Annotated[int, Field(ge=1)] | None = None
+    pool_size: Annotated[int, Field(ge=0, le=1000)] = 0
+    pool_browser: bool = False
     start_timeout: Period = 60
     reap_interval: Duration = 60
 

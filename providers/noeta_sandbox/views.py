@@ -11,7 +11,7 @@ COPIED_IN = "copied in: "
 class SandboxInfo:
     sandbox_id: str
     task_id: str
-    #: `creating`, `running`, `stopped` or `missing`.
+    #: `creating`, `running`, `stopped`, `missing`, or `warm` for a member of the pool.
     state: str
     image: str
     created_at: datetime

@@ -35,7 +35,9 @@ def open_provider(**settings: Any) -> "Provider":
     if name not in ("docker", "kubernetes", "k8s"):
         raise ConfigError(f"NOETA_SANDBOX_PROVIDER is {name!r}. Use docker, kubernetes or remote.")
     kind = noeta_sandbox.DockerProvider if name == "docker" else noeta_sandbox.KubernetesProvider
-    return kind(**{"reap_interval": 0} | settings)
+    # Only `serve`, which names an interval, lives long enough for a reaper and a pool.
+    short_lived = {} if "reap_interval" in settings else {"reap_interval": 0, "pool_size": 0}
+    return kind(**short_lived | settings)
 
 
 def resolve(provider: "Provider", name: str, *, or_destroyed: bool = False) -> str:

@@ -81,6 +81,9 @@ class Link:
         self._on_use = on_use
         self._journal: str | None = None
 
+    def speak_for(self, host: str) -> None:
+        self._headers[wire.HOST_HEADER] = host
+
     def greet(self, timeout: float | None) -> None:
         """Wakes the sandbox, and tells its daemon that this host is using it."""
         reply = self.request(Call("GET", "/v1/sandbox", timeout))

@@ -30,6 +30,9 @@ class Engine(Protocol):
     def shares_files(self, path: str) -> bool:
         """Whether a path of this process means the same to the engine."""
 
+    def starts_empty(self, blueprint: Blueprint) -> bool:
+        """Whether /workspace is sure to be empty when nothing is mounted there."""
+
     def create(self, record: Record) -> None: ...
 
     def start(self, record: Record) -> None: ...

@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from noeta_sandbox.client.link import Call, Link, Reply
-from noeta_sandbox.errors import SandboxError, SandboxGone, SandboxTimeout
+from noeta_sandbox.errors import ConfigError, SandboxError, SandboxGone, SandboxTimeout
 from noeta_sandbox.lifecycle.reconcile import Asleep
 from noeta_sandbox_tools import wire
 
@@ -29,7 +29,7 @@ class Gateway:
         key = key or headers.get("authorization", "").removeprefix("Bearer ")
         try:
             link = self._links(sandbox_id)
-        except SandboxGone:
+        except (SandboxGone, ConfigError):  # unknown, or in the warm pool
             return None
         return link if hmac.compare_digest(wire.key_hash(key), wire.key_hash(link.key)) else None
 

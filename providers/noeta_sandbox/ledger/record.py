@@ -99,6 +99,8 @@ class Record(Stored):
     reason: str = ""
     checkpoints: tuple[Artifact, ...] = ()
     restoring: Restoring | None = None
+    #: It waits in the warm pool, and nobody has used it.
+    pooled: bool = False
 
     @property
     def ended(self) -> bool:

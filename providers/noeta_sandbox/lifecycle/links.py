@@ -6,11 +6,12 @@ import json
 import secrets
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 
 from noeta_sandbox.client.link import Call, Link
 from noeta_sandbox.client.transport import DialTransport
 from noeta_sandbox.errors import (
+    ConfigError,
     EngineError,
     ImageError,
     LedgerError,
@@ -35,29 +36,51 @@ class Links:
         self._host = secrets.token_hex(8)
         self._lock = threading.Lock()
         self._links: dict[str, Link] = {}
+        #: These name no host, so that no daemon waits for the host that merely tended it.
+        self._pooled: dict[str, Link] = {}
 
     def get(self, sandbox_id: str) -> Link:
         """Raises `SandboxGone` only for an unknown id; a destroyed sandbox says so when called."""
         if link := self._links.get(sandbox_id):
             return link
         record = self._lifecycle.find(sandbox_id)
+        if record.pooled and not record.ended:  # what was done in it would reach a stranger
+            raise ConfigError(
+                f"Sandbox {sandbox_id} waits in the warm pool. Allocate a sandbox to get one."
+            )
+        return self.of(record)
+
+    def of(self, record: Record) -> Link:
+        """A member of the pool keeps its connections when it is claimed."""
         if record.ended:
             (link := self._link(record)).disconnect()
             return link
         with self._lock:
-            return self._links.setdefault(sandbox_id, self._link(record))
+            if record.id in self._links:
+                return self._links[record.id]
+            link = self._pooled.get(record.id) or self._link(record)
+            self._pooled.pop(record.id, None)
+            link.speak_for("" if record.pooled else self._host)
+            return (self._pooled if record.pooled else self._links).setdefault(record.id, link)
+
+    def drop_pooled(self, but: Collection[str] = ()) -> None:
+        with self._lock:
+            links = [self._pooled.pop(name) for name in list(self._pooled) if name not in but]
+        for link in links:
+            link.disconnect()
 
     def ids(self) -> list[str]:
         return list(self._links)
 
     def drop(self, sandbox_id: str) -> None:
-        if link := self._links.pop(sandbox_id, None):
-            link.disconnect()
+        for links in (self._links, self._pooled):
+            if link := links.pop(sandbox_id, None):
+                link.disconnect()
 
     @contextlib.contextmanager
     def visiting(self, sandbox_id: str) -> Iterator[None]:
         """For work that should not leave this host holding a sandbox that it did not hold."""
-        held = sandbox_id in self._links
+        held = sandbox_id in self._links or sandbox_id in self._pooled
         try:
             yield
         finally:
@@ -92,16 +115,15 @@ class Links:
         call = Call("POST", "/v2/drain", _DRAIN_SECONDS, question, wake=False)
         try:
             with self.visiting(record.id):
-                return self.get(record.id).request(call).json().get("stopping") is True
+                return self.of(record).request(call).json().get("stopping") is True
         except (Asleep, SandboxGone):
             return True
         except (SandboxTimeout, ProtocolError, ImageError, StartFailed):
             return None
 
     def _link(self, record: Record) -> Link:
-        interval = (
-            min(_TOUCH_SECONDS, max(1, record.retain / 10)) if record.retain else _TOUCH_SECONDS
-        )
+        retain = self._lifecycle.settings.retain if record.pooled else record.retain
+        interval = min(_TOUCH_SECONDS, max(1, retain / 10)) if retain else _TOUCH_SECONDS
         touched_at = time.time()
 
         def touch() -> None:
@@ -113,4 +135,4 @@ class Links:
                     self._lifecycle.update(record.id, "used", last_used_at=now)
 
         transport = DialTransport(functools.partial(self._lifecycle.connect, record.id))
-        return Link(record.id, record.key, transport, host=self._host, on_use=touch)
+        return Link(record.id, record.key, transport, host="", on_use=touch)

@@ -32,6 +32,7 @@ from noeta_sandbox.ledger.record import Artifact, Blueprint, Event, Record, mome
 from noeta_sandbox.lifecycle.blueprint import draw
 from noeta_sandbox.lifecycle.checkpoints import Checkpoints
 from noeta_sandbox.lifecycle.links import Links
+from noeta_sandbox.lifecycle.pool import Pool
 from noeta_sandbox.lifecycle.reaper import Reaper
 from noeta_sandbox.lifecycle.reconcile import RELEASED, Lifecycle, loss_of
 from noeta_sandbox.provider import Provider, checkpoint_id, sandbox_id_of
@@ -55,13 +56,15 @@ class EngineProvider(Provider):
         artifacts = Artifacts(lambda: settings.state_dir / "checkpoints" / ledger.id)
         self._checkpoints = Checkpoints(self._lifecycle, self._links, artifacts)
         self._reaper = Reaper(self._lifecycle, self._links, self._checkpoints)
+        self._pool = Pool(self._lifecycle, self._links)
         self._gateway = LoopbackGateway(Gateway(self._links.get))
         self._close = functools.partial(
-            _close, self._reaper, self._gateway, self._links, self._lifecycle
+            _close, self._pool, self._reaper, self._gateway, self._links, self._lifecycle
         )
         # `DockerProvider().sandbox()` leaves nobody to close it. On a thread of its own, since
         # the collector may run while a lock that closing needs is held.
         weakref.finalize(self, _thread.start_new_thread, self._close, ()).atexit = False
+        self._pool.run_in_background()
 
     def _allocate(
         self, root_task_id: str, spec: SandboxSpec, checkpoint: Checkpoint | str | None
@@ -74,16 +77,17 @@ class EngineProvider(Provider):
                     "A new sandbox takes its workspace from a checkpoint or from a mount, not "
                     "both. To replace what is in the mount, allocate first and then `restore`."
                 )
-        record = self._lifecycle.begin(root_task_id, blueprint)
+        prepared = self._lifecycle.engine.prepare(blueprint)
+        record = self._pool.claim(root_task_id, blueprint, prepared)
+        record = record or self._lifecycle.begin(root_task_id, prepared)
         try:
-            try:
-                self._links.get(record.id).greet(self._settings.start_timeout)
-            except SandboxTimeout as error:
-                waited = format_duration(self._settings.start_timeout)
-                raise self._lifecycle.start_failure(record, f"was silent for {waited}") from error
+            if is_cold := record.state == "creating":
+                self._await_daemon(record)
             if checkpoint:
                 self._checkpoints.fill(record.id, checkpoint_id(checkpoint))
-            self._lifecycle.update(record.id, "started", state="active", last_used_at=time.time())
+            if is_cold:
+                now = time.time()
+                self._lifecycle.update(record.id, "started", state="active", last_used_at=now)
             return self._handle(record.id)
         except BaseException:
             try:
@@ -102,7 +106,7 @@ class EngineProvider(Provider):
         return self._handle(record.id)
 
     def _release(self, root_task_id: str, *, keep: bool | None = None) -> None:
-        records = self._lifecycle.ledger.live(root_task_id)
+        records = [r for r in self._lifecycle.ledger.live(root_task_id) if not r.pooled]
         copied = [record for record in records if record.blueprint.writable_copies]
         # Of several, the caller may have compared only those that its own machine made.
         unknown = copied if keep is None or len(copied) > 1 else []
@@ -118,9 +122,7 @@ class EngineProvider(Provider):
             SandboxInfo(
                 sandbox_id=record.id,
                 task_id=record.task_id,
-                state="creating"
-                if record.state == "creating"
-                else phases.get(record.id, "missing"),
+                state=_state(record, phases.get(record.id, "missing")),
                 image=record.blueprint.image,
                 created_at=moment(record.created_at),
                 last_used_at=moment(record.last_used_at),
@@ -134,12 +136,14 @@ class EngineProvider(Provider):
 
     def history(self, sandbox_id: str) -> builtins.list[HistoryEntry]:
         events = self._lifecycle.ledger.events(self._lifecycle.find(sandbox_id).id)
+        # For its owner, a sandbox from the pool begins with the claim.
+        first = next((n for n, event in enumerate(events) if event.kind == "claimed"), 0)
         return [
             HistoryEntry(version, moment(event.at), event.kind, _detail(event))
             for version, event in enumerate(
                 events, events[0].sets.get("version", 1) if events else 1
             )
-        ]
+        ][first:]
 
     def checkpoint(self, sandbox_id: str, *, label: str = "") -> Checkpoint:
         return _view(self._checkpoints.take(sandbox_id, label))
@@ -171,6 +175,13 @@ class EngineProvider(Provider):
 
     def _shares_files(self, path: str) -> bool:
         return self._lifecycle.engine.shares_files(path)
+
+    def _await_daemon(self, record: Record) -> None:
+        try:
+            self._links.of(record).greet(self._settings.start_timeout)
+        except SandboxTimeout as error:
+            waited = format_duration(self._settings.start_timeout)
+            raise self._lifecycle.start_failure(record, f"was silent for {waited}") from error
 
     def _take_up(self, sandbox_id: str) -> Record:
         if self._lifecycle.usable(sandbox_id).state == "creating":
@@ -213,13 +224,23 @@ class EngineProvider(Provider):
         self._lifecycle.destroy(sandbox_id, reason)
 
 
-def _close(reaper: Reaper, gateway: LoopbackGateway, links: Links, lifecycle: Lifecycle) -> None:
+def _close(
+    pool: Pool, reaper: Reaper, gateway: LoopbackGateway, links: Links, lifecycle: Lifecycle
+) -> None:
+    pool.close()
+    links.drop_pooled()
     reaper.close()
     gateway.close()
     for sandbox_id in links.ids():
         links.drop(sandbox_id)
     lifecycle.engine.close()
     lifecycle.ledger.close()
+
+
+def _state(record: Record, phase: str) -> str:
+    if record.state == "creating":
+        return "creating"
+    return "warm" if record.pooled and phase == "running" else phase
 
 
 def _expiry(record: Record) -> float:

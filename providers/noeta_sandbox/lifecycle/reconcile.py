@@ -40,6 +40,8 @@ _ENGINE_REFUSALS = 8
 # A daemon that was killed from outside while starting deserves another try; one that keeps
 # dying does not.
 _STARTS = 2
+# The reaper destroys a member of the pool that nobody has tended for this long.
+_POOL_RETAIN = 600
 
 
 class Asleep(SandboxError):
@@ -52,9 +54,8 @@ class Lifecycle:
         self.ledger = ledger
         self.engine = engine
 
-    def begin(self, task_id: str, blueprint: Blueprint) -> Record:
+    def begin(self, task_id: str, blueprint: Blueprint, *, pooled: bool = False) -> Record:
         """Always a new sandbox, whatever an earlier task of this id has left."""
-        blueprint = self.engine.prepare(blueprint)
         now, lifetime = time.time(), self.settings.max_lifetime
         record = Record(
             id=f"sb-{secrets.token_hex(6)}",
@@ -66,7 +67,8 @@ class Lifecycle:
             wire=wire.VERSION,
             blueprint=blueprint,
             spec_hash=blueprint.digest(),
-            retain=self.settings.retain,
+            pooled=pooled,
+            retain=_POOL_RETAIN if pooled else self.settings.retain,
             keep_history=self.settings.keep_history,
             created_at=now,
             last_used_at=now,
@@ -229,12 +231,21 @@ class Lifecycle:
             return
         with self.ledger.exclusive("capacity"):
             others = self.engine.inventory() | {record.id: "stopped"}
-            if list(others.values()).count("running") >= cap:
+            running = {name for name, phase in others.items() if phase == "running"}
+            if len(running) >= cap and (record.pooled or not self._evict_pooled(running)):
                 raise LimitReached(
                     f"{cap} sandboxes are running, which is the limit. Release one, wait for one "
                     "to go idle, or raise max_running."
                 )
             yield
+
+    def _evict_pooled(self, running: set[str]) -> bool:
+        for member in self.ledger.live():
+            if member.pooled and member.id in running:
+                with contextlib.suppress(VersionConflict):
+                    self.destroy_unchanged(member, "it made room for a session")
+                    return True
+        return False
 
 
 def retrying(write: Callable[[], Record]) -> Record:

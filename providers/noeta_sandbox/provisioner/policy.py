@@ -68,7 +68,7 @@ class Quota:
     @contextlib.contextmanager
     def room(self) -> Iterator[None]:
         with self._lock:
-            states = [record.state for record in self._live() if not record.ended]
+            states = [r.state for r in self._live() if not (r.ended or r.pooled)]
             # An allocation has no record at first, and then one in the state `creating`.
             unrecorded = max(0, len(self._pending) - states.count("creating"))
             if len(states) + unrecorded >= self._limit:

@@ -71,6 +71,9 @@ class DockerEngine:
         with translated("find out whether Docker sees this machine's files"):
             return self._connection()[2].sees(path)
 
+    def starts_empty(self, blueprint: Blueprint) -> bool:
+        return blueprint.image == image.default_tag()
+
     def create(self, record: Record) -> None:
         name, blueprint = container_name(record.id), record.blueprint
         user = blueprint.user or blueprint.placement.get("user") or mounts.UNPRIVILEGED

@@ -46,6 +46,7 @@ class KubernetesEngine:
         self._cluster = cluster
         self._ledger = ledger
         self._confinement = Confinement(cluster)
+        self._warned = False
         self.images = Images(settings)
 
     @property
@@ -53,7 +54,8 @@ class KubernetesEngine:
         return "kubernetes"  # its records are in it, so no other cluster can be asked about them
 
     def prepare(self, blueprint: Blueprint) -> Blueprint:
-        if blueprint.pids != Settings.model_fields["pids"].default:
+        if blueprint.pids != Settings.model_fields["pids"].default and not self._warned:
+            self._warned = True
             _log.warning(
                 "Kubernetes has no pid limit for one pod; the kubelet's podPidsLimit holds."
             )
@@ -78,6 +80,9 @@ class KubernetesEngine:
 
     def shares_files(self, path: str) -> bool:
         return False
+
+    def starts_empty(self, blueprint: Blueprint) -> bool:
+        return True
 
     def create(self, record: Record) -> None:
         if not record.blueprint.ephemeral:

@@ -1,0 +1,219 @@
+"""Sandboxes that are started before anyone asks, and handed out once each.
+
+A member is an ordinary record that is marked `pooled`, so all who share a ledger share the pool.
+"""
+
+import contextlib
+import logging
+import threading
+import time
+from collections.abc import Callable, Iterable
+
+from noeta.sdk import SandboxSpec
+
+from noeta_sandbox.client.browser import Browser
+from noeta_sandbox.client.link import Call
+from noeta_sandbox.errors import BrowserError, SandboxError, SandboxGone, VersionConflict
+from noeta_sandbox.ledger.record import Blueprint, Record
+from noeta_sandbox.lifecycle.blueprint import draw
+from noeta_sandbox.lifecycle.links import Links
+from noeta_sandbox.lifecycle.reconcile import Lifecycle
+from noeta_sandbox.lifecycle.shape import Shape, shape_of
+
+_log = logging.getLogger("noeta_sandbox")
+_TEND_SECONDS = 10
+_LONGEST_PAUSE = 300
+# A refill would compete with the first commands of the session that caused it.
+_REFILL_DELAY = 0.5
+_ANSWER_SECONDS = 5
+_AT_ONCE = 4
+
+
+class Pool:
+    def __init__(self, lifecycle: Lifecycle, links: Links) -> None:
+        self._lifecycle = lifecycle
+        self._settings = lifecycle.settings
+        self._links = links
+        self._wanted = draw(SandboxSpec(""), self._settings)
+        self._last_miss: str | None = None
+        #: The members that this provider made, and must take away.
+        self._made: set[str] = set()
+        self._lock = threading.Lock()
+        self._changed = threading.Event()
+        self._background: tuple[threading.Thread, threading.Event] | None = None
+
+    def claim(self, task_id: str, asked: Blueprint, prepared: Blueprint) -> Record | None:
+        """A running sandbox for this blueprint, which now belongs to the task, if there is one."""
+        if not self._settings.pool_size or not (
+            shape := shape_of(self._lifecycle, asked, prepared)
+        ):
+            return None
+        try:
+            for member in self._members(shape):
+                if member.state == "active" and not self._fault_of(member, shape):
+                    with contextlib.suppress(VersionConflict):  # another claimer was quicker
+                        if record := self._take(member, task_id, prepared):
+                            self._last_miss = None
+                            return record
+            # One odd request must not empty the pool, so it follows only the second in a row.
+            if shape.group == self._last_miss:
+                self._wanted = asked
+            self._last_miss = shape.group
+            return None
+        finally:
+            self._changed.set()
+            self.run_in_background()
+
+    def run_in_background(self) -> None:
+        with self._lock:
+            if self._settings.pool_size and self._background is None:
+                stop = threading.Event()
+                thread = threading.Thread(
+                    target=self._loop, args=(stop,), name="noeta-pool", daemon=True
+                )
+                self._background = thread, stop
+                thread.start()
+
+    def close(self) -> None:
+        with self._lock:
+            background, self._background = self._background, None
+        if background:
+            background[1].set()
+            self._changed.set()
+            background[0].join()
+            try:
+                self._discard_made("its pool was closed")
+            except SandboxError as error:
+                _log.warning("The warm pool is left for the reaper: %s", error)
+
+    def _take(self, member: Record, task_id: str, blueprint: Blueprint) -> Record | None:
+        now = time.time()
+        record = self._lifecycle.commit(
+            member,
+            "claimed",
+            pooled=False,
+            task_id=task_id,
+            blueprint=blueprint.model_dump(mode="json"),
+            spec_hash=blueprint.digest(),
+            retain=self._settings.retain,
+            keep_history=self._settings.keep_history,
+            created_at=now,
+            last_used_at=now,
+        )
+        if self._answers(record):
+            return record
+        self._links.drop(record.id)
+        self._lifecycle.destroy(record.id, "it had stopped in the pool")
+        return None
+
+    def _loop(self, stop: threading.Event) -> None:
+        # Each visit also keeps the members from their idle timeout.
+        pause = interval = min(_TEND_SECONDS, self._settings.idle_timeout / 3)
+        while not stop.is_set():
+            self._changed.clear()
+            try:
+                self._tend(stop)
+                pause = interval
+            except (SandboxError, OSError) as error:
+                pause = min(2 * pause, _LONGEST_PAUSE)
+                _log.warning("The warm pool will try again: %s", error)
+            if self._changed.wait(pause):
+                stop.wait(_REFILL_DELAY)
+
+    def _tend(self, stop: threading.Event) -> None:
+        asked = self._wanted
+        shape = shape_of(self._lifecycle, asked, self._lifecycle.engine.prepare(asked))
+        assert shape is not None
+        kept = set()
+        for member in self._members(shape):
+            fault = self._fault_of(member, shape)
+            if not fault and member.state == "active" and not self._answers(member):
+                fault = "it had stopped in the pool"
+            if fault:
+                self._discard(member, fault)
+            else:
+                kept.add(member.id)
+        self._links.drop_pooled(but=kept)
+        self._discard_made("its pool changed to another kind of sandbox", but=kept)
+        if len(kept) < self._settings.pool_size and not stop.is_set():
+            self._refill(shape)
+
+    def _refill(self, shape: Shape) -> None:
+        with self._lifecycle.ledger.exclusive("pool"):
+            count = min(self._settings.pool_size - len(self._members(shape)), self._room())
+            new = [
+                self._lifecycle.begin(shape.group, shape.blueprint, pooled=True)
+                for _ in range(min(count, _AT_ONCE))
+            ]
+        self._made.update(member.id for member in new)
+        _all_at_once(self._start, new)
+        if count > _AT_ONCE:
+            self._changed.set()
+
+    def _start(self, member: Record) -> None:
+        link = self._links.of(member)
+        try:
+            link.greet(self._settings.start_timeout)
+            if self._settings.pool_browser:
+                with contextlib.suppress(BrowserError):  # its session will hear why
+                    Browser(lambda: link).navigate("about:blank")
+            self._lifecycle.update(member.id, "started", state="active", last_used_at=time.time())
+        except SandboxError:
+            self._discard(member, "it failed to start")
+            raise
+
+    def _members(self, shape: Shape) -> list[Record]:
+        records = self._lifecycle.ledger.live(shape.group)
+        return [record for record in records if record.pooled and not record.ended]
+
+    def _fault_of(self, member: Record, shape: Shape) -> str | None:
+        age, lifetime = time.time() - member.created_at, self._settings.max_lifetime
+        if member.spec_hash != shape.blueprint.digest():
+            return "its image was outdated"
+        if member.state == "creating":
+            return "its host died" if age > 2 * self._settings.start_timeout else None
+        # Its deadline was fixed when it was made, and whoever claims it should get nearly all.
+        return "it had waited too long" if lifetime and age > lifetime / 10 else None
+
+    def _answers(self, record: Record) -> bool:
+        with contextlib.suppress(SandboxError):
+            call = Call("GET", "/v1/sandbox", _ANSWER_SECONDS, wake=False)
+            return self._links.of(record).request(call).status == 200
+        return False
+
+    def _room(self) -> int:
+        if (cap := self._settings.max_running) is None:
+            return self._settings.pool_size
+        return cap - list(self._lifecycle.engine.inventory().values()).count("running")
+
+    def _discard_made(self, reason: str, but: set[str] | None = None) -> None:
+        names = self._made - (but or set())
+        records = map(self._lifecycle.ledger.get, names)
+        members = [record for record in records if record and record.pooled]
+        _all_at_once(lambda member: self._discard(member, reason), members)
+        self._made -= names
+
+    def _discard(self, member: Record, reason: str) -> None:
+        """The version check spares a member that has been claimed since it was read."""
+        self._links.drop(member.id)
+        with contextlib.suppress(VersionConflict, SandboxGone):
+            self._lifecycle.destroy_unchanged(member, reason)
+
+
+def _all_at_once(work: Callable[[Record], None], members: Iterable[Record]) -> None:
+    """Plain threads, because an executor refuses work once the interpreter begins to exit."""
+    errors: list[Exception] = []
+
+    def attempt(member: Record) -> None:
+        try:
+            work(member)
+        except Exception as error:
+            errors.append(error)
+
+    threads = [threading.Thread(target=attempt, args=[one], daemon=True) for one in members]
+    for thread in threads:
+        thread.start()
+    for thread in threads:
+        thread.join()
+    if errors:
+        raise errors[0]

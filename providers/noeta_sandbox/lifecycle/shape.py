@@ -1,0 +1,36 @@
+"""Which requests a member of the warm pool can serve."""
+
+import hashlib
+from typing import NamedTuple
+
+from noeta_sandbox.ledger.record import Blueprint
+from noeta_sandbox.lifecycle.reconcile import Lifecycle
+from noeta_sandbox_tools import wire
+
+
+class Shape(NamedTuple):
+    #: Stands as the members' task id. It outlasts a change of image, so outdated ones are found.
+    group: str
+    #: What a member is made from.
+    blueprint: Blueprint
+
+
+def shape_of(lifecycle: Lifecycle, asked: Blueprint, prepared: Blueprint) -> Shape | None:
+    """None for a request with a real mount, which must show what is there when it is asked for."""
+    if any(mount.kind != "copy" for mount in prepared.mounts):
+        return None
+    on_workspace = [m for m in prepared.mounts if f"{m.target}/".startswith(f"{wire.WORKSPACE}/")]
+    if [m.target for m in on_workspace] == [wire.WORKSPACE] and lifecycle.engine.starts_empty(
+        prepared
+    ):
+        # Then one member serves for an empty workspace and for a copied one.
+        others = tuple(mount for mount in prepared.mounts if mount not in on_workspace)
+        prepared = prepared.model_copy(update={"mounts": others})
+    unpinned = dict.fromkeys(("image_id", "daemon_image", "proxy_image"), "")
+    traits = (
+        prepared.model_copy(update=unpinned | {"image": asked.image}).digest(),
+        lifecycle.engine.name,
+        lifecycle.settings.max_lifetime,
+        lifecycle.settings.pool_browser,
+    )
+    return Shape(f"pool-{hashlib.sha256(repr(traits).encode()).hexdigest()[:12]}", prepared)
