@@ -15,11 +15,13 @@ OWN_IMAGE_SITES = [
 @contextlib.contextmanager
 def cleaned_up(kind, **common):
     """Yields a maker of providers, and afterwards destroys all that their ledger holds."""
-    with contextlib.ExitStack() as stack:
-        yield lambda **settings: stack.enter_context(kind(**common | settings))
-    with kind(**common) as provider:
-        for sandbox in provider.list():
-            provider.destroy(sandbox.sandbox_id)
+    try:
+        with contextlib.ExitStack() as stack:
+            yield lambda **settings: stack.enter_context(kind(**common | settings))
+    finally:
+        with kind(**common) as provider:
+            for sandbox in provider.list():
+                provider.destroy(sandbox.sandbox_id)
 
 
 def state_of(provider, sandbox_id):
