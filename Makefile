@@ -1,8 +1,9 @@
 BIN := .venv/bin
 VENV := .venv/.installed
+PEERS := .dev/bench/peers
 WITH_ENGINES := . .dev/env &&
 
-.PHONY: demo test lint bench engines engines-down lock
+.PHONY: demo test lint bench bench-peers engines engines-down lock
 
 demo: $(VENV)
 	exports=$$(scripts/docker-engine) && eval "$$exports" && $(BIN)/noeta-sandbox demo
@@ -17,7 +18,13 @@ lint: $(VENV)
 	$(BIN)/lint-imports
 
 bench: engines
-	$(WITH_ENGINES) $(BIN)/python -m benchmarks
+	@$(MAKE) --no-print-directory bench-peers
+	$(WITH_ENGINES) $(BIN)/python -m benchmarks $(SUITES)
+
+# Beside .venv and not in it, so that the tests never see them.
+bench-peers:
+	$(BIN)/uv pip sync --quiet --compile-bytecode --python $(BIN)/python --target $(PEERS) \
+		benchmarks/peers.lock
 
 engines: $(VENV)
 	scripts/engines up
@@ -29,6 +36,9 @@ lock: $(VENV)
 	$(BIN)/uv pip compile --quiet --universal --python-version 3.11 pyproject.toml \
 		--extra serve --group dev --group inspect \
 		--no-annotate --custom-compile-command 'make lock' --output-file requirements.lock
+	$(BIN)/uv pip compile --quiet --universal --python-version 3.11 \
+		--group bench --constraints requirements.lock \
+		--no-annotate --custom-compile-command 'make lock' --output-file benchmarks/peers.lock
 
 $(VENV): requirements.lock pyproject.toml
 	scripts/venv

@@ -1,12 +1,10 @@
-"""`python -m benchmarks [SUITE...]`: all suites, or the named ones."""
+"""`python -m benchmarks [SUITE...]`: all suites, or the named ones. `targets` names the table's."""
 
-import importlib
 import sys
 
-SUITES = ["own_images", "lifecycle", "browser_speed", "miniwob"]
+from benchmarks.runner import main
 
-if unknown := set(sys.argv[1:]) - set(SUITES):
-    sys.exit(f"No suite {unknown.pop()!r}. Choose from: {', '.join(SUITES)}.")
-for suite in sys.argv[1:] or SUITES:
-    print(f"\n## {suite}\n", flush=True)
-    importlib.import_module(f"benchmarks.{suite}").main()
+try:
+    sys.exit(main(sys.argv[1:]))
+except KeyboardInterrupt:
+    sys.exit(130)

@@ -24,7 +24,11 @@ FILL = (
 
 
 def main():
-    with tempfile.TemporaryDirectory() as folder:
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        # Ctrl-C kills the other process before it can clean up.
+        cleaned_up(DockerProvider, state_dir=Path(folder, "state")),
+    ):
         # In a process of its own, whose peak memory is then this work's alone.
         took, peak = result_of(checkpoints, folder)
     print(
@@ -72,10 +76,12 @@ def large_ledger():
     def contender(provider, size):
         start = time.perf_counter()
         sandbox_id = provider.allocate("task", spec()).sandbox_id
-        took = {f"allocate {size}": time.perf_counter() - start}
-        provider.close()  # so that attach starts as it would in a new process
-        took[f"attach {size}"] = timed(provider.attach, sandbox_id)
-        provider.destroy(sandbox_id)
+        try:
+            took = {f"allocate {size}": time.perf_counter() - start}
+            provider.close()  # so that attach starts as it would in a new process
+            took[f"attach {size}"] = timed(provider.attach, sandbox_id)
+        finally:
+            provider.destroy(sandbox_id)
         return took
 
     with contextlib.ExitStack() as stack:

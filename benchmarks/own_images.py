@@ -1,32 +1,29 @@
 """The start of a sandbox in a user's image, against one in ours."""
 
 import random
-import tempfile
 import time
 from functools import partial
 
-from benchmarks.report import Ratio, interleaved, table
-from noeta_sandbox import DockerProvider, KubernetesProvider
+from benchmarks.engines import NO_CLUSTER, docker_provider, kubernetes_provider, use_test_cluster
+from benchmarks.report import Ratio, Unmeasured, interleaved, table
 from noeta_sandbox.engines.docker.api import connect
 from noeta_sandbox.engines.image_context import default_tag
-from tests.support.cluster import load_into_cluster, restricted_namespace
+from tests.support.cluster import load_into_cluster
 from tests.support.images import USERS_IMAGES, users_image
-from tests.support.providers import cleaned_up
 
 
 def main():
     with connect() as api:
         images = {"ours": default_tag()} | {name: users_image(api, name) for name in USERS_IMAGES}
-    with tempfile.TemporaryDirectory() as state:
-        with cleaned_up(DockerProvider, state_dir=state) as make:
-            rows = compare("Docker", make(), images, 20)
+    with docker_provider() as (provider, _):
+        rows = compare("Docker", provider, images, 20)
+    if use_test_cluster():
         for image in images.values():
             load_into_cluster(image)
-        with (
-            restricted_namespace() as namespace,
-            cleaned_up(KubernetesProvider, state_dir=state, namespace=namespace) as make,
-        ):
-            rows += compare("Kubernetes", make(), images, 7)
+        with kubernetes_provider() as (provider, _):
+            rows += compare("Kubernetes", provider, images, 7)
+    else:
+        rows.append(Unmeasured("Kubernetes", NO_CLUSTER))
     print(table(rows))
 
 

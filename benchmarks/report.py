@@ -6,8 +6,10 @@ from collections import defaultdict
 from dataclasses import dataclass
 from pathlib import Path
 
-#: Peers and test pages are installed here on first use.
-DOWNLOADS = Path(__file__).parents[1] / ".dev" / "bench"
+ROOT = Path(__file__).parents[1]
+#: Peers and test pages are installed here, and results are saved here.
+DOWNLOADS = ROOT / ".dev" / "bench"
+MIB = 1024**2
 
 
 @dataclass
@@ -28,7 +30,7 @@ class Ratio:
             _spread(self.ours),
             self.baseline,
             _spread(self.theirs),
-            f"{self.value:.2f}x",
+            f"{self.value:.{3 if self.value < 0.2 else 2}f}x",
             "" if self.target is None else f"{self.target}x {_verdict(self.value, self.target)}",
         ]
 
@@ -39,10 +41,22 @@ class Amount:
     value: float
     unit: str
     target: float
+    detail: str = ""
 
     def cells(self):
-        target = f"{self.target:g} {self.unit} {_verdict(self.value, self.target)}"
-        return [self.measure, f"{self.value:.3g} {self.unit}", "", "", "", target]
+        value, limit = (f"{round(n, 2):g} {self.unit}".strip() for n in (self.value, self.target))
+        target = f"{limit} {_verdict(self.value, self.target)}"
+        return [self.measure, value, self.detail, "", "", target]
+
+
+@dataclass
+class Unmeasured:
+    measure: str
+    why: str
+    verdict: str = "skipped"
+
+    def cells(self):
+        return [self.measure, "", self.why, "", "", f"**{self.verdict}**"]
 
 
 def timed(function, *arguments, **keywords):
@@ -52,15 +66,21 @@ def timed(function, *arguments, **keywords):
 
 
 def interleaved(rounds, *contenders):
-    """Each contender returns `{name: seconds}`. The first round only warms up."""
+    """Each contender returns `{name: seconds, or a list of them}`. The first round warms up."""
     samples = defaultdict(list)
     for number in range(rounds + 1):
         shift = number % len(contenders)
         for contender in contenders[shift:] + contenders[:shift]:
             for name, seconds in contender().items():
                 if number:
-                    samples[name].append(seconds)
+                    samples[name] += seconds if isinstance(seconds, list) else [seconds]
     return dict(samples)
+
+
+def expect(got, wanted):
+    """Unlike `assert`, it also holds under `python -O`."""
+    if got != wanted:
+        raise AssertionError(f"expected {wanted!r:.300}, got {got!r:.300}")
 
 
 def table(rows):
@@ -79,4 +99,4 @@ def _spread(samples):
 
 
 def _ms(seconds):
-    return f"{seconds * 1000:,.{1 if seconds < 0.1 else 0}f}"
+    return f"{seconds * 1000:,.{2 if seconds < 0.01 else 1 if seconds < 0.1 else 0}f}"

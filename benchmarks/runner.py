@@ -1,0 +1,65 @@
+"""Running suites, and printing and saving what they found."""
+
+import importlib
+import multiprocessing
+import time
+import traceback
+from concurrent.futures import ProcessPoolExecutor
+
+from benchmarks.report import DOWNLOADS, ROOT, Unmeasured, table
+
+#: Together they make one table. Each has `rows()`, and a docstring that gives its method.
+TARGETS = ["starts", "calls"]
+#: Each has `main()`, and prints for itself.
+OTHERS = ["own_images", "lifecycle", "browser_speed", "miniwob"]
+
+
+def main(names):
+    if unknown := set(names) - {"targets", *TARGETS, *OTHERS}:
+        return f"No suite {unknown.pop()!r}. Choose from: targets, {', '.join(TARGETS + OTHERS)}."
+    chosen = {*names, *(TARGETS if "targets" in names else [])} or {*TARGETS, *OTHERS}
+    failed = _report_targets([suite for suite in TARGETS if suite in chosen])
+    for suite in OTHERS:
+        if suite in chosen:
+            print(f"\n## {suite}\n", flush=True)
+            _in_own_process(_print_other, suite)
+    return f"Failed: {', '.join(failed)}." if failed else 0
+
+
+def _report_targets(suites):
+    rows, methods, failed = [], [], []
+    for suite in suites:
+        print(f"Measuring {suite}...", end=" ", flush=True)
+        began = time.monotonic()
+        try:
+            found, method = _in_own_process(_measure, suite)
+        except Exception as error:  # the other suites' minutes are not thrown away
+            traceback.print_exc()
+            failed.append(suite)
+            rows.append(Unmeasured(f"`{suite}`", type(error).__name__, "failed"))
+        else:
+            rows += found
+            methods.append(f"- `{suite}`: {' '.join(method.split())}")
+        print(f"{time.monotonic() - began:.0f} s", flush=True)
+    if suites:
+        text = "\n".join([table(rows), "", *methods, ""])
+        saved = DOWNLOADS / f"{'targets' if suites == TARGETS else '-'.join(suites)}.md"
+        saved.parent.mkdir(parents=True, exist_ok=True)
+        saved.write_text(text)
+        print(f"\n## targets\n\n{text}\nSaved as {saved.relative_to(ROOT)}", flush=True)
+    return failed
+
+
+def _in_own_process(function, suite):
+    """No suite inherits another's memory or threads. After Ctrl-C, this waits for its clean-up."""
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
+        return process.submit(function, suite).result()
+
+
+def _measure(suite):
+    module = importlib.import_module(f"benchmarks.targets.{suite}")
+    return module.rows(), module.__doc__
+
+
+def _print_other(suite):
+    importlib.import_module(f"benchmarks.{suite}").main()

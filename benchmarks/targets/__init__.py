@@ -1,0 +1,1 @@
+"""The suites that together make the table of performance targets."""
