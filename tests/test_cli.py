@@ -12,6 +12,7 @@ from noeta_sandbox.cli import main
 from noeta_sandbox.demo.model import ScriptedModel
 from noeta_sandbox.demo.script import sign_the_guest_book
 from noeta_sandbox.engines.docker import image
+from tests.support.images import users_image
 
 
 @pytest.fixture
@@ -111,6 +112,11 @@ def test_doctor_says_how_to_get_a_missing_image(cli, docker_engine):
     done = cli("doctor", NOETA_SANDBOX_IMAGE="absent-image:1")
     assert done.returncode == 1
     assert "docker pull absent-image:1" in done.stdout
+
+
+def test_doctor_passes_an_image_without_our_programs(cli, docker_engine):
+    done = cli("doctor", "--json", NOETA_SANDBOX_IMAGE=users_image(docker_engine, "no-python"))
+    assert findings(done)["separation"]["detail"] == "one sandbox cannot reach another"
 
 
 def test_demo_saves_a_screenshot_and_leaves_no_sandbox(cli, docker_engine, tmp_path):

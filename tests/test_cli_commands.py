@@ -82,10 +82,30 @@ def test_exec_reports_what_did_not_finish_or_start(box):
         (["run", "--mount", "data", "true"], "./data:/data"),
         (["exec", "id", "--timeout", "1", "true"], "before the sandbox"),
         (["cp", "a", "b"], "SANDBOX:PATH"),
+        (["run", "--timeout", "1e99", "true"], "at most 365d"),
+        (["run", "--workspace", "", "true"], "'--workspace': it is empty"),
+        (["run", "--workspace", "absent", "true"], "'--workspace': Directory 'absent' does not"),
+        (["run", "--checkpoint", "", "true"], "'--checkpoint': it is empty"),
+        (["cp", "id:file", ""], "'DESTINATION': it is empty"),
+        (["checkpoint", "--label", b"\xff", "id"], "not valid UTF-8"),
+        (["history", b"\xff"], "not valid UTF-8"),
     ],
 )
 def test_misuse_names_the_remedy(arguments, remedy):
     assert remedy in cli(*arguments, code=2).stderr
+
+
+def test_the_longest_timeout_works(box):
+    assert cli("exec", "--timeout", "365d", box.id, "echo done").stdout == "done\n"
+
+
+def test_rm_reads_all_names_before_it_destroys_any(provider, box):
+    other = provider.allocate("other", SandboxSpec(image="")).sandbox_id
+    done = cli("rm", box.id, "my-task", "sb-", code=1)
+    (error,) = done.stderr.splitlines()
+    assert "Give more of the id" in error
+    assert done.stdout.split() == [box.id]
+    assert [info.sandbox_id for info in provider.list()] == [other]
 
 
 def test_sigterm_destroys_a_throw_away_sandbox(provider, start):

@@ -5,11 +5,12 @@ from dataclasses import asdict
 import click
 
 from noeta_sandbox.cli.common import json_option, open_provider, print_json, resolve, say, show
+from noeta_sandbox.cli.options import identifier, utf8
 
 
 @click.command()
-@click.argument("name", metavar="SANDBOX")
-@click.option("--label", metavar="TEXT", help="A note to keep with the new checkpoint.")
+@click.argument("name", metavar="SANDBOX", type=identifier)
+@click.option("--label", type=utf8, metavar="TEXT", help="A note to keep with the new checkpoint.")
 @click.option("--list", "listing", is_flag=True, help="List the sandbox's checkpoints instead.")
 @click.option("--delete", metavar="CHECKPOINT", help="Delete one of its checkpoints instead.")
 @json_option
@@ -43,7 +44,7 @@ def checkpoint(
 
 @click.command()
 @click.argument("name", metavar="SANDBOX")
-@click.argument("checkpoint_id", metavar="CHECKPOINT")
+@click.argument("checkpoint_id", metavar="CHECKPOINT", type=identifier)
 @json_option
 def restore(name: str, checkpoint_id: str, as_json: bool) -> None:
     """Make /workspace equal to a checkpoint.

@@ -113,7 +113,8 @@ def _round_trip() -> str:
 
 def _separation() -> str:
     fetch = "curl -fs -o /dev/null --noproxy '*' --connect-timeout 2"
-    with _shell() as run_in_server, _shell() as run_in_neighbour:
+    # In our image, since the user's need not have these programs.
+    with _shell(image="") as run_in_server, _shell(image="") as run_in_neighbour:
         addresses = run_in_server("hostname -I").split()
         if not addresses:
             return "sandboxes have no network"
@@ -132,10 +133,10 @@ def _separation() -> str:
 
 
 @contextmanager
-def _shell() -> Iterator[Callable[[str], str]]:
+def _shell(**settings: str) -> Iterator[Callable[[str], str]]:
     """A throw-away sandbox, reached as the SDK reaches it."""
     task_id = f"doctor-{uuid.uuid4().hex}"
-    with DockerProvider(retain=0, max_running=None) as provider:
+    with DockerProvider(retain=0, max_running=None, **settings) as provider:
         handle = provider.allocate(task_id, SandboxSpec(image=""))
 
         def run(command: str) -> str:

@@ -10,14 +10,15 @@ from typing import TYPE_CHECKING
 import click
 
 from noeta_sandbox.cli.common import attached, json_option, print_json
+from noeta_sandbox.cli.options import filled
 
 if TYPE_CHECKING:
     from noeta_sandbox.client.files import Files
 
 
 @click.command()
-@click.argument("source")
-@click.argument("destination")
+@click.argument("source", type=filled)
+@click.argument("destination", type=filled)
 @json_option
 def cp(source: str, destination: str, as_json: bool) -> None:
     """Copy a file or a folder into or out of a sandbox.

@@ -11,7 +11,7 @@ _COLOURS = {"ok": "green", "failed": "red", "skipped": "yellow"}
 @click.command()
 @click.option("--json", "as_json", is_flag=True, help="Print the findings as JSON.")
 def doctor(as_json: bool) -> None:
-    """Check that sandboxes work here, and name remedies.
+    """Check that sandboxes work on Docker, and name remedies.
 
     Starts two sandboxes and destroys them. Exits with 1 if any check fails.
     """

@@ -15,10 +15,13 @@ if TYPE_CHECKING:
     from noeta_sandbox.client.sandbox import Sandbox
 
 _OPTIONS = [
-    click.option("--image", metavar="IMAGE", help="The image, if not the default one."),
+    click.option(
+        "--image", type=options.utf8, metavar="IMAGE", help="The image, if not the default one."
+    ),
     click.option(
         "--workspace",
-        type=click.Path(exists=True, file_okay=False, resolve_path=True),
+        type=options.folder,
+        metavar="FOLDER",
         help="A folder here to mount as /workspace.",
     ),
     click.option(
@@ -37,7 +40,12 @@ _OPTIONS = [
         metavar="open|none|HOSTS",
         help="What it can reach, such as pypi.org,*.github.com. Repeatable.",
     ),
-    click.option("--checkpoint", metavar="ID", help="Fill /workspace from this checkpoint."),
+    click.option(
+        "--checkpoint",
+        type=options.identifier,
+        metavar="ID",
+        help="Fill /workspace from this checkpoint.",
+    ),
     click.option("--keep", is_flag=True, help="Keep the sandbox afterwards."),
 ]
 

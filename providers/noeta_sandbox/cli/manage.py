@@ -1,6 +1,7 @@
 """`noeta-sandbox ls`, `logs`, `history`, `stop` and `rm`: none of them wakes a sandbox."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
 import click
@@ -14,6 +15,7 @@ from noeta_sandbox.cli.common import (
     say,
     show,
 )
+from noeta_sandbox.cli.options import identifier
 from noeta_sandbox.errors import SandboxError
 from noeta_sandbox.text import printable
 
@@ -51,7 +53,7 @@ def logs(name: str, lines: int, as_json: bool) -> None:
 
 
 @click.command()
-@click.argument("name", metavar="SANDBOX")
+@click.argument("name", metavar="SANDBOX", type=identifier)
 @json_option
 def history(name: str, as_json: bool) -> None:
     """List what has happened to a sandbox.
@@ -91,15 +93,26 @@ def _for_each(
     provider: "Provider", names: Sequence[str], act: Callable[[str], None], as_json: bool
 ) -> None:
     """One failure does not spare the rest."""
-    done, failed = [], False
-    for name in dict.fromkeys(names):
+    failed = False
+
+    @contextmanager
+    def reported() -> Iterator[None]:
+        nonlocal failed
         try:
-            sandbox_id = resolve(provider, name)
-            act(sandbox_id)
-            done.append(sandbox_id)
+            yield
         except SandboxError as error:
             say(f"Error: {describe(error)}")
             failed = True
+
+    # All names first: once one sandbox is destroyed, an ambiguous prefix would name another.
+    found, done = [], []
+    for name in dict.fromkeys(names):
+        with reported():
+            found.append(resolve(provider, name))
+    for sandbox_id in dict.fromkeys(found):
+        with reported():
+            act(sandbox_id)
+            done.append(sandbox_id)
     _print_ids(done, as_json)
     raise SystemExit(int(failed))
 

@@ -10,6 +10,7 @@ import click
 from noeta_sandbox.units import parse_duration
 
 _MOUNT = re.compile(r"(?:(volume|pvc|nas):)?(.+):(/[^:]*)(?::(ro|rw))?")
+_LONGEST_TIMEOUT = 365 * 86400
 
 
 class Mount(NamedTuple):
@@ -17,6 +18,31 @@ class Mount(NamedTuple):
     target: str
     mode: str
     kind: str
+
+
+def utf8(text: str) -> str:
+    """For what reaches the ledger. An argument can hold any bytes."""
+    try:
+        text.encode()
+    except UnicodeEncodeError:
+        raise ValueError(f"{text!r} is not valid UTF-8") from None
+    return text
+
+
+def filled(text: str) -> str:
+    """An empty argument is mostly an unset shell variable, and must not pass for a default."""
+    if not text:
+        raise ValueError("it is empty")
+    return text
+
+
+def identifier(text: str) -> str:
+    return utf8(filled(text))
+
+
+def folder(text: str) -> str:
+    existing = click.Path(exists=True, file_okay=False, resolve_path=True)
+    return os.fsdecode(existing.convert(filled(text), None, None))
 
 
 def mount(text: str) -> Mount:
@@ -38,8 +64,8 @@ def _variable(text: str) -> tuple[str, str]:
 
 
 def _timeout(text: str) -> float:
-    if (seconds := parse_duration(text)) <= 0:
-        raise ValueError("it must be above 0; leave it out for no limit")
+    if not 0 < (seconds := parse_duration(text)) <= _LONGEST_TIMEOUT:
+        raise ValueError("it must be above 0 and at most 365d; leave it out for no limit")
     return seconds
 
 

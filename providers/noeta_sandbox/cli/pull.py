@@ -5,10 +5,11 @@ from dataclasses import asdict
 import click
 
 from noeta_sandbox.cli.common import json_option, open_provider, print_json, resolve, say
+from noeta_sandbox.cli.options import identifier
 
 
 @click.command()
-@click.argument("sandbox")
+@click.argument("sandbox", type=identifier)
 @click.option("--dry-run", is_flag=True, help="Only say what would be done.")
 @json_option
 def pull(sandbox: str, dry_run: bool, as_json: bool) -> None:
