@@ -1,0 +1,185 @@
+"""The pages against the product. Each Python block runs as written, but for the names in it.
+
+A block must stand alone, except that it may use `llm` and the folders that `project` makes.
+"""
+
+import contextlib
+import re
+
+import pytest
+import trustme
+from noeta.sdk import SandboxSpec
+
+import noeta_sandbox
+from noeta_sandbox import DockerProvider, Sandbox, errors
+from noeta_sandbox.cli import main
+from noeta_sandbox.engines.image_context import default_tag
+from noeta_sandbox.engines.kubernetes.settings import KubernetesSettings
+from noeta_sandbox.provider import Provider
+from noeta_sandbox.provisioner.settings import ProvisionerSettings
+from noeta_sandbox.remote.settings import RemoteSettings
+from noeta_sandbox.settings import DockerSettings
+from tests.support.cluster import load_into_cluster, restricted_namespace
+from tests.support.images import users_image
+from tests.support.pages import PAGES, ROOT, blocks, broken_links
+from tests.support.provisioners import running
+from tests.support.sessions import Model, bash
+
+BLOCKS = [block for page in PAGES for block in blocks(page)]
+LANGUAGES = {"python", "sh", "json", "yaml", "toml", "dockerfile", "text"}
+
+
+@pytest.fixture(scope="module")
+def provisioner(docker_engine, tmp_path_factory):
+    folder, authority = tmp_path_factory.mktemp("provisioner"), trustme.CA()
+    authority.cert_pem.write_to_path(ca_file := folder / "ca.pem")
+    authority.issue_cert("127.0.0.1").private_key_and_cert_chain_pem.write_to_path(
+        pem := folder / "server.pem"
+    )
+    with running({"ca_file": ca_file}, state_dir=folder, tls_cert=pem, tls_key=pem) as server:
+        yield server, ca_file
+
+
+@pytest.fixture
+def project(docker_engine, tmp_path, state_dir, monkeypatch):
+    """The reader's current folder, and a ledger that is emptied afterwards."""
+    for folder in (".git", "project"):
+        (tmp_path / folder).mkdir()
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("NOETA_SANDBOX_STATE_DIR", str(state_dir))
+    yield tmp_path
+    with DockerProvider() as provider:
+        for record in provider._lifecycle.ledger.live():
+            provider.destroy(record.id)
+
+
+@pytest.fixture
+def with_stand_ins(request, docker_engine, monkeypatch):
+    """Starts what a block needs, and puts its names in place of the block's."""
+
+    def replace(code):
+        on_cluster = "KubernetesProvider(" in code
+
+        def image(match):
+            if "noeta-sandbox:" in match[1]:
+                return f'image="{default_tag()}"'
+            tag = users_image(docker_engine, "no-python")
+            if on_cluster:
+                load_into_cluster(tag)
+            return f'image="{tag}"'
+
+        if on_cluster:
+            request.getfixturevalue("cluster")
+            namespace = stack.enter_context(restricted_namespace())
+            monkeypatch.setenv("NOETA_SANDBOX_NAMESPACE", namespace)
+            code = re.sub(r'namespace="[^"]+"', f'namespace="{namespace}"', code)
+        if "RemoteProvider(" in code:
+            server, ca_file = request.getfixturevalue("provisioner")
+            monkeypatch.setenv("NOETA_SANDBOX_TOKEN", server.token)
+            monkeypatch.setenv("NOETA_SANDBOX_URL", server.url)
+            if "ca_file" not in code:  # the reader's certificate is from a public authority
+                monkeypatch.setenv("NOETA_SANDBOX_CA_FILE", str(ca_file))
+            code = re.sub(r'https://sandboxes\.example[^"]*', server.url, code)
+            code = code.replace('"ca.pem"', f'"{ca_file}"')
+        assert not re.findall(r"https?://(?!127\.0\.0\.1|localhost)\S+", code), "add a stand-in"
+        return re.sub(r'\bimage="([^"]+)"', image, code)
+
+    with contextlib.ExitStack() as stack:
+        yield replace
+
+
+@pytest.fixture
+def unused_providers(project, with_stand_ins, monkeypatch):
+    """Those that the block made and took no sandbox from. All are closed afterwards."""
+    unused = []
+    init, allocate = Provider.__init__, Provider.allocate
+
+    def noting_init(self, *arguments, **named):
+        init(self, *arguments, **named)
+        stack.callback(self.close)
+        unused.append(self)
+
+    def noting_allocate(self, *arguments, **named):
+        unused[:] = [provider for provider in unused if provider is not self]
+        return allocate(self, *arguments, **named)
+
+    with contextlib.ExitStack() as stack, monkeypatch.context() as patch:
+        patch.setattr(Provider, "__init__", noting_init)
+        patch.setattr(Provider, "allocate", noting_allocate)
+        yield unused
+
+
+@pytest.fixture
+def commands_must_succeed(monkeypatch):
+    run = Sandbox.run
+
+    def checked(self, command, **named):
+        result = run(self, command, **named)
+        assert (result.exit_code, result.timed_out) == (0, False), (command, result)
+        return result
+
+    monkeypatch.setattr(Sandbox, "run", checked)
+
+
+@pytest.mark.usefixtures("commands_must_succeed")
+@pytest.mark.parametrize("block", [one for one in BLOCKS if one.language == "python"], ids=str)
+def test_a_python_example_runs(block, project, with_stand_ins, unused_providers):
+    llm = Model(
+        ("Write", {"file_path": "/workspace/index.html", "content": "<title>Landing</title>"}),
+        bash("uname -n"),
+        *[("browser_navigate", {"url": "/workspace/index.html"})] * ('"browser"' in block.code),
+    )
+    calls = len(llm.steps)
+    names = {"__name__": "__main__", "llm": llm}
+    source = "\n" * block.line + with_stand_ins(block.code)
+
+    exec(compile(source, block.page, "exec"), names)
+
+    if re.search(r"\bllm\b", block.code):
+        assert [result.success for result in llm.results] == [True] * calls, llm.texts
+        assert llm.texts[1] == "sandbox"
+        assert (project / "index.html").exists() == ("workspace_dir" in block.code)
+    # Where a block only sets something up, do what its reader would do next.
+    for spec in (value for value in names.values() if isinstance(value, SandboxSpec)):
+        with Sandbox(DockerProvider().allocate("reader", spec)) as box:
+            box.run("true")
+    for provider in list(unused_providers):
+        if not re.search(r"with \w+Provider\(|\.close\(\)", block.code):
+            with provider.sandbox() as box:
+                box.run("true")
+
+
+def test_each_block_names_its_language_so_that_no_python_is_missed():
+    assert [str(block) for block in BLOCKS if block.language not in LANGUAGES] == []
+    for page in PAGES:
+        found = sum(block.language == "python" for block in blocks(page))
+        assert found == page.read_text("utf-8").count("```python"), page
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_and_anchors_resolve(page):
+    assert broken_links(page) == []
+
+
+def test_a_broken_link_is_found(tmp_path):
+    (page := tmp_path / "a.md").write_text(
+        "# The `k8s/base` files\n```sh\n# comment\n```\n"
+        "[a](#the-k8sbase-files) [b](a.md#comment) [c\nd](absent.md) `[e](code.md)`\n"
+    )
+    assert broken_links(page) == ["a.md#comment", "absent.md"]
+
+
+def test_the_readme_links_to_every_page():
+    readme = (ROOT / "README.md").read_text("utf-8")
+    others = [str(page.relative_to(ROOT)) for page in PAGES if page.name != "README.md"]
+    assert [name for name in others if f"]({name})" not in readme] == []
+
+
+def test_every_setting_error_and_command_is_described():
+    text = "".join(page.read_text("utf-8") for page in PAGES).lower()
+    kinds = DockerSettings, KubernetesSettings, ProvisionerSettings, RemoteSettings
+    names = {name for kind in kinds for name in kind.model_fields}
+    names |= {name for name in noeta_sandbox.__all__ if hasattr(errors, name)}
+    assert sorted(name for name in names if f"`{name.lower()}`" not in text) == []
+    table = (ROOT / "docs/cli.md").read_text("utf-8")
+    assert [name for name in main.commands if not re.search(rf"\| `{name}[ `]", table)] == []
