@@ -13,6 +13,7 @@ from noeta.sdk import SandboxSpec
 import noeta_sandbox
 from noeta_sandbox import DockerProvider, Sandbox, errors
 from noeta_sandbox.cli import main
+from noeta_sandbox.engines.base import Engine
 from noeta_sandbox.engines.image_context import default_tag
 from noeta_sandbox.engines.kubernetes.settings import KubernetesSettings
 from noeta_sandbox.provider import Provider
@@ -183,3 +184,8 @@ def test_every_setting_error_and_command_is_described():
     assert sorted(name for name in names if f"`{name.lower()}`" not in text) == []
     table = (ROOT / "docs/cli.md").read_text("utf-8")
     assert [name for name in main.commands if not re.search(rf"\| `{name}[ `]", table)] == []
+
+
+def test_the_guide_covers_all_that_an_engine_must_do():
+    guide = (ROOT / "CONTRIBUTING.md").read_text("utf-8")
+    assert [name for name in vars(Engine) if name[0] != "_" and f"`{name}`" not in guide] == []
