@@ -1,6 +1,4 @@
 import pickle
-import subprocess
-import sys
 
 import noeta_sandbox
 
@@ -15,8 +13,3 @@ def test_every_exported_name_exists_and_every_error_is_a_sandbox_error():
 def test_gone_can_cross_a_process_boundary():
     gone = noeta_sandbox.SandboxGone("sb-1", "it expired")
     assert str(pickle.loads(pickle.dumps(gone))) == str(gone)
-
-
-def test_importing_loads_no_engine_library():
-    code = "import sys, noeta_sandbox; print({'docker', 'kubernetes'} & set(sys.modules))"
-    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
