@@ -24,13 +24,17 @@ class Ratio:
     def value(self):
         return statistics.median(self.ours) / statistics.median(self.theirs)
 
+    @property
+    def multiple(self):
+        return f"{self.value:.{3 if self.value < 0.2 else 2}f}x"
+
     def cells(self):
         return [
             self.measure,
             _spread(self.ours),
             self.baseline,
             _spread(self.theirs),
-            f"{self.value:.{3 if self.value < 0.2 else 2}f}x",
+            self.multiple,
             "" if self.target is None else f"{self.target}x {_verdict(self.value, self.target)}",
         ]
 
@@ -95,8 +99,8 @@ def _verdict(value, target):
 
 def _spread(samples):
     p95 = statistics.quantiles(samples, n=20, method="inclusive")[-1]
-    return f"{_ms(statistics.median(samples))} ({_ms(p95)})"
+    return f"{milliseconds(statistics.median(samples))} ({milliseconds(p95)})"
 
 
-def _ms(seconds):
+def milliseconds(seconds):
     return f"{seconds * 1000:,.{2 if seconds < 0.01 else 1 if seconds < 0.1 else 0}f}"

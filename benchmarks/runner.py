@@ -6,12 +6,14 @@ import time
 import traceback
 from concurrent.futures import ProcessPoolExecutor
 
-from benchmarks.report import DOWNLOADS, ROOT, Unmeasured, table
+from benchmarks import chart
+from benchmarks.report import DOWNLOADS, ROOT, Ratio, Unmeasured, table
 
 #: Together they make one table. Each has `rows()`, and a docstring that gives its method.
-TARGETS = ["starts", "calls"]
+TARGETS = ["starts", "calls", "transfer", "idle", "imports", "scale", "soak"]
 #: Each has `main()`, and prints for itself.
 OTHERS = ["own_images", "lifecycle", "browser_speed", "miniwob"]
+_PUBLISHED_CHART = ROOT / "docs" / "performance.svg"
 
 
 def main(names):
@@ -43,11 +45,20 @@ def _report_targets(suites):
         print(f"{time.monotonic() - began:.0f} s", flush=True)
     if suites:
         text = "\n".join([table(rows), "", *methods, ""])
-        saved = DOWNLOADS / f"{'targets' if suites == TARGETS else '-'.join(suites)}.md"
-        saved.parent.mkdir(parents=True, exist_ok=True)
-        saved.write_text(text)
-        print(f"\n## targets\n\n{text}\nSaved as {saved.relative_to(ROOT)}", flush=True)
+        print(f"\n## targets\n\n{text}")
+        name = "targets" if suites == TARGETS else "-".join(suites)
+        _save(DOWNLOADS / f"{name}.md", text)
+        if ratios := [row for row in rows if isinstance(row, Ratio)]:
+            # Only a whole table may replace the published chart.
+            whole = suites == TARGETS and not any(isinstance(row, Unmeasured) for row in rows)
+            _save(_PUBLISHED_CHART if whole else DOWNLOADS / f"{name}.svg", chart.draw(ratios))
     return failed
+
+
+def _save(path, text):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(text)
+    print(f"Saved {path.relative_to(ROOT)}", flush=True)
 
 
 def _in_own_process(function, suite):

@@ -21,7 +21,7 @@ from tests.support.cluster import load_into_cluster
 from tests.support.providers import eventually
 
 ROUNDS = 12
-POOL = {"pool_size": 2} if "pool_size" in DockerSettings.model_fields else {}
+POOL_SIZE = 2
 QUIET_SECONDS = 0.3
 FIRST_COMMAND, ANSWER = ["bash", "-c", "echo ready"], (0, b"ready\n")
 
@@ -45,7 +45,7 @@ def on_docker():
 
     with connect() as api, docker_provider() as (cold, _):
         resolve(api, "", DockerSettings.load())  # builds our image if it is missing
-        with docker_provider(**POOL) as (pooled, _):
+        with docker_provider(pool_size=POOL_SIZE) as (pooled, _):
             took = compare(cold, pooled, jitter=0, bare=bare, swe_rex=swe_rex)
     measure = "Docker, cold start"
     return [
@@ -60,7 +60,10 @@ def on_kubernetes():
     if not use_test_cluster():
         return [Unmeasured(start, NO_CLUSTER), Unmeasured(claim, NO_CLUSTER)]
     load_into_cluster(default_tag())
-    with kubernetes_provider() as (cold, namespace), kubernetes_provider(**POOL) as (pooled, _):
+    with (
+        kubernetes_provider() as (cold, namespace),
+        kubernetes_provider(pool_size=POOL_SIZE) as (pooled, _),
+    ):
         took = compare(cold, pooled, jitter=1, bare=partial(bare_pod_seconds, namespace))
     return [
         Ratio(start, took["cold"], "a bare pod reaching Ready", took["bare"], 1.3),
@@ -74,7 +77,7 @@ def compare(cold, pooled, jitter, **others):
     def pool_is_full():
         warm.clear()
         warm.update(info.sandbox_id for info in pooled.list() if info.state == "warm")
-        return len(warm) >= POOL.get("pool_size", 0)
+        return len(warm) >= POOL_SIZE
 
     def start(provider):
         began = time.perf_counter()
@@ -82,7 +85,7 @@ def compare(cold, pooled, jitter, **others):
             done = box.run(FIRST_COMMAND)
             took = time.perf_counter() - began
         expect((done.exit_code, done.stdout), ANSWER)
-        expect(box.id in warm, bool(POOL) and provider is pooled)
+        expect(box.id in warm, provider is pooled)
         return took
 
     def when_quiet(name, contender):
