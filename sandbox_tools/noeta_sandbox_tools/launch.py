@@ -17,5 +17,8 @@ if __name__ == "__main__":
         sys.exit(f"Expected one of {', '.join(_PROGRAMS)}. For another program, use --entrypoint.")
     import runpy
 
+    if sys.argv[1] == "daemon":
+        # asyncio loads TLS if it can, which costs a tenth of the start and of the idle memory.
+        sys.modules["ssl"] = None  # type: ignore[assignment]
     sys.path.append(__file__.rsplit("/", 2)[0])
     runpy.run_module(_PROGRAMS[sys.argv.pop(1)], run_name="__main__")

@@ -1,6 +1,7 @@
 """Requests to one daemon, each of which takes effect at most once however often it is sent."""
 
 import contextlib
+import functools
 import json
 import os
 import time
@@ -156,7 +157,7 @@ class Link:
             headers[wire.TICKET_HEADER] = json.dumps([held.task_id, held.number])
         request = httpx.Request(
             call.method,
-            f"http://sandbox{call.path}",
+            _url(call.path),
             headers=headers,
             content=call.content if isinstance(call.content, bytes) else call.content(),
             extensions={"deadline": deadline, "wake": call.wake, "timeout": {"read": call.silence}},
@@ -198,6 +199,11 @@ def read_reply(response: httpx.Response, limit: int = wire.MAX_JSON_REPLY) -> Re
         if len(body) > limit:
             raise ProtocolError(f"The sandbox's reply is longer than the limit of {limit} bytes.")
     return Reply(response.status_code, bytes(body))
+
+
+@functools.lru_cache
+def _url(path: str) -> httpx.URL:
+    return httpx.URL(f"http://sandbox{path}")
 
 
 def _refused_as_stopping(response: httpx.Response) -> bool:

@@ -14,6 +14,7 @@ Dial = Callable[[float | None, bool], Stream]
 
 # The SDK runs a few tools at once. Each relayed connection costs the sandbox a process.
 _MAX_IDLE = 8
+_SMALL = 64 * 1024
 
 
 class DialTransport(httpx.BaseTransport):
@@ -41,6 +42,8 @@ class DialTransport(httpx.BaseTransport):
                 raise
         url = httpcore.URL(scheme=b"http", host=ORIGIN.host, target=request.url.raw_path)
         assert isinstance(request.stream, httpx.SyncByteStream)
+        if isinstance(request.stream, httpx.ByteStream) and 0 < len(request.content) <= _SMALL:
+            stream.join_next_two_writes()
         with _as_httpx_errors():
             response = connection.handle_request(
                 httpcore.Request(

@@ -35,6 +35,11 @@ class Stream(httpcore.NetworkStream):
     def __init__(self, channel: Channel) -> None:
         self.channel = channel
         self.deadline: float | None = None
+        self._held: bytes | None = None
+
+    def join_next_two_writes(self) -> None:
+        """A head and a small body that arrive together wake the daemon once."""
+        self._held = b""
 
     def read(self, max_bytes: int, timeout: float | None = None) -> bytes:
         try:
@@ -44,6 +49,10 @@ class Stream(httpcore.NetworkStream):
             raise (httpcore.ReadTimeout if _ours(error) else httpcore.ReadError)(error) from error
 
     def write(self, buffer: bytes, timeout: float | None = None) -> None:
+        if self._held == b"":
+            self._held = buffer
+            return
+        buffer, self._held = self._held + buffer if self._held else buffer, None
         try:
             if buffer:
                 self._bound(timeout)
