@@ -4,11 +4,17 @@ import re
 import sys
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+_SURROGATE = re.compile(r"[\ud800-\udfff]")
 
 
 def printable(text: str) -> str:
     """Without control characters, which could drive the terminal that shows it."""
     return _CONTROL.sub("\N{REPLACEMENT CHARACTER}", text.replace("\r\n", "\n"))
+
+
+def is_unicode(text: str) -> bool:
+    """Bytes that are not UTF-8 reach Python as lone surrogates, which JSON cannot store."""
+    return not _SURROGATE.search(text)
 
 
 def say(message: str) -> None:

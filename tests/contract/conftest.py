@@ -37,8 +37,10 @@ def site(request, docker_engine, tmp_path_factory):
         case "remote":
             with served(state_dir=f"{settings['state_dir']}/provisioner") as address:
                 yield Site("RemoteProvider", settings | address)
-        case name:
+        case "docker" | "docker-exec" as name:
             yield Site("DockerProvider", settings | {"dial": "exec" if "exec" in name else "auto"})
+        case name:
+            pytest.fail(f"No site is named {name}.")
 
 
 @pytest.fixture(scope="module")

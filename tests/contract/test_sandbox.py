@@ -268,3 +268,11 @@ def test_a_terminal_has_a_size_job_control_and_an_exit_code(sandbox):
     assert b"31 97\r\n/dev/pts/" in screen
     assert b"flags him" in screen
     assert terminal.exit_code == 5
+
+
+@pytest.mark.sites("docker")
+def test_an_enormous_timeout_and_a_download_onto_a_folder(provider, tmp_path):
+    with provider.sandbox() as sandbox:
+        assert sandbox.run("echo text >file", timeout=1e99).exit_code == 0
+        with pytest.raises(IsADirectoryError, match="Name the file"):
+            sandbox.files.download("file", tmp_path)

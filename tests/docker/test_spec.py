@@ -157,6 +157,8 @@ def test_the_runtime_is_passed_through_or_refused(make_provider, docker_engine):
         ({"resources": {"gpus": "1"}}, "Unknown resource 'gpus'; use one of memory"),
         ({"resources": {"memory": "lots"}}, "'lots' is not a size"),
         ({"resources": {"memory": "512"}}, "at least 32m"),
+        ({"env": {"LATIN": "\udce9"}}, "'LATIN' is not UTF-8"),
+        ({"mounts": [MountSpec("/tmp", "/\udce9")]}, "is not UTF-8"),
         ({"env": {"A=B": "c"}}, "Bad environment variable"),
     ],
 )

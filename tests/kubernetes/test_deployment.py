@@ -31,6 +31,7 @@ ROLE = {
     "pods": {"get", "list", "create", "delete"},
     "pods/log": {"get"},
     "pods/exec": {"get", "create"},
+    "services": {"get", "create", "delete"},
 }
 
 
@@ -223,7 +224,7 @@ def test_the_service_account_has_its_role_and_nothing_else(deployment):
 
     assert granted(deployment.sandboxes) == {
         ("", resource, verb) for resource, verbs in ROLE.items() for verb in verbs
-    }
+    } | {("networking.k8s.io", "networkpolicies", verb) for verb in ("list", "create", "delete")}
     for namespace in (deployment.system, "default", "kube-system"):
         assert granted(namespace) == set()
 

@@ -3,6 +3,7 @@
 import builtins
 import collections
 import contextlib
+import errno
 import hashlib
 import io
 import os
@@ -169,6 +170,8 @@ class Files:
     ) -> None:
         """The reverse of `upload`. Nothing is written until all has arrived, or outside `local`."""
         info, target = self.stat(path), Path(local)
+        if not info.is_dir and target.is_dir():
+            raise IsADirectoryError(errno.EISDIR, "Name the file, not a folder", str(target))
         call = _call("GET", "/v2/tree" if info.is_dir else "/v2/file", path, TRANSFER_SECONDS)
         target.parent.mkdir(parents=True, exist_ok=True)
         partial = target.absolute().parent / f".noeta-{secrets.token_hex(6)}"

@@ -35,6 +35,8 @@ StrPath = str | os.PathLike[str]
 DEFAULT_MAX_OUTPUT = 16 * 1024**2
 # Beyond the command's own timeout: for a wake, the kill and the reply.
 _DEADLINE_SLACK = 8
+# Some thirty years. Sockets refuse much more.
+_LONGEST_TIMEOUT = 10**9
 _KILL_SECONDS = 5
 _MISSED_HEARTBEATS = 4
 _CHUNK = 1024**2
@@ -72,6 +74,7 @@ def describe(
         raise ConfigError("A command and its variables cannot hold a NUL. Pass it through stdin.")
     if timeout is not None and not 0 < timeout < math.inf:
         raise ConfigError(f"The timeout is {timeout}. Give seconds above 0, or None for no limit.")
+    timeout = timeout and min(timeout, _LONGEST_TIMEOUT)
     return {"argv": argv, "env": variables, "cwd": cwd and os.fspath(cwd), "timeout": timeout}
 
 

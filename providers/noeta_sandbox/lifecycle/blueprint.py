@@ -10,6 +10,7 @@ from pydantic import BaseModel, ValidationError
 from noeta_sandbox.errors import ConfigError
 from noeta_sandbox.ledger.record import Blueprint, Mount
 from noeta_sandbox.settings import Cpus, Memory, Pids, Settings, Size, explain
+from noeta_sandbox.text import is_unicode
 from noeta_sandbox_tools import wire
 
 _MOUNT_KINDS = ("local-path", "volume", "pvc", "nas")
@@ -32,11 +33,15 @@ class _Resources(BaseModel, extra="forbid"):
 
 
 def draw(spec: SandboxSpec, settings: Settings) -> Blueprint:
-    resources = _resources(spec, settings)
+    resources, mounts, env = _resources(spec, settings), checked_mounts(spec), _env(spec)
+    paths = (path for mount in mounts for path in (mount.source, mount.target))
+    for what, text in [*env.items(), *((text, text) for text in (spec.image, *env, *paths))]:
+        if not is_unicode(text):
+            raise ConfigError(f"{what!r} is not UTF-8 text, so it cannot be stored. Change it.")
     return Blueprint(
         image=spec.image or settings.image,
-        mounts=checked_mounts(spec),
-        env=_env(spec),
+        mounts=mounts,
+        env=env,
         user=settings.user,
         runtime=settings.runtime,
         egress="open" if settings.egress == "open" else "none",

@@ -12,6 +12,7 @@ from noeta_sandbox.ledger.artifacts import Artifacts
 from noeta_sandbox.ledger.record import Artifact, Event, Record, Restoring
 from noeta_sandbox.lifecycle.links import Links
 from noeta_sandbox.lifecycle.reconcile import Lifecycle, retrying
+from noeta_sandbox.text import is_unicode
 from noeta_sandbox_tools import wire
 
 _MAX_LABEL = 200
@@ -27,6 +28,8 @@ class Checkpoints:
     def take(self, sandbox_id: str, label: str) -> Artifact:
         if len(label) > _MAX_LABEL:
             raise CheckpointError(f"A label has at most {_MAX_LABEL} characters. Shorten it.")
+        if not is_unicode(label):
+            raise CheckpointError(f"The label {label!r} is not UTF-8 text. Change it.")
         self.finish_restore(self._lifecycle.usable(sandbox_id))
         return self._take(sandbox_id, label)
 

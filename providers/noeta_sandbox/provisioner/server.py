@@ -42,6 +42,15 @@ class Server(uvicorn.Server):
         super().__init__(config)
         self._door = door
 
+    async def startup(self, sockets: list[socket.socket] | None = None) -> None:
+        try:
+            await super().startup(sockets)
+        except SystemExit as error:  # uvicorn has logged why
+            raise ConfigError(
+                f"Cannot listen on {self.config.host}:{self.config.port}. Choose another --host "
+                "or --port."
+            ) from error
+
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
         self._door.begin_closing()
         await super().shutdown(sockets)
