@@ -7,7 +7,7 @@ from html import escape
 from benchmarks.report import milliseconds
 
 _WIDTH, _TOP, _ROW = 880, 84, 36
-_LEFT, _RIGHT = 330, 760
+_LEFT, _RIGHT = 320, 740
 # It brings its own background, since a page's theme need not be the system's.
 _STYLE = """
 text { font: 13px system-ui, sans-serif; fill: #1f2328 }
@@ -57,7 +57,7 @@ def _bar(row, top, x_of):
         f'<rect class="{verdict}" x="{_LEFT}" y="{top + 7}" width="{width}" height="16"/>',
         _line(x_of(row.target), top + 3, top + 27, "target"),
         _text(_WIDTH - 20, top + 12, row.multiple, anchor="end"),
-        _text(_WIDTH - 20, top + 26, f"{row.target}x {verdict}", "note", "end"),
+        _text(_WIDTH - 20, top + 26, f"target {row.target:g}x, {verdict}", "note", "end"),
     ]
 
 

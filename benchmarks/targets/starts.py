@@ -20,7 +20,7 @@ from noeta_sandbox.settings import DockerSettings
 from tests.support.cluster import load_into_cluster
 from tests.support.providers import eventually
 
-ROUNDS = 12
+DOCKER_ROUNDS, KUBERNETES_ROUNDS = 12, 9
 POOL_SIZE = 2
 QUIET_SECONDS = 0.3
 FIRST_COMMAND, ANSWER = ["bash", "-c", "echo ready"], (0, b"ready\n")
@@ -46,7 +46,7 @@ def on_docker():
     with connect() as api, docker_provider() as (cold, _):
         resolve(api, "", DockerSettings.load())  # builds our image if it is missing
         with docker_provider(pool_size=POOL_SIZE) as (pooled, _):
-            took = compare(cold, pooled, jitter=0, bare=bare, swe_rex=swe_rex)
+            took = compare(DOCKER_ROUNDS, cold, pooled, jitter=0, bare=bare, swe_rex=swe_rex)
     measure = "Docker, cold start"
     return [
         Ratio(measure, took["cold"], "a bare `docker run -d`", took["bare"], 1.6),
@@ -64,14 +64,15 @@ def on_kubernetes():
         kubernetes_provider() as (cold, namespace),
         kubernetes_provider(pool_size=POOL_SIZE) as (pooled, _),
     ):
-        took = compare(cold, pooled, jitter=1, bare=partial(bare_pod_seconds, namespace))
+        bare = partial(bare_pod_seconds, namespace)
+        took = compare(KUBERNETES_ROUNDS, cold, pooled, jitter=1, bare=bare)
     return [
         Ratio(start, took["cold"], "a bare pod reaching Ready", took["bare"], 1.3),
         Ratio(claim, took["claim"], "our cold start", took["cold"], 0.1),
     ]
 
 
-def compare(cold, pooled, jitter, **others):
+def compare(rounds, cold, pooled, jitter, **others):
     warm = set()
 
     def pool_is_full():
@@ -94,4 +95,4 @@ def compare(cold, pooled, jitter, **others):
         return {name: contender()}
 
     contenders = {"cold": partial(start, cold), "claim": partial(start, pooled), **others}
-    return interleaved(ROUNDS, *(partial(when_quiet, *one) for one in contenders.items()))
+    return interleaved(rounds, *(partial(when_quiet, *one) for one in contenders.items()))
