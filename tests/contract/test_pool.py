@@ -1,14 +1,16 @@
 import contextlib
+from unittest import mock
 
 import httpx
 import pytest
 from noeta.sdk import MountSpec
 
-from noeta_sandbox import ConfigError, DockerProvider, Sandbox
-from noeta_sandbox.engines.docker.engine import container_name
+from noeta_sandbox import ConfigError, DockerProvider, EngineError, Sandbox, SandboxError
+from noeta_sandbox.engines.docker.engine import DockerEngine, container_name
+from noeta_sandbox.lifecycle.pool import Pool
 from noeta_sandbox.remote.protocol import TRAFFIC
 from tests.support.images import derived_image
-from tests.support.processes import hear, in_process, say
+from tests.support.processes import hear, in_process, result_of, say
 from tests.support.providers import Site, eventually, state_of
 from tests.support.provisioners import served
 from tests.support.stock import RESTARTED, Stock, allocate, spec
@@ -73,6 +75,16 @@ def claim_three(kind, settings, name):
         say({box.id: box.out("cat owners") for box in boxes})
 
 
+def interrupt_a_claim(kind, settings):
+    global provider  # so that only the exit closes it
+    provider = Site(kind, settings).provider(pool_size=2)
+    warm(provider, 2)
+    interrupt = mock.patch.object(Pool, "_answers", side_effect=KeyboardInterrupt)
+    with interrupt, pytest.raises(KeyboardInterrupt):
+        allocate(provider)
+    say("interrupted")
+
+
 def test_four_processes_racing_for_five_never_share_one(pooling, site):
     provider = pooling(pool_size=5)
     members = warm(provider, 5)
@@ -129,6 +141,41 @@ class TestOnOneEngine:
         assert state_of(provider, plain) is None
         box = allocate(provider, env={"KIND": "other"})
         assert (box.id, box.out("echo $KIND")) == (other, "other")
+
+    def test_neither_a_mix_nor_failed_requests_change_its_kind(self, pooling):
+        provider = pooling()
+        (member,) = warm(provider)
+        for _ in range(2):
+            with pytest.raises(SandboxError):
+                allocate(provider, env={"HUGE": "x" * 200_000})
+        assert allocate(provider).id == member
+        (member,) = warm(provider)
+        for _ in range(3):
+            allocate(provider, env={"KIND": "other"})
+        assert allocate(provider).id == member
+
+    def test_a_member_that_cannot_be_removed_stops_neither_a_claim_nor_the_refill(
+        self, pooling, docker_engine, monkeypatch
+    ):
+        provider = pooling()
+        (stuck,) = warm(provider)
+        remove = DockerEngine.remove
+
+        def remove_others(engine, sandbox_id):
+            if sandbox_id == stuck:
+                raise EngineError("It is still terminating.")
+            remove(engine, sandbox_id)
+
+        with monkeypatch.context() as patch:
+            patch.setattr(DockerEngine, "remove", remove_others)
+            docker_engine.kill(container_name(stuck))
+            assert allocate(provider).id != stuck
+            warm(provider, other_than=[stuck])
+        provider.reap()
+
+    def test_an_interrupted_claim_and_an_exit_without_close_leave_nothing(self, pooling, site):
+        assert result_of(interrupt_a_claim, *site) == "interrupted"
+        assert pooling(pool_size=0).list() == []
 
     def test_members_of_an_outdated_image_are_dropped(self, pooling, docker_engine):
         with derived_image(docker_engine) as old, derived_image(docker_engine, "ENV V=2") as new:

@@ -136,7 +136,7 @@ def _separation() -> str:
 def _shell(**settings: str) -> Iterator[Callable[[str], str]]:
     """A throw-away sandbox, reached as the SDK reaches it."""
     task_id = f"doctor-{uuid.uuid4().hex}"
-    with DockerProvider(retain=0, max_running=None, **settings) as provider:
+    with DockerProvider(retain=0, pool_size=0, max_running=None, **settings) as provider:
         handle = provider.allocate(task_id, SandboxSpec(image=""))
 
         def run(command: str) -> str:

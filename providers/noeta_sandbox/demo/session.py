@@ -21,7 +21,7 @@ def run(report: Callable[[str], None]) -> bytes:
     """Play the session, telling `report` of each step, and return its screenshot."""
     model = ScriptedModel(sign_the_guest_book(), report)
     with (
-        DockerProvider(retain=0) as sandboxes,
+        DockerProvider(retain=0, pool_size=0) as sandboxes,
         # The SDK would otherwise take the current folder for the user's project.
         TemporaryDirectory() as no_project,
         Client(

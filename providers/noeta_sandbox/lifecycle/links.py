@@ -63,19 +63,25 @@ class Links:
             link.speak_for("" if record.pooled else self._host)
             return (self._pooled if record.pooled else self._links).setdefault(record.id, link)
 
-    def drop_pooled(self, but: Collection[str] = ()) -> None:
+    def drop_member(self, sandbox_id: str) -> None:
+        """Spares the link if the member has been claimed here meanwhile."""
         with self._lock:
-            links = [self._pooled.pop(name) for name in list(self._pooled) if name not in but]
-        for link in links:
+            link = self._pooled.pop(sandbox_id, None)
+        if link:
             link.disconnect()
+
+    def drop_members(self, but: Collection[str] = ()) -> None:
+        for sandbox_id in list(self._pooled):
+            if sandbox_id not in but:
+                self.drop_member(sandbox_id)
 
     def ids(self) -> list[str]:
         return list(self._links)
 
     def drop(self, sandbox_id: str) -> None:
-        for links in (self._links, self._pooled):
-            if link := links.pop(sandbox_id, None):
-                link.disconnect()
+        self.drop_member(sandbox_id)
+        if link := self._links.pop(sandbox_id, None):
+            link.disconnect()
 
     @contextlib.contextmanager
     def visiting(self, sandbox_id: str) -> Iterator[None]:

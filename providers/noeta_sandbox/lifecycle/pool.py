@@ -3,8 +3,10 @@
 A member is an ordinary record that is marked `pooled`, so all who share a ledger share the pool.
 """
 
+import atexit
 import contextlib
 import logging
+import math
 import threading
 import time
 from collections.abc import Callable, Iterable
@@ -25,6 +27,7 @@ _TEND_SECONDS = 10
 _LONGEST_PAUSE = 300
 # A refill would compete with the first commands of the session that caused it.
 _REFILL_DELAY = 0.5
+_LOYALTY_SECONDS = 60
 _ANSWER_SECONDS = 5
 _AT_ONCE = 4
 
@@ -35,6 +38,8 @@ class Pool:
         self._settings = lifecycle.settings
         self._links = links
         self._wanted = draw(SandboxSpec(""), self._settings)
+        self._group: str | None = None
+        self._last_wanted_at = -math.inf
         self._last_miss: str | None = None
         #: The members that this provider made, and must take away.
         self._made: set[str] = set()
@@ -42,27 +47,31 @@ class Pool:
         self._changed = threading.Event()
         self._background: tuple[threading.Thread, threading.Event] | None = None
 
-    def claim(self, task_id: str, asked: Blueprint, prepared: Blueprint) -> Record | None:
+    def claim(self, task_id: str, prepared: Blueprint) -> Record | None:
         """A running sandbox for this blueprint, which now belongs to the task, if there is one."""
-        if not self._settings.pool_size or not (
-            shape := shape_of(self._lifecycle, asked, prepared)
-        ):
+        if not (shape := self._shape_of(prepared)):
             return None
+        if shape.group == self._group:
+            self._last_wanted_at, self._last_miss = time.monotonic(), None
         try:
             for member in self._members(shape):
                 if member.state == "active" and not self._fault_of(member, shape):
                     with contextlib.suppress(VersionConflict):  # another claimer was quicker
                         if record := self._take(member, task_id, prepared):
-                            self._last_miss = None
                             return record
-            # One odd request must not empty the pool, so it follows only the second in a row.
-            if shape.group == self._last_miss:
-                self._wanted = asked
-            self._last_miss = shape.group
             return None
         finally:
             self._changed.set()
             self.run_in_background()
+
+    def note_cold_start(self, asked: Blueprint, prepared: Blueprint) -> None:
+        """A change of kind costs every member, so neither one request nor a mix causes one."""
+        if (shape := self._shape_of(prepared)) and shape.group != self._group:
+            unwanted = time.monotonic() - self._last_wanted_at > _LOYALTY_SECONDS
+            if unwanted and shape.group == self._last_miss:
+                self._wanted, self._last_wanted_at = asked, time.monotonic()
+                self._changed.set()
+            self._last_miss = shape.group
 
     def run_in_background(self) -> None:
         with self._lock:
@@ -73,11 +82,13 @@ class Pool:
                 )
                 self._background = thread, stop
                 thread.start()
+                atexit.register(self.close)
 
     def close(self) -> None:
         with self._lock:
             background, self._background = self._background, None
         if background:
+            atexit.unregister(self.close)
             background[1].set()
             self._changed.set()
             background[0].join()
@@ -100,11 +111,18 @@ class Pool:
             created_at=now,
             last_used_at=now,
         )
-        if self._answers(record):
-            return record
-        self._links.drop(record.id)
-        self._lifecycle.destroy(record.id, "it had stopped in the pool")
-        return None
+        answers = False
+        try:
+            answers = self._answers(record)
+        finally:
+            if not answers:  # its removal may take minutes, and the caller is waiting
+                self._links.drop(record.id)
+                self._lifecycle.condemn(record, "it did not answer its claim")
+                self._made.add(record.id)
+        return record if answers else None
+
+    def _shape_of(self, prepared: Blueprint) -> Shape | None:
+        return shape_of(self._lifecycle, prepared) if self._settings.pool_size else None
 
     def _loop(self, stop: threading.Event) -> None:
         # Each visit also keeps the members from their idle timeout.
@@ -121,9 +139,9 @@ class Pool:
                 stop.wait(_REFILL_DELAY)
 
     def _tend(self, stop: threading.Event) -> None:
-        asked = self._wanted
-        shape = shape_of(self._lifecycle, asked, self._lifecycle.engine.prepare(asked))
+        shape = self._shape_of(self._lifecycle.engine.prepare(self._wanted))
         assert shape is not None
+        self._group = shape.group
         kept = set()
         for member in self._members(shape):
             fault = self._fault_of(member, shape)
@@ -131,9 +149,10 @@ class Pool:
                 fault = "it had stopped in the pool"
             if fault:
                 self._discard(member, fault)
+                self._made.discard(member.id)
             else:
                 kept.add(member.id)
-        self._links.drop_pooled(but=kept)
+        self._links.drop_members(but=kept)
         self._discard_made("its pool changed to another kind of sandbox", but=kept)
         if len(kept) < self._settings.pool_size and not stop.is_set():
             self._refill(shape)
@@ -189,15 +208,18 @@ class Pool:
     def _discard_made(self, reason: str, but: set[str] | None = None) -> None:
         names = self._made - (but or set())
         records = map(self._lifecycle.ledger.get, names)
-        members = [record for record in records if record and record.pooled]
+        members = [record for record in records if record and (record.pooled or record.ended)]
         _all_at_once(lambda member: self._discard(member, reason), members)
         self._made -= names
 
     def _discard(self, member: Record, reason: str) -> None:
         """The version check spares a member that has been claimed since it was read."""
-        self._links.drop(member.id)
-        with contextlib.suppress(VersionConflict, SandboxGone):
-            self._lifecycle.destroy_unchanged(member, reason)
+        self._links.drop_member(member.id)
+        try:
+            with contextlib.suppress(VersionConflict, SandboxGone):
+                self._lifecycle.destroy_unchanged(member, reason)
+        except SandboxError as error:
+            _log.warning("Sandbox %s is left for the reaper: %s", member.id, error)
 
 
 def _all_at_once(work: Callable[[Record], None], members: Iterable[Record]) -> None:
@@ -210,9 +232,13 @@ def _all_at_once(work: Callable[[Record], None], members: Iterable[Record]) -> N
         except Exception as error:
             errors.append(error)
 
-    threads = [threading.Thread(target=attempt, args=[one], daemon=True) for one in members]
-    for thread in threads:
-        thread.start()
+    threads = []
+    for member in members:
+        try:
+            (thread := threading.Thread(target=attempt, args=[member], daemon=True)).start()
+            threads.append(thread)
+        except RuntimeError:  # some versions start no thread either
+            attempt(member)
     for thread in threads:
         thread.join()
     if errors:

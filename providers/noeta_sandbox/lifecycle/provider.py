@@ -78,7 +78,7 @@ class EngineProvider(Provider):
                     "both. To replace what is in the mount, allocate first and then `restore`."
                 )
         prepared = self._lifecycle.engine.prepare(blueprint)
-        record = self._pool.claim(root_task_id, blueprint, prepared)
+        record = self._pool.claim(root_task_id, prepared)
         record = record or self._lifecycle.begin(root_task_id, prepared)
         try:
             if is_cold := record.state == "creating":
@@ -88,6 +88,7 @@ class EngineProvider(Provider):
             if is_cold:
                 now = time.time()
                 self._lifecycle.update(record.id, "started", state="active", last_used_at=now)
+                self._pool.note_cold_start(blueprint, prepared)
             return self._handle(record.id)
         except BaseException:
             try:
@@ -228,7 +229,7 @@ def _close(
     pool: Pool, reaper: Reaper, gateway: LoopbackGateway, links: Links, lifecycle: Lifecycle
 ) -> None:
     pool.close()
-    links.drop_pooled()
+    links.drop_members()
     reaper.close()
     gateway.close()
     for sandbox_id in links.ids():

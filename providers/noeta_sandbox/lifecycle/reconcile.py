@@ -137,10 +137,14 @@ class Lifecycle:
         """Raises `VersionConflict` if anyone has used the record since it was read."""
         if not record.ended:
             self.require_engine(record)
-            record = self.commit(
-                record, "destroying", state="destroying", reason=reason, ended_at=time.time()
-            )
+            record = self.condemn(record, reason)
         return self.reconcile(record, awake=False)
+
+    def condemn(self, record: Record, reason: str) -> Record:
+        """Ends the sandbox in the ledger. Whoever reconciles it next removes it."""
+        return self.commit(
+            record, "destroying", state="destroying", reason=reason, ended_at=time.time()
+        )
 
     def reconcile(self, record: Record, *, awake: bool) -> Record:
         """Makes the engine agree with `record`. Only `awake` starts a stopped sandbox."""

@@ -3,19 +3,20 @@
 import hashlib
 from typing import NamedTuple
 
+from noeta_sandbox.engines.image_context import default_tag
 from noeta_sandbox.ledger.record import Blueprint
 from noeta_sandbox.lifecycle.reconcile import Lifecycle
 from noeta_sandbox_tools import wire
 
 
 class Shape(NamedTuple):
-    #: Stands as the members' task id. It outlasts a change of image, so outdated ones are found.
+    #: Stands as the members' task id. It outlasts a moved tag, so outdated ones are found.
     group: str
     #: What a member is made from.
     blueprint: Blueprint
 
 
-def shape_of(lifecycle: Lifecycle, asked: Blueprint, prepared: Blueprint) -> Shape | None:
+def shape_of(lifecycle: Lifecycle, prepared: Blueprint) -> Shape | None:
     """None for a request with a real mount, which must show what is there when it is asked for."""
     if any(mount.kind != "copy" for mount in prepared.mounts):
         return None
@@ -26,9 +27,10 @@ def shape_of(lifecycle: Lifecycle, asked: Blueprint, prepared: Blueprint) -> Sha
         # Then one member serves for an empty workspace and for a copied one.
         others = tuple(mount for mount in prepared.mounts if mount not in on_workspace)
         prepared = prepared.model_copy(update={"mounts": others})
-    unpinned = dict.fromkeys(("image_id", "daemon_image", "proxy_image"), "")
+    ids = [name for name, value in prepared if str(value).startswith("sha256:")]
     traits = (
-        prepared.model_copy(update=unpinned | {"image": asked.image}).digest(),
+        prepared.model_copy(update=dict.fromkeys(ids, "")).digest(),
+        default_tag(),  # or two releases on one ledger would find each other's members outdated
         lifecycle.engine.name,
         lifecycle.settings.max_lifetime,
         lifecycle.settings.pool_browser,

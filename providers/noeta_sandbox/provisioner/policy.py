@@ -2,6 +2,7 @@
 
 import contextlib
 import threading
+import time
 from collections.abc import Callable, Iterator
 from fnmatch import fnmatchcase
 
@@ -63,24 +64,31 @@ class Quota:
         self._limit = limit
         self._live = live
         self._lock = threading.Lock()
-        self._pending: set[object] = set()
+        self._pending: dict[object, tuple[str, float]] = {}
 
     @contextlib.contextmanager
-    def room(self) -> Iterator[None]:
+    def room(self, task_id: str) -> Iterator[None]:
         with self._lock:
-            states = [r.state for r in self._live() if not (r.ended or r.pooled)]
-            # An allocation has no record at first, and then one in the state `creating`.
-            unrecorded = max(0, len(self._pending) - states.count("creating"))
-            if len(states) + unrecorded >= self._limit:
+            records = [record for record in self._live() if not (record.ended or record.pooled)]
+            # An allocation has no record at first, and then one that it made or claimed.
+            uncounted, unrecorded = list(records), 0
+            for task, began in self._pending.values():
+                own = [one for one in uncounted if one.task_id == task and one.created_at >= began]
+                if own:
+                    uncounted.remove(own[0])
+                else:
+                    unrecorded += 1
+            if len(records) + unrecorded >= self._limit:
                 raise QuotaExceeded(
                     f"The provisioner keeps at most {self._limit} sandboxes, running or stopped. "
                     "Destroy one, or ask its operator to raise NOETA_SANDBOX_MAX_SANDBOXES."
                 )
-            self._pending.add(place := object())
+            self._pending[place := object()] = task_id, time.time()
         try:
             yield
         finally:
-            self._pending.discard(place)
+            with self._lock:
+                del self._pending[place]
 
 
 def _matches(name: str, patterns: tuple[str, ...]) -> bool:

@@ -39,7 +39,7 @@ class Service:
         spec = SandboxSpec(request.image, tuple(mounts), request.resources, request.env)
         self._policy.check(spec)
         checkpoint = self._archived(request.checkpoint) if request.checkpoint else None
-        with self._quota.room():
+        with self._quota.room(request.task_id):
             handle = self.provider._allocate(request.task_id, spec, checkpoint)
         return self._grant(handle.sandbox_id, request.task_id)
 

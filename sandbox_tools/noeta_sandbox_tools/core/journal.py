@@ -27,23 +27,27 @@ class Journal:
             stored = _HEADER.pack(boot, os.urandom(8)).ljust(size, b"\0")
             os.pwrite(self._fd, stored, 0)
         self._epoch = _HEADER.unpack_from(stored)[1].hex()
-        self._ring = bytearray(stored[_HEADER.size :])
-        self._count: int = max(number for number, _ in _SLOT.iter_unpack(self._ring))
+        used = [slot for slot in _SLOT.iter_unpack(stored[_HEADER.size :]) if slot[0]]
+        self._count: int = max((number for number, _ in used), default=0)
+        #: Each digest's number. Searching the ring would slow every operation.
+        self._numbers = {digest: number for number, digest in sorted(used)}
 
     @property
     def position(self) -> str:
         return f"{self._epoch}:{self._count}"
 
     def reserve(self, operation: str) -> None:
-        slot = _SLOT.pack(self._count + 1, _digest(operation.encode()))
-        offset = self._count % self._slots * _SLOT.size
-        os.pwrite(self._fd, slot, _HEADER.size + offset)
-        self._ring[offset : offset + _SLOT.size] = slot
-        self._count += 1
+        digest = _digest(operation.encode())
+        offset = _HEADER.size + self._count % self._slots * _SLOT.size
+        number, oldest = _SLOT.unpack(os.pread(self._fd, _SLOT.size, offset).ljust(_SLOT.size))
+        os.pwrite(self._fd, _SLOT.pack(self._count + 1, digest), offset)
+        if self._numbers.get(oldest) == number:
+            del self._numbers[oldest]
+        self._numbers[digest] = self._count = self._count + 1
 
     def may_have_started(self, operation: str, first_sent_at: str | None) -> bool:
         """`first_sent_at` is the position that a client knew when it first sent the request."""
-        if _digest(operation.encode()) in self._ring:
+        if _digest(operation.encode()) in self._numbers:
             return True
         if first_sent_at is None:
             return False

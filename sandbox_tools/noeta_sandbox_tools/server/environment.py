@@ -36,7 +36,8 @@ def for_commands(container: dict[str, str]) -> dict[str, str]:
     if os.getuid() == 0:  # tar assumes that root may chown, which without capabilities it may not
         env.setdefault("TAR_OPTIONS", "--no-same-owner")
     name = _ensure_user_name(env["HOME"])
-    return {"USER": name, "LOGNAME": name} | env
+    # Without SHELL, each bash would look the user up.
+    return {"USER": name, "LOGNAME": name, "SHELL": find_bash(env) or "/bin/sh"} | env
 
 
 def _await_folders() -> None:
