@@ -97,8 +97,9 @@ def receive(
     """Streams a framed reply into `file`. Returns its hash, checked if `hashed`, and its size."""
 
     def read(response: httpx.Response) -> tuple[str, int]:
-        file.seek(0)
-        file.truncate()
+        if file.seek(0, os.SEEK_END):  # ext4 flushes a file at its close once it was truncated
+            file.seek(0)
+            file.truncate()
         digest, size, end = hashlib.sha256(), 0, None
         for kind, piece in frames(response):
             if kind == wire.END:

@@ -18,6 +18,8 @@ if TYPE_CHECKING:
     from pathlib import Path
 
 _CHUNK = 1024**2
+# Larger buffers go back to the kernel each time, and are faulted in again.
+_STREAM_CHUNK = 120 * 1024
 
 
 class FilesFace(Face):
@@ -126,7 +128,7 @@ def _pathlib(request: Request) -> "Path":
 async def _frames(file: io.FileIO, left: int) -> AsyncGenerator[bytes, None]:
     with file:
         try:
-            while left and (chunk := file.read(min(left, _CHUNK))):
+            while left and (chunk := file.read(min(left, _STREAM_CHUNK))):
                 left -= len(chunk)
                 yield wire.frame(wire.DATA, chunk)
         except OSError as error:
