@@ -23,11 +23,13 @@ class Journal:
         size = _HEADER.size + slots * _SLOT.size
         boot = _digest(boot_id)
         stored = os.read(self._fd, size)
-        if len(stored) != size or not stored.startswith(boot):
+        used = []
+        if len(stored) == size and stored.startswith(boot):
+            used = [slot for slot in _SLOT.iter_unpack(stored[_HEADER.size :]) if slot[0]]
+        else:
             stored = _HEADER.pack(boot, os.urandom(8)).ljust(size, b"\0")
             os.pwrite(self._fd, stored, 0)
         self._epoch = _HEADER.unpack_from(stored)[1].hex()
-        used = [slot for slot in _SLOT.iter_unpack(stored[_HEADER.size :]) if slot[0]]
         self._count: int = max((number for number, _ in used), default=0)
         #: Each digest's number. Searching the ring would slow every operation.
         self._numbers = {digest: number for number, digest in sorted(used)}

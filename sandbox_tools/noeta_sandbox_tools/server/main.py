@@ -53,6 +53,7 @@ async def serve() -> None:
     await asyncio.start_unix_server(app.serve, SOCKET_NAME, limit=_STREAM_BUFFER, backlog=512)
     await asyncio.start_server(app.serve, "0.0.0.0", port, limit=_STREAM_BUFFER, backlog=512)
     gc.freeze()
+    gc.enable()
     print(f"listening on port {port}", flush=True)
 
     print(f"stopping: {await core.presence.stopping}", flush=True)
