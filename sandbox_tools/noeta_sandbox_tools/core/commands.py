@@ -118,9 +118,8 @@ class Command:
                 pipe, child_end = os.pipe()
                 child_ends.callback(os.close, child_end)
                 stdio.append(child_end)
-                os.set_blocking(pipe, False)
                 self._pipes[pipe] = output
-                self._loop.add_reader(pipe, self._read, pipe)
+                child_ends.callback(self._watch, pipe)  # after the spawn, while bash loads
             stdio = [*stdio[:2], stdio[-1]]
             if extra:
                 stdio.append(child_ends.enter_context(extra).fileno())
@@ -135,6 +134,10 @@ class Command:
                     "command left running were killed.]"
                 )
                 return self._processes.spawn(argv, env, cwd, stdio)
+
+    def _watch(self, pipe: int) -> None:
+        os.set_blocking(pipe, False)
+        self._loop.add_reader(pipe, self._read, pipe)
 
     async def _linger(self) -> None:
         """After `exec > >(tee log)`, the last output comes from a child that outlives the shell."""
