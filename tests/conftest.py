@@ -27,7 +27,9 @@ def pytest_collection_modifyitems(items):
         item.add_marker(
             pytest.mark.xdist_group(f"{item.path.stem}-{site or item.path.parent.name}")
         )
-        if not (only := item.get_closest_marker("sites")) or site.partition("+")[0] in only.args:
+        # The slow tests that name their engines run in one of the users' images, not in all.
+        only = item.get_closest_marker("sites")
+        if not only or site.removesuffix("+no-python") in only.args:
             wanted.append(item)
     items[:] = wanted
 

@@ -34,7 +34,8 @@ _FIRST_POLL, _LONGEST_POLL = 0.1, 0.5
 _CONNECT_SECONDS = 2
 # A pod on a node that has gone silent stays until the cluster gives that node up.
 _DELETE_SECONDS = 120
-_EARLY_SECONDS, _REPORT_SECONDS = 4, 2
+_EARLIEST_SECONDS, _EARLY_SECONDS = 0.4, 3
+_REPORT_SECONDS = 2
 _QUIET_SECONDS = 15
 
 
@@ -156,11 +157,13 @@ class KubernetesEngine:
 
     def dial(self, record: Record, deadline: float) -> Stream:
         inside = self._cluster.is_around_us
-        early_until = time.monotonic() + _EARLY_SECONDS
+        began, next_try = time.monotonic(), _EARLIEST_SECONDS
         for pod in self._until_running(record, deadline):
             # The node reports a start up to a second late, but serves an exec at once.
             early = "nodeName" in pod["spec"] and "running" not in container_state(pod)
-            if early and not inside and time.monotonic() < early_until:
+            waited = time.monotonic() - began
+            if early and not inside and next_try <= waited < _EARLY_SECONDS:
+                next_try = 1.2 * waited  # each costs the API server a TLS handshake
                 with contextlib.suppress(ConnectionError):
                     return self._by_exec(record, deadline)
         if inside and (address := pod["status"].get("podIP")):
