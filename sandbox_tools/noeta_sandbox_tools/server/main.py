@@ -18,6 +18,8 @@ from noeta_sandbox_tools.server.app import App
 
 _PR_SET_DUMPABLE = 4
 _PR_SET_CHILD_SUBREAPER = 36
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
+_HEAP_SLACK = 3 * 1024**2
 _STOP_SIGNALS = {signal.SIGTERM, signal.SIGINT}
 # Where hosts written for the AIO Sandbox image expect the port and the key.
 _STANDALONE_PORT = 8080
@@ -42,6 +44,7 @@ async def serve() -> None:
     idle_timeout = config.get(wire.ENV_IDLE_TIMEOUT)
     core = Core(wire.STATE_DIR, env, float(idle_timeout) if idle_timeout else None)
     _harden()
+    _keep_buffers()
 
     loop = asyncio.get_running_loop()
     threading.Thread(target=_obey_engine, args=(loop, core), daemon=True).start()
@@ -70,6 +73,13 @@ def _harden() -> None:
     signal.pthread_sigmask(signal.SIG_BLOCK, _STOP_SIGNALS)
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, _MIN_OPEN_FILES)), hard))
+
+
+def _keep_buffers() -> None:
+    """Every read asks for 256 KiB, which malloc would map, fault in and unmap each time."""
+    mallopt = ctypes.CDLL(None).mallopt
+    mallopt(_M_MMAP_THRESHOLD, _HEAP_SLACK // 2)
+    mallopt(_M_TRIM_THRESHOLD, _HEAP_SLACK)
 
 
 def _obey_engine(loop: asyncio.AbstractEventLoop, core: Core) -> None:
