@@ -42,15 +42,9 @@ class Provider(ABC):
         handle = self._allocate(root_task_id, spec, checkpoint)
         if not copies:
             return handle
-        try:
+        with self._discarded_on_failure(handle.sandbox_id, "its files could not be copied in"):
             self._copies.fill(Access.of(handle), Copied(handle.sandbox_id, root_task_id, copies))
             self._copies.sweep(self.history)
-        except BaseException:
-            try:
-                self._discard(handle.sandbox_id, "its files could not be copied in")
-            except SandboxError as error:
-                _log.warning("Sandbox %s is left for the reaper: %s", handle.sandbox_id, error)
-            raise
         return handle
 
     @abstractmethod
@@ -165,6 +159,17 @@ class Provider(ABC):
     def _discard(self, sandbox_id: str, reason: str) -> None:
         self._destroy(sandbox_id, reason)
         self._copies.store.remove(sandbox_id)
+
+    @contextmanager
+    def _discarded_on_failure(self, sandbox_id: str, reason: str) -> Iterator[None]:
+        try:
+            yield
+        except BaseException:
+            try:
+                self._discard(sandbox_id, reason)
+            except SandboxError as error:
+                _log.warning("Sandbox %s is left for the reaper: %s", sandbox_id, error)
+            raise
 
     def _settle(self, sandbox_id: str) -> str | None:
         """Pulls if `sync` is set. If anything stays behind, says what the sandbox holds."""

@@ -18,7 +18,6 @@ from noeta_sandbox.errors import (
     ImageError,
     LimitReached,
     QuotaExceeded,
-    SandboxError,
     SandboxGone,
     SandboxTimeout,
     Unschedulable,
@@ -80,7 +79,7 @@ class EngineProvider(Provider):
         prepared = self._lifecycle.engine.prepare(blueprint)
         record = self._pool.claim(root_task_id, prepared)
         record = record or self._lifecycle.begin(root_task_id, prepared)
-        try:
+        with self._discarded_on_failure(record.id, "it failed to start"):
             if is_cold := record.state == "creating":
                 self._await_daemon(record)
             if checkpoint:
@@ -90,12 +89,6 @@ class EngineProvider(Provider):
                 self._lifecycle.update(record.id, "started", state="active", last_used_at=now)
                 self._pool.note_cold_start(blueprint, prepared)
             return self._handle(record.id)
-        except BaseException:
-            try:
-                self._destroy(record.id, "it failed to start")
-            except SandboxError as error:
-                _log.warning("Sandbox %s is left for the reaper: %s", record.id, error)
-            raise
 
     def attach(self, exec_env_ref: str) -> SandboxHandle:
         record = self._lifecycle.patiently(lambda: self._take_up(sandbox_id_of(exec_env_ref)))
