@@ -19,7 +19,8 @@ from noeta_sandbox_tools.server.app import App
 _PR_SET_DUMPABLE = 4
 _PR_SET_CHILD_SUBREAPER = 36
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
-_HEAP_SLACK = 3 * 1024**2
+# Above a file's chunk. Below the journal's index, whose old copies would stay on the heap.
+_LARGEST_ON_HEAP = 1088 * 1024
 _STOP_SIGNALS = {signal.SIGTERM, signal.SIGINT}
 # Where hosts written for the AIO Sandbox image expect the port and the key.
 _STANDALONE_PORT = 8080
@@ -78,8 +79,8 @@ def _harden() -> None:
 def _keep_buffers() -> None:
     """Every read asks for 256 KiB, which malloc would map, fault in and unmap each time."""
     mallopt = ctypes.CDLL(None).mallopt
-    mallopt(_M_MMAP_THRESHOLD, _HEAP_SLACK // 2)
-    mallopt(_M_TRIM_THRESHOLD, _HEAP_SLACK)
+    mallopt(_M_MMAP_THRESHOLD, _LARGEST_ON_HEAP)
+    mallopt(_M_TRIM_THRESHOLD, 2 * _LARGEST_ON_HEAP)
 
 
 def _obey_engine(loop: asyncio.AbstractEventLoop, core: Core) -> None:
