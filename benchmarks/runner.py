@@ -2,6 +2,7 @@
 
 import importlib
 import multiprocessing
+import sys
 import time
 import traceback
 from concurrent.futures import ProcessPoolExecutor
@@ -24,7 +25,11 @@ def main(names):
     for suite in OTHERS:
         if suite in chosen:
             print(f"\n## {suite}\n", flush=True)
-            _in_own_process(_print_other, suite)
+            try:
+                _in_own_process(_print_other, suite)
+            except (Exception, SystemExit) as error:
+                _explain(error)
+                failed.append(suite)
     return f"Failed: {', '.join(failed)}." if failed else 0
 
 
@@ -35,8 +40,8 @@ def _report_targets(suites):
         began = time.monotonic()
         try:
             found, method = _in_own_process(_measure, suite)
-        except Exception as error:  # the other suites' minutes are not thrown away
-            traceback.print_exc()
+        except (Exception, SystemExit) as error:  # the other suites' minutes are not thrown away
+            _explain(error)
             failed.append(suite)
             rows.append(Unmeasured(f"`{suite}`", type(error).__name__, "failed"))
         else:
@@ -53,6 +58,14 @@ def _report_targets(suites):
             whole = suites == TARGETS and not any(isinstance(row, Unmeasured) for row in rows)
             _save(_PUBLISHED_CHART if whole else DOWNLOADS / f"{name}.svg", chart.draw(ratios))
     return failed
+
+
+def _explain(error):
+    """A suite that exits has said what it lacks. Anything else needs its traceback."""
+    if isinstance(error, SystemExit):
+        print(error, file=sys.stderr)
+    else:
+        traceback.print_exception(error)
 
 
 def _save(path, text):

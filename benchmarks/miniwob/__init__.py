@@ -42,7 +42,7 @@ def main():
     episodes = len(SOLVERS) * len(SEEDS)
     print(f"\n{solved} of {episodes} episodes solved.")
     if solved < episodes:
-        raise SystemExit(1)
+        raise SystemExit("Some episodes were not solved.")
 
 
 def _play(box, site, task, seed):
