@@ -1,5 +1,6 @@
 import os
 import platform
+import signal
 
 import pytest
 
@@ -16,6 +17,14 @@ def missing_engine(reason):
     if os.environ.get("CI") == "true":
         pytest.fail(message)
     pytest.skip(message)
+
+
+def pytest_configure():
+    """Sets what the tests' many child processes inherit."""
+    # Without cached bytecode, each of them compiles all that it imports.
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+    # A shell's background job ignores Ctrl-C, and so would they.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.hookimpl(tryfirst=True)

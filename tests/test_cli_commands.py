@@ -20,10 +20,7 @@ PROGRAM = [sys.executable, "-m", "noeta_sandbox"]
 
 
 @pytest.fixture(autouse=True)
-def surroundings(monkeypatch, provider, state_dir, tmp_path, tmp_path_factory):
-    # Without cached bytecode, each of these many processes spends seconds compiling.
-    monkeypatch.delenv("PYTHONDONTWRITEBYTECODE", raising=False)
-    monkeypatch.setenv("PYTHONPYCACHEPREFIX", str(tmp_path_factory.getbasetemp() / "bytecode"))
+def surroundings(monkeypatch, provider, state_dir, tmp_path):
     monkeypatch.setenv("NOETA_SANDBOX_STATE_DIR", str(state_dir))
     monkeypatch.chdir(tmp_path)
 
