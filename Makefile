@@ -3,12 +3,14 @@ VENV := .venv/.installed
 PEERS := .dev/bench/peers
 WITH_ENGINES := . .dev/env &&
 
-.PHONY: demo test lint bench bench-peers engines engines-down lock
+.PHONY: demo test lint bench bench-peers engines engines-start engines-down test-images lock
 
 demo: $(VENV)
 	exports=$$(scripts/docker-engine) && eval "$$exports" && $(BIN)/noeta-sandbox demo
 
-test: engines lint
+# On a new machine each of these takes minutes, mostly on one core.
+test: $(VENV)
+	@$(MAKE) --no-print-directory --jobs 3 engines lint test-images
 	$(WITH_ENGINES) $(BIN)/pytest -n 4 --dist loadgroup
 
 lint: $(VENV)
@@ -26,8 +28,14 @@ bench-peers:
 	$(BIN)/uv pip sync --quiet --compile-bytecode --python $(BIN)/python --target $(PEERS) \
 		benchmarks/peers.lock
 
-engines: $(VENV)
-	scripts/engines up
+engines: engines-start
+	scripts/engines image
+
+engines-start: $(VENV)
+	scripts/engines start
+
+test-images: engines-start
+	$(WITH_ENGINES) $(BIN)/python -m tests.support.build_ahead
 
 engines-down:
 	scripts/engines down

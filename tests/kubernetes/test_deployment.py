@@ -4,7 +4,6 @@ import contextlib
 import json
 import os
 import secrets
-import shlex
 import subprocess
 import sys
 from pathlib import Path
@@ -15,7 +14,8 @@ import yaml
 
 from noeta_sandbox import RemoteProvider
 from noeta_sandbox.engines.image_context import default_tag
-from noeta_sandbox.settings import DockerSettings
+from tests.support.cluster import load_into_cluster
+from tests.support.images import PROVISIONER_IMAGE, provisioner_image
 from tests.support.processes import ROOT, hear, in_process, say
 from tests.support.providers import eventually
 from tests.support.sessions import Model, bash, check_eleven_tools, eleven_tools, stock_client
@@ -24,7 +24,6 @@ from tests.support.sessions import Model, bash, check_eleven_tools, eleven_tools
 pytestmark = pytest.mark.timeout(900)
 
 NAME = "noeta-provisioner"
-IMAGE = "noeta-sandbox-provisioner"
 ROLE = {
     "secrets": {"get", "list", "create", "update", "delete"},
     "persistentvolumeclaims": {"get", "list", "create", "delete"},
@@ -69,7 +68,7 @@ def write_overlay(folder, system, sandboxes, token):
     node_port = [{"op": "add", "path": "/spec/type", "value": "NodePort"}]
     overlay = {
         "resources": ["base"],
-        "images": [{"name": IMAGE, "newTag": "test"}],
+        "images": [{"name": PROVISIONER_IMAGE, "newTag": "test"}],
         "patches": [{"target": {"kind": "Service"}, "patch": json.dumps(node_port)}],
         "configMapGenerator": [
             {
@@ -87,21 +86,14 @@ def write_overlay(folder, system, sandboxes, token):
 
 
 @pytest.fixture(scope="module")
-def provisioner_image(cluster):
-    if not (load := os.environ.get("NOETA_TEST_CLUSTER_LOAD")):
+def loaded_image(cluster):
+    if not os.environ.get("NOETA_TEST_CLUSTER_LOAD"):
         pytest.skip("THE DEPLOYMENT IS NOT TESTED: set NOETA_TEST_CLUSTER_LOAD to load its image")
-    settings = DockerSettings.load()
-    run(
-        *("docker", "build", "--force-rm", "--file=k8s/Dockerfile", f"--tag={IMAGE}:test"),
-        f"--network={settings.build_network or 'default'}",
-        f"--build-arg=BASE_IMAGE={settings.base_image}",
-        ".",
-    )
-    run(*shlex.split(load), f"{IMAGE}:test")
+    load_into_cluster(provisioner_image())
 
 
 @pytest.fixture(scope="module")
-def deployment(provisioner_image, tmp_path_factory):
+def deployment(loaded_image, tmp_path_factory):
     suffix, token = secrets.token_hex(3), secrets.token_hex(16)
     system, sandboxes = f"test-system-{suffix}", f"test-sandboxes-{suffix}"
     folder = tmp_path_factory.mktemp("overlay")

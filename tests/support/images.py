@@ -2,6 +2,7 @@ import contextlib
 import fcntl
 import hashlib
 import io
+import subprocess
 import tempfile
 import uuid
 from pathlib import Path
@@ -9,6 +10,7 @@ from pathlib import Path
 from noeta_sandbox.engines.docker.image import default_tag, find
 from noeta_sandbox.settings import DockerSettings
 
+PROVISIONER_IMAGE = "noeta-sandbox-provisioner"
 INSTALL = "RUN apt-get update && apt-get install -y --no-install-recommends"
 USERS_IMAGES = {
     "no-python": "RUN ! command -v python3 && rm /usr/bin/find /usr/bin/xargs",
@@ -35,7 +37,7 @@ _FROM_SCRATCH = f"""
     FROM scratch
     COPY --from=0 /out /
 """
-_RECIPES = USERS_IMAGES | {
+RECIPES = USERS_IMAGES | {
     "awkward": r"""
         RUN mkdir /workspace /root/bin && touch /workspace/project && cp /bin/echo /root/bin/tool \
          && echo 'echo hello' >/etc/greeting && echo /absent-too.so >/etc/ld.so.preload
@@ -49,12 +51,30 @@ _RECIPES = USERS_IMAGES | {
 def users_image(api, name):
     """An image that knows nothing of ours. It is kept, so that later runs need not build it."""
     settings = DockerSettings.load()
-    recipe = f"FROM {settings.base_image}\n{_RECIPES[name]}".encode()
+    recipe = f"FROM {settings.base_image}\n{RECIPES[name]}".encode()
     tag = f"noeta-test-{name}:{hashlib.sha256(recipe).hexdigest()[:12]}"
     with Path(tempfile.gettempdir(), f"noeta-test-{name}.lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         if not find(api, tag):
             _build(api, recipe, tag, network_mode=settings.build_network)
+    return tag
+
+
+def provisioner_image():
+    settings = DockerSettings.load()
+    tag = f"{PROVISIONER_IMAGE}:test"
+    done = subprocess.run(
+        [
+            *("docker", "build", "--force-rm", "--file=k8s/Dockerfile", f"--tag={tag}"),
+            f"--network={settings.build_network or 'default'}",
+            f"--build-arg=BASE_IMAGE={settings.base_image}",
+            ".",
+        ],
+        cwd=Path(__file__).parents[2],
+        capture_output=True,
+        text=True,
+    )
+    assert done.returncode == 0, done.stdout + done.stderr
     return tag
 
 

@@ -1,0 +1,14 @@
+"""Builds the tests' images while ours is being built. A test that finds none builds its own."""
+
+import os
+
+from noeta_sandbox.engines.docker.api import connect
+from tests.support.cluster import load_into_cluster
+from tests.support.images import RECIPES, provisioner_image, users_image
+
+if __name__ == "__main__":
+    with connect() as api:
+        for name in RECIPES:
+            load_into_cluster(users_image(api, name))
+    if os.environ.get("NOETA_TEST_CLUSTER_LOAD"):
+        load_into_cluster(provisioner_image())
