@@ -74,6 +74,9 @@ def running(client=None, **settings):
                 with provisioner.provider(**client or {}) as provider:
                     for sandbox in provider.list():
                         provider.destroy(sandbox.sandbox_id)
+                # Its pool may have refilled since, and only a graceful end takes that away.
+                provisioner.process.terminate()
+                provisioner.process.wait()
         finally:
             provisioner.kill()
 
