@@ -1,22 +1,15 @@
 import os
 import re
 import shutil
-import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 from uv import find_uv_bin
 
-ROOT = Path(__file__).parents[1]
+from tests.support.processes import ROOT, run
+
 LOCK = ROOT / "requirements.lock"
 UV = find_uv_bin()
-
-
-def run(*command, **options):
-    done = subprocess.run(command, capture_output=True, text=True, **options)
-    assert done.returncode == 0, done.stdout + done.stderr
-    return done.stdout
 
 
 @pytest.fixture(scope="module")

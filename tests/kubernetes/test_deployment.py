@@ -4,7 +4,6 @@ import contextlib
 import json
 import os
 import secrets
-import subprocess
 import sys
 from pathlib import Path
 from typing import NamedTuple
@@ -16,7 +15,7 @@ from noeta_sandbox import RemoteProvider
 from noeta_sandbox.engines.image_context import default_tag
 from tests.support.cluster import load_into_cluster
 from tests.support.images import PROVISIONER_IMAGE, provisioner_image
-from tests.support.processes import ROOT, hear, in_process, say
+from tests.support.processes import ROOT, hear, in_process, run, say
 from tests.support.providers import eventually
 from tests.support.sessions import Model, bash, check_eleven_tools, eleven_tools, stock_client
 
@@ -41,14 +40,8 @@ class Deployment(NamedTuple):
     token: str
 
 
-def run(*command, stdin=None):
-    done = subprocess.run(command, input=stdin, capture_output=True, text=True, cwd=ROOT)
-    assert done.returncode == 0, done.stdout + done.stderr
-    return done.stdout
-
-
 def kubectl(*arguments, stdin=None):
-    return run("kubectl", *arguments, stdin=stdin)
+    return run("kubectl", *arguments, input=stdin)
 
 
 def names(namespace, kinds):

@@ -2,13 +2,13 @@ import contextlib
 import fcntl
 import hashlib
 import io
-import subprocess
 import tempfile
 import uuid
 from pathlib import Path
 
 from noeta_sandbox.engines.docker.image import default_tag, find
 from noeta_sandbox.settings import DockerSettings
+from tests.support.processes import run
 
 PROVISIONER_IMAGE = "noeta-sandbox-provisioner"
 INSTALL = "RUN apt-get update && apt-get install -y --no-install-recommends"
@@ -63,18 +63,12 @@ def users_image(api, name):
 def provisioner_image():
     settings = DockerSettings.load()
     tag = f"{PROVISIONER_IMAGE}:test"
-    done = subprocess.run(
-        [
-            *("docker", "build", "--force-rm", "--file=k8s/Dockerfile", f"--tag={tag}"),
-            f"--network={settings.build_network or 'default'}",
-            f"--build-arg=BASE_IMAGE={settings.base_image}",
-            ".",
-        ],
-        cwd=Path(__file__).parents[2],
-        capture_output=True,
-        text=True,
+    run(
+        *("docker", "build", "--force-rm", "--file=k8s/Dockerfile", f"--tag={tag}"),
+        f"--network={settings.build_network or 'default'}",
+        f"--build-arg=BASE_IMAGE={settings.base_image}",
+        ".",
     )
-    assert done.returncode == 0, done.stdout + done.stderr
     return tag
 
 

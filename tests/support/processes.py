@@ -1,4 +1,4 @@
-"""Host programs in processes of their own, for tests that kill or freeze them."""
+"""Child processes: commands, and host programs for tests that kill or freeze them."""
 
 import contextlib
 import inspect
@@ -8,6 +8,12 @@ import sys
 from pathlib import Path
 
 ROOT = Path(__file__).parents[2]
+
+
+def run(*command, cwd=ROOT, **options):
+    done = subprocess.run(command, capture_output=True, text=True, cwd=cwd, **options)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
 
 
 @contextlib.contextmanager
