@@ -1,6 +1,7 @@
 """`noeta-sandbox run` and `exec`."""
 
 import errno
+import io
 import os
 import sys
 from collections.abc import Sequence
@@ -130,8 +131,19 @@ def _pass_on(descriptor: int, data: bytes) -> None:
         raise click.ClickException(f"Cannot write the output: {describe(error)}") from error
 
 
+class _Input(io.FileIO):
+    def read(self, size: int | None = -1, /) -> bytes:
+        """Raises no `OSError`, which would be taken for one of the sandbox's."""
+        try:
+            return super().read(size)
+        except OSError as error:
+            raise click.ClickException(
+                f"Cannot read the input: {describe(error)}. The command was stopped."
+            ) from error
+
+
 def _piped_input() -> IO[bytes] | None:
-    """Unbuffered: Python cannot exit while a thread waits in a buffered read."""
     if not sys.stdin or sys.stdin.isatty():
         return None
-    return getattr(sys.stdin.buffer, "raw", sys.stdin.buffer)
+    stream = sys.stdin.buffer
+    return _Input(stream.fileno(), closefd=False) if hasattr(stream, "raw") else stream

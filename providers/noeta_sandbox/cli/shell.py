@@ -1,5 +1,6 @@
 """`noeta-sandbox shell`."""
 
+import io
 import os
 import signal
 import sys
@@ -15,13 +16,13 @@ import click
 
 from noeta_sandbox.cli import signals
 from noeta_sandbox.cli.fresh import named_or_fresh, sandbox_options
+from noeta_sandbox.client.sources import Source, SourceClosed
 from noeta_sandbox.errors import SandboxError
 
 if TYPE_CHECKING:
     from noeta_sandbox.client.pipes import Pipe
 
 _KEYBOARD = 0
-_CHUNK = 64 * 1024
 
 
 @click.command()
@@ -38,8 +39,7 @@ def shell(name: str | None, **wanted: Any) -> None:
         rows, columns = _size()
         term = os.environ.get("TERM") or "xterm"
         pipe = Pipe(Access.of(sandbox.handle).link, term=term, rows=rows, columns=columns)
-        with closing(pipe), _raw_mode(), _following_size(pipe):
-            _in_background(lambda: _send_keys(pipe))
+        with closing(pipe), _raw_mode(), _following_size(pipe), _sending_keys(pipe):
             for data in pipe:
                 sys.stdout.buffer.write(data)
                 sys.stdout.buffer.flush()
@@ -79,10 +79,17 @@ def _following_size(pipe: "Pipe") -> Iterator[None]:
         changes.put(0)
 
 
-def _send_keys(pipe: "Pipe") -> None:
-    with closing(pipe):
-        while keys := os.read(_KEYBOARD, _CHUNK):
-            pipe.write(keys)
+@contextmanager
+def _sending_keys(pipe: "Pipe") -> Iterator[None]:
+    """What is typed afterwards, while the sandbox is cleared away, is for the user's own shell."""
+
+    def send() -> None:
+        with suppress(SourceClosed), closing(pipe):
+            pipe.feed(keyboard)
+
+    with io.FileIO(_KEYBOARD, closefd=False) as keys, closing(Source(keys)) as keyboard:
+        _in_background(send)
+        yield
 
 
 def _in_background(work: Callable[[], None]) -> None:

@@ -3,13 +3,13 @@
 import contextlib
 import secrets
 from collections.abc import Callable, Iterator
-from typing import IO
 
 import httpx
 from pydantic import BaseModel
 
 from noeta_sandbox.client import replies
 from noeta_sandbox.client.link import Call, Link, Reply
+from noeta_sandbox.client.sources import Source
 from noeta_sandbox.errors import ProtocolError, SandboxError
 from noeta_sandbox_tools import wire
 
@@ -52,13 +52,17 @@ class Pipe:
     def end_writing(self) -> None:
         replies.ask(self._link(), self._call("PATCH", end=True))
 
-    def feed(self, source: IO[bytes]) -> None:
-        """Writes all of `source` as it comes, then closes. Stops if the reader has gone."""
-        read = getattr(source, "read1", source.read)
-        with contextlib.suppress(BrokenPipeError):
-            while data := read(_MAX_CHUNK):
+    def feed(self, source: Source) -> None:
+        """Writes `source` as it comes, and closes only at its end. Stops if the reader has gone."""
+        while True:
+            data = source.read()
+            try:
+                if not data:
+                    replies.ask(self._link(), self._call("DELETE"))
+                    return
                 self.write(data)
-            replies.ask(self._link(), self._call("DELETE"))
+            except BrokenPipeError:
+                return
 
     def resize(self, rows: int, columns: int) -> None:
         replies.ask(self._link(), self._call("PATCH", rows=rows, columns=columns))

@@ -17,6 +17,7 @@ from pydantic import BaseModel
 from noeta_sandbox.client import replies
 from noeta_sandbox.client.link import Call, Link, Reply, call_back
 from noeta_sandbox.client.pipes import Pipe
+from noeta_sandbox.client.sources import Source, SourceClosed
 from noeta_sandbox.errors import (
     ConfigError,
     OutcomeUnknown,
@@ -125,17 +126,20 @@ class Run:
         if stdin is None or isinstance(stdin, bytes | str) or stdin.seekable():
             return self._follow(stdin)
         # A pipe may never end, so the command cannot wait for all of it.
-        pipe = Pipe(lambda: self._link, input=True)
-        self._spec["input"] = pipe.name
-        threading.Thread(target=self._feed, args=(pipe, stdin), daemon=True).start()
-        result = self._follow(None)
-        if self._input_fault:
-            raise self._input_fault
+        with contextlib.closing(Source(stdin)) as source:
+            pipe = Pipe(lambda: self._link, input=True)
+            self._spec["input"] = pipe.name
+            threading.Thread(target=self._feed, args=(pipe, source), daemon=True).start()
+            result = self._follow(None)
+            if self._input_fault:
+                raise self._input_fault
         return result
 
-    def _feed(self, pipe: Pipe, source: IO[bytes]) -> None:
+    def _feed(self, pipe: Pipe, source: Source) -> None:
         try:
             pipe.feed(source)
+        except SourceClosed:
+            pass
         except Exception as error:
             # Closing the pipe instead would pass half of the input off as the whole.
             self._input_fault = error
@@ -159,8 +163,8 @@ class Run:
                 return Result(-1, bytes(self._kept[0]), bytes(self._kept[1]), timed_out=True)
             if isinstance(error, OutcomeUnknown) and self._killed:
                 return Result(-1, b"", b"")
-            if not isinstance(error, SandboxError) or any(self._received):
-                self.kill()  # Ctrl-C, or a sink that failed: nobody is reading any more
+            if not isinstance(error, SandboxError) or any(self._received) or "input" in self._spec:
+                self.kill()  # nobody is reading its output, or feeding its input, any more
             raise
         if ending.stale:
             raise StaleWorker
