@@ -38,7 +38,7 @@ class Command:
         """`extra` becomes descriptor 3. At most `window` bytes are read ahead of `sent`."""
         self._files = [stdin, extra]
         self._window = window
-        self._sent = dict.fromkeys(outputs, 0)
+        self._sent: dict[Output, int] = {}
         self._paused: dict[int, asyncio.TimerHandle] = {}
         self._changed = asyncio.Event()
         self._tree: Tree | None = None
@@ -52,6 +52,8 @@ class Command:
         self._stop: asyncio.Future[float] = self._loop.create_future()
         self._all_closed: asyncio.Future[None] = self._loop.create_future()
         self._pipes: dict[int, Output] = {}
+        if window is not None:
+            self.sent([0] * len(outputs))
         self.finished = self._loop.create_task(self._run(argv, env, cwd, timeout))
 
     @property
@@ -73,6 +75,8 @@ class Command:
 
     def sent(self, positions: Sequence[int]) -> None:
         self._sent = dict(zip(self.outputs, positions, strict=True))
+        for output, position in self._sent.items():
+            output.keep_from(position)
         for pipe in [pipe for pipe in self._paused if not self._is_ahead(pipe)]:
             self._paused.pop(pipe).cancel()
             self._loop.add_reader(pipe, self._read, pipe)
@@ -167,7 +171,9 @@ class Command:
 
     def _is_ahead(self, pipe: int) -> bool:
         output = self._pipes[pipe]
-        return self._window is not None and output.end - self._sent[output] > self._window
+        if self._window is None:
+            return False
+        return output.is_crowded or output.end - self._sent[output] > self._window
 
     def _let_go(self, pipe: int) -> None:
         """Takes what is in the pipe now. A child that still holds it must not block or die."""

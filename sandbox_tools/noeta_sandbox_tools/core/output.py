@@ -17,7 +17,10 @@ def scratch_file(folder: str) -> io.FileIO:
 
 
 class Output:
-    """A ring addressed by position in the whole stream. It holds `start` up to `end`."""
+    """A ring addressed by position in the whole stream. It holds `start` up to `end`.
+
+    The latest bytes may be in memory, and those before them in a file.
+    """
 
     def __init__(self, limit: int, scratch: str) -> None:
         self.limit = limit
@@ -28,6 +31,8 @@ class Output:
         self._scratch = scratch
         self._memory = b""
         self._file: io.FileIO | None = None
+        self._refusal: str | None = None
+        self._needed_from: int | None = None
 
     @property
     def memory_used(self) -> int:
@@ -35,37 +40,51 @@ class Output:
 
     @property
     def disk_used(self) -> int:
-        return self.end - self.start if self._file else 0
+        return max(0, self._memory_start - self.start) if self._file else 0
+
+    @property
+    def is_crowded(self) -> bool:
+        """The disk is full, and memory holds more than its share until the reader has taken it."""
+        return len(self._memory) > _IN_MEMORY
+
+    def keep_from(self, position: int) -> None:
+        """A full disk loses nothing from there on, so the writer must pause while `is_crowded`."""
+        self._needed_from = position
+        self._shed()
 
     def append(self, data: bytes) -> None:
         self.end += len(data)
-        if self._file is None:
-            data = self._memory = self._memory + data
-            if len(data) <= _IN_MEMORY:
-                self._keep_in_memory(data)
-                return
-        try:
-            self._write(data[-self.limit :])
-        except OSError as error:
-            # The disk is full. The end of the output usually says so, so keep that much.
-            self._file, self.fault = None, error.strerror
-            self._keep_in_memory(data[-_IN_MEMORY:])
-        else:
-            self._memory = b""
-            self.start = max(self.start, self.end - self.limit)
+        self.start = max(self.start, self.end - self.limit)
+        self._memory = (self._memory + data)[-self.limit :]
+        if self._file or self.is_crowded:
+            try:
+                self._write(self._memory)
+                self._memory = b""
+            except OSError as error:
+                self._refusal = error.strerror
+                self._shed()
 
     def read(self, position: int, size: int) -> bytes:
         """Up to `size` bytes from `position`, which must not be before `start`."""
-        size = min(size, self.end - position)
-        if self._file is None:
-            return self._memory[position - self.start :][:size]
-        offset = position % self.limit
-        first = os.pread(self._file.fileno(), min(size, self.limit - offset), offset)
-        return first + os.pread(self._file.fileno(), size - len(first), 0)
+        if self._file is None or position >= self._memory_start:
+            return self._memory[position - self._memory_start :][:size]
+        on_disk, offset = min(size, self._memory_start - position), position % self.limit
+        data = os.pread(self._file.fileno(), min(on_disk, self.limit - offset), offset)
+        data += os.pread(self._file.fileno(), on_disk - len(data), 0)
+        return data + self._memory[: size - on_disk]
 
-    def _keep_in_memory(self, data: bytes) -> None:
-        self._memory = data[-self.limit :]
-        self.start = self.end - len(self._memory)
+    @property
+    def _memory_start(self) -> int:
+        return self.end - len(self._memory)
+
+    def _shed(self) -> None:
+        """The end of the output usually says that the disk is full, so that much always stays."""
+        start = self.end - _IN_MEMORY
+        if self._needed_from is not None:
+            start = min(start, self._needed_from)
+        if start > self._memory_start:
+            self._memory, self._file, self.start = self._memory[start - self.end :], None, start
+            self.fault = self._refusal
 
     def _write(self, data: bytes) -> None:
         self._file = self._file or scratch_file(self._scratch)

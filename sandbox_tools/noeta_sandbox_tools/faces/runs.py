@@ -22,6 +22,8 @@ _CHUNK = 256 * 1024
 # is in flight, to be sent again if the connection breaks.
 _STREAM_WINDOW = 8 * 1024**2
 _STREAM_RING = 32 * 1024**2
+# Up to here, a command's input needs no room on the disk.
+_INPUT_IN_MEMORY = 128 * 1024
 _JOB_GRACE = 2
 # Linux refuses an argument of 128 KiB, so a longer script reaches bash on descriptor 3.
 _LONGEST_ARGUMENT = 128 * 1024 - 1
@@ -66,15 +68,19 @@ class RunsFace(Face):
 
     async def _receive(self, request: Request) -> tuple[dict[str, Any], io.FileIO | None]:
         """The body is a line of JSON, then the command's standard input."""
-        line, stdin = b"", None
+        line, held, stdin = b"", b"", None
         async for chunk in request.connection.body():
             if not line.endswith(b"\n"):
                 head, newline, chunk = chunk.partition(b"\n")
                 if len(line := line + head + newline) > wire.MAX_JSON_REQUEST:
                     raise ValueError("the command is too long")
-            while chunk:
+            if len(held := held + chunk) > _INPUT_IN_MEMORY:
                 stdin = stdin or scratch_file(self.core.scratch)
-                chunk = chunk[stdin.write(chunk) :]
+                _write_all(stdin, held)
+                held = b""
+        if held:
+            stdin = stdin or io.FileIO(os.memfd_create("stdin"), "r+")
+            _write_all(stdin, held)
         if stdin:
             stdin.seek(0)
         return dict(json.loads(line)), stdin
@@ -212,3 +218,8 @@ class RunsFace(Face):
         raise ProcessLookupError(
             errno.ESRCH, "No such job. A restart forgets all jobs, and 32 ended ones are kept"
         )
+
+
+def _write_all(file: io.FileIO, data: bytes) -> None:
+    while data:
+        data = data[file.write(data) :]
