@@ -8,7 +8,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Self
+from typing import NamedTuple, Self
 
 from noeta.sdk import MountSpec, SandboxHandle, SandboxSpec, decode_exec_env_ref
 
@@ -24,6 +24,17 @@ from noeta_sandbox.workspaces.store import Copied
 from noeta_sandbox_tools import wire
 
 _log = logging.getLogger("noeta_sandbox")
+
+
+class _Settled(NamedTuple):
+    #: What the sandbox holds that the host lacks, if anything, as in "holds changes".
+    left: str = ""
+    #: That was asked for and did not arrive, or nobody can tell what it is.
+    keep: bool = False
+    pulled: Pulled = Pulled()
+
+
+_UNKNOWN = _Settled("may hold changes", keep=True)
 
 
 class Provider(ABC):
@@ -56,14 +67,21 @@ class Provider(ABC):
         if not (copied := self._copies.store.of_task(root_task_id)):
             self._release(root_task_id)
             return
-        unpulled = dict.fromkeys(copied, "may hold changes")  # should the look be interrupted
+        unpulled = dict.fromkeys(copied, _UNKNOWN.left)  # should the look be interrupted
         try:
-            unpulled = {name: what for name in copied if (what := self._settle(name))}
+            unpulled = {name: what for name in copied if (what := self._settle(name).left)}
         finally:
             self._release_copied(root_task_id, unpulled)
 
-    def pull(self, sandbox_id: str, dry_run: bool = False) -> Pulled:
-        """Brings changes back to the folders that were copied in. Your own edits stay."""
+    def pull(self, sandbox_id: str, dry_run: bool = False, *, undo: bool = False) -> Pulled:
+        """Brings changes back to the folders that were copied in. Your own edits stay.
+
+        `undo` takes back the latest pull that changed anything, even if the sandbox is gone.
+        """
+        if undo:
+            if not self._copies.backups.of(sandbox_id):
+                self.history(sandbox_id)  # raises `SandboxGone` for an id that nobody knows
+            return self._copies.undo(sandbox_id, dry_run=dry_run)
         access = self._access(sandbox_id)
         if not self._copies.store.has(sandbox_id):
             access.link().greet(CALL_SECONDS)  # raises `SandboxGone`, with the reason
@@ -141,7 +159,7 @@ class Provider(ABC):
     def _finish(self, sandbox_id: str) -> None:
         """No task will use the sandbox again."""
         task_id = self._copies.task_of(sandbox_id)
-        if task_id is not None and (what := self._settle(sandbox_id)):
+        if task_id is not None and (what := self._settle(sandbox_id).left):
             self._release_copied(task_id, {sandbox_id: what})
         elif task_id is None and self._was_copied_into(sandbox_id):
             _log.warning(
@@ -171,21 +189,27 @@ class Provider(ABC):
                 _log.warning("Sandbox %s is left for the reaper: %s", sandbox_id, error)
             raise
 
-    def _settle(self, sandbox_id: str) -> str | None:
-        """Pulls if `sync` is set. If anything stays behind, says what the sandbox holds."""
+    def _settle(self, sandbox_id: str) -> _Settled:
+        """Pulls if `sync` is set, and finds out whether any work stays behind."""
         try:
             access = self._access(sandbox_id)
             if not self._sync:
-                return "holds changes" if self._copies.differ(access, sandbox_id) else None
+                if not self._copies.differ(access, sandbox_id):
+                    return _Settled()
+                return _Settled("holds changes", keep=self._copies.pull_failed(sandbox_id))
             pulled = self._copies.pull(access, sandbox_id)
         except SandboxGone as gone:
             _log.warning("Any changes that were not pulled are lost. %s", gone)
-            return None
+            return _Settled()
         except Exception as error:  # whatever went wrong, the caller must still stop the sandbox
-            return f"could not be compared ({str(error).rstrip('.')}), and may hold changes"
-        if not (left := pulled.conflicts + pulled.skipped):
-            return None
-        return f"holds changes ({len(left)}, such as {left[0].path!r}: {left[0].reason})"
+            fault = str(error).rstrip(".")
+            return _Settled(f"could not be compared ({fault}), and may hold changes", keep=True)
+        for change in pulled.skipped:
+            _log.info("Sandbox %s: skipped %r: %s.", sandbox_id, change.path, change.reason)
+        if not (left := [c for c in pulled.conflicts + pulled.skipped if c.cause != "cache"]):
+            return _Settled(pulled=pulled)
+        what = f"holds changes ({len(left)}, such as {left[0].path!r}: {left[0].reason})"
+        return _Settled(what, keep=True, pulled=pulled)
 
     def _release_copied(self, task_id: str, unpulled: Mapping[str, str]) -> None:
         living: dict[str, SandboxInfo] = {}
@@ -197,15 +221,7 @@ class Provider(ABC):
                     self._copies.forget_if_destroyed(sandbox_id, self.history)
         finally:
             for sandbox_id, what in unpulled.items():
-                info = living.get(sandbox_id)
-                _log.warning(
-                    "Sandbox %s %s that are not in your folder. They stay until %s. To bring them "
-                    "back, run `noeta-sandbox pull %s`.",
-                    sandbox_id,
-                    what,
-                    f"{info.expires_at:%Y-%m-%d %H:%M %Z}" if info else "it expires",
-                    sandbox_id,
-                )
+                _warn_of_kept(sandbox_id, what, living.get(sandbox_id))
 
     def _living(self) -> dict[str, SandboxInfo]:
         return {info.sandbox_id: info for info in self.list()}
@@ -227,7 +243,7 @@ class Provider(ABC):
     ) -> Iterator[Sandbox]:
         """A new sandbox that belongs to no task, and is destroyed when the block ends.
 
-        With `sync`, one whose changes could not all be pulled is released instead.
+        It is released instead if a pull or the comparison failed, or if `sync` left work in it.
         """
         if workspace is not None:
             mounts = (*mounts, MountSpec(os.fspath(workspace), wire.WORKSPACE))
@@ -240,30 +256,44 @@ class Provider(ABC):
         finally:
             self._leave(handle.sandbox_id, task_id)
 
-    def _leave(self, sandbox_id: str, task_id: str) -> None:
-        copied = self._copies.store.has(sandbox_id)
-        keep = copied and self._sync  # should the pull be interrupted
+    def _leave(self, sandbox_id: str, task_id: str, *, stay: bool = False) -> Pulled:
+        """Ends a sandbox that belongs to no task, unless it is to `stay`. Says what was pulled."""
+        settled = _UNKNOWN  # should the look be interrupted
         try:
-            what = self._settle(sandbox_id) if copied else None
-            keep = keep and bool(what)
-            if what and keep:  # they were asked for, so they must not be lost
-                self._release_copied(task_id, {sandbox_id: what})
-            elif what:
-                _log.warning(
-                    "Sandbox %s %s that are not in your folder, and they are now discarded. To "
-                    "keep them, call `pull()` before the block ends, or set sync=True.",
-                    sandbox_id,
-                    what,
-                )
+            settled = self._settle(sandbox_id) if self._copies.store.has(sandbox_id) else _Settled()
         finally:
-            if not keep:
+            if stay:
+                if settled.left:
+                    _warn_of_kept(sandbox_id, settled.left, None)
+            elif settled.keep:
+                self._release_copied(task_id, {sandbox_id: settled.left})
+            else:
+                if settled.left:
+                    _log.warning(
+                        "Sandbox %s %s that are not in your folder, and they are now discarded. "
+                        "Next time, pull before it ends, or set sync=True (NOETA_SANDBOX_SYNC=1).",
+                        sandbox_id,
+                        settled.left,
+                    )
                 self.destroy(sandbox_id)
+        return settled.pulled
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *exception: object) -> None:
         self.close()
+
+
+def _warn_of_kept(sandbox_id: str, what: str, info: SandboxInfo | None) -> None:
+    _log.warning(
+        "Sandbox %s %s that are not in your folder. They stay until %s. To bring them back, run "
+        "`noeta-sandbox pull %s`.",
+        sandbox_id,
+        what,
+        f"{info.expires_at:%Y-%m-%d %H:%M %Z}" if info else "it expires",
+        sandbox_id,
+    )
 
 
 def checkpoint_id(checkpoint: Checkpoint | str) -> str:

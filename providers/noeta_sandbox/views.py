@@ -2,9 +2,12 @@
 
 from dataclasses import dataclass
 from datetime import datetime
+from typing import Literal
 
 #: Begins the detail of a first history entry, for a sandbox with files that could be pulled.
 COPIED_IN = "copied in: "
+
+Cause = Literal["", "cache", "error"]
 
 
 @dataclass(frozen=True)
@@ -50,10 +53,12 @@ class Reaped:
 class Change:
     #: On the host.
     path: str
-    #: What the sandbox did: `added`, `modified` or `deleted`.
+    #: What the sandbox did, or what an undo does: `added`, `modified` or `deleted`.
     action: str
     #: Why it was not applied.
     reason: str = ""
+    #: For a skipped change: `cache` if it is nobody's work, `error` if another try may bring it.
+    cause: Cause = ""
 
 
 @dataclass(frozen=True)

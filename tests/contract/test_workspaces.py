@@ -9,6 +9,7 @@ from noeta.sdk import MountSpec
 
 from noeta_sandbox import ConfigError, Sandbox, SandboxError, SandboxGone
 from noeta_sandbox.views import Pulled
+from tests.support.folders import actions, fill, read
 from tests.support.providers import state_of
 from tests.support.sessions import Model, bash, stock_client
 from tests.support.stock import allocate, spec
@@ -41,25 +42,10 @@ def start(provider):
         provider.destroy(box.id)
 
 
-def fill(root, files):
-    for name, text in files.items():
-        (root / name).parent.mkdir(parents=True, exist_ok=True)
-        (root / name).write_text(text)
-    return root
-
-
-def read(root):
-    return {str(p.relative_to(root)): p.read_text() for p in root.rglob("*") if p.is_file()}
-
-
 def out(box, command):
     done = box.run(command)
     assert done.exit_code == 0, done
     return done.stdout.decode().strip()
-
-
-def actions(changes, root):
-    return {os.path.relpath(change.path, root): change.action for change in changes}
 
 
 def bases(provider, box):

@@ -2,13 +2,14 @@
 
 import secrets
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, suppress
 from typing import TYPE_CHECKING, Any
 
 import click
 
 from noeta_sandbox.cli import options, signals
 from noeta_sandbox.cli.common import attached, open_provider, say
+from noeta_sandbox.cli.pull import summarize
 from noeta_sandbox.units import parse_cpus, parse_size
 
 if TYPE_CHECKING:
@@ -82,16 +83,18 @@ def fresh(
     settings = {"egress": ",".join(egress)} if egress else {}
     with open_provider(**settings) as provider:
         say("Starting a sandbox...")
-        handle = provider.allocate(f"cli-{secrets.token_hex(6)}", spec, checkpoint=checkpoint)
+        task_id = f"cli-{secrets.token_hex(6)}"
+        handle = provider.allocate(task_id, spec, checkpoint=checkpoint)
         try:
             if keep:
                 say(f"Sandbox {handle.sandbox_id} will be kept.")
             with Sandbox(handle) as sandbox:
                 yield sandbox
         finally:
-            if not keep:
-                with signals.uninterrupted():
-                    provider.destroy(handle.sandbox_id)
+            with signals.uninterrupted():
+                pulled = provider._leave(handle.sandbox_id, task_id, stay=keep)
+            with suppress(OSError):  # the terminal, or the MCP client, may be gone
+                summarize(pulled, handle.sandbox_id)
 
 
 def named_or_fresh(name: str | None, wanted: dict[str, Any]) -> AbstractContextManager["Sandbox"]:

@@ -57,9 +57,12 @@ class Sandbox:
                 self._forwards[port, local_port] = Forward(self._access.link, port, local_port)
             return f"http://{self._forwards[port, local_port].authority}"
 
-    def pull(self, *, dry_run: bool = False) -> Pulled:
-        """Brings changes back to the folders that were copied in. Your own edits stay."""
-        return self._access.provider.pull(self.id, dry_run=dry_run)
+    def pull(self, *, dry_run: bool = False, undo: bool = False) -> Pulled:
+        """Brings changes back to the folders that were copied in. Your own edits stay.
+
+        `undo` takes back the latest pull that changed anything.
+        """
+        return self._access.provider.pull(self.id, dry_run=dry_run, undo=undo)
 
     def checkpoint(self, label: str = "") -> Checkpoint:
         return self._access.provider.checkpoint(self.id, label=label)

@@ -5,7 +5,7 @@ import errno
 import functools
 import os
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import IO
 
@@ -13,13 +13,17 @@ from noeta_sandbox.client.access import Access
 from noeta_sandbox.client.files import Files
 from noeta_sandbox.client.replies import CALL_SECONDS, TRANSFER_SECONDS
 from noeta_sandbox.errors import ConfigError, ProtocolError, SandboxError, SandboxGone
-from noeta_sandbox.views import HistoryEntry, Pulled
+from noeta_sandbox.views import Change, HistoryEntry, Pulled
+from noeta_sandbox.workspaces import caches
+from noeta_sandbox.workspaces.backups import Backup, Backups
 from noeta_sandbox.workspaces.copy_in import copy_in
-from noeta_sandbox.workspaces.host import HostFolder, Rehearsal
+from noeta_sandbox.workspaces.host import Rehearsal, is_in_place
 from noeta_sandbox.workspaces.listing import Lister
 from noeta_sandbox.workspaces.merge import merge
-from noeta_sandbox.workspaces.model import Copy, Entry
+from noeta_sandbox.workspaces.model import Copy, Entries, Entry
+from noeta_sandbox.workspaces.secret_files import warn_of_secrets
 from noeta_sandbox.workspaces.store import Copied, Store
+from noeta_sandbox.workspaces.undo import RecordedFolder, Reversal, remove_partials, reversals_of
 from noeta_sandbox_tools import wire
 
 History = Callable[[str], list[HistoryEntry]]
@@ -34,9 +38,13 @@ class Copies:
 
     def __init__(self, state_dir: Path) -> None:
         self.store = Store(state_dir)
+        self.backups = Backups(state_dir)
+        self._failed: set[str] = set()
 
     def fill(self, access: Access, copied: Copied) -> None:
         files = Files(access.link, access.max_archive_size)
+        for copy in copied.copies:
+            warn_of_secrets(copy)
         for copy in copied.copies:
             copy_in(files, copy)
         if writable := [copy for copy in copied.copies if not copy.read_only]:
@@ -46,20 +54,50 @@ class Copies:
     def differ(self, access: Access, sandbox_id: str) -> bool:
         lister = Lister(access.link, CALL_SECONDS)
         with self._opened(sandbox_id) as copied:
-            return copied is not None and any(map(lister.differs, copied.copies))
+            if copied is None:
+                return False
+            unfinished = self.backups.unfinished_folders(sandbox_id)
+            for copy in copied.copies:
+                work, _ = caches.split(copy, lister.outline(copy), unfinished)
+                if lister.differs(copy, work.base, work.theirs):
+                    return True
+        return False
 
     def pull(self, access: Access, sandbox_id: str, *, dry_run: bool = False) -> Pulled:
-        pulled = Pulled()
-        with self._opened(sandbox_id) as copied:
-            if copied is None:
-                return pulled
-            try:
-                for copy in copied.copies:
-                    pulled += _pull(access, copy, dry_run)
-            finally:
-                if not dry_run:
-                    self.store.save(copied)
+        try:
+            with self._opened(sandbox_id) as copied:
+                pulled = self._pull(access, copied, dry_run) if copied else Pulled()
+        except BaseException:
+            self._failed.add(sandbox_id)
+            raise
+        if not dry_run:
+            (self._failed.add if _had_errors(pulled) else self._failed.discard)(sandbox_id)
         return pulled
+
+    def pull_failed(self, sandbox_id: str) -> bool:
+        """Whether this process asked for the sandbox's changes, and has yet to get them."""
+        return sandbox_id in self._failed
+
+    def undo(self, sandbox_id: str, *, dry_run: bool = False) -> Pulled:
+        if not self.backups.of(sandbox_id):
+            return Pulled()
+        with self.store.locked(sandbox_id) as copied, self.backups.locked():
+            for backup in reversed(self.backups.of(sandbox_id)):
+                if not dry_run:
+                    remove_partials(backup)
+                if reversals := reversals_of(backup):
+                    break
+            else:
+                return Pulled()
+            if dry_run:
+                return sum((reversal.rehearse() for reversal in reversals), Pulled())
+            # First: were this killed with the base ahead of the files, no pull would mend them.
+            self._rebase(copied, reversals, lambda reversal: reversal.before)
+            undone = sum((reversal.run() for reversal in reversals), Pulled())
+            self._rebase(copied, reversals, lambda reversal: reversal.now)
+            if not _had_errors(undone):
+                backup.retire(keep_files=bool(undone.conflicts))
+            return undone
 
     def task_of(self, sandbox_id: str) -> str | None:
         with self.store.locked(sandbox_id) as copied:
@@ -67,6 +105,7 @@ class Copies:
 
     def sweep(self, history: History) -> None:
         """For sandboxes that a reaper has destroyed. Each is asked about once a day at most."""
+        self.backups.sweep()
         for sandbox_id in self.store.unvisited_since(time.time() - _SWEEP_SECONDS):
             self.forget_if_destroyed(sandbox_id, history)
 
@@ -74,6 +113,35 @@ class Copies:
         with contextlib.suppress(SandboxError):
             if any(entry.kind in ("destroying", "destroyed") for entry in history(sandbox_id)):
                 self.store.remove(sandbox_id)
+
+    def _pull(self, access: Access, copied: Copied, dry_run: bool) -> Pulled:
+        pulled = Pulled()
+        unfinished = self.backups.unfinished_folders(copied.sandbox_id)
+        if dry_run:
+            return sum((_pull(access, copy, unfinished, None) for copy in copied.copies), pulled)
+        self.backups.sweep()
+        for earlier in self.backups.of(copied.sandbox_id)[-1:]:
+            remove_partials(earlier)
+        with contextlib.closing(self.backups.begin(copied.task_id, copied.sandbox_id)) as backup:
+            try:
+                for copy in copied.copies:
+                    pulled += _pull(access, copy, unfinished, backup)
+            finally:
+                self.store.save(copied)
+            if not _had_errors(pulled):
+                backup.finish()
+        return pulled
+
+    def _rebase(
+        self, copied: Copied | None, reversals: list[Reversal], side: Callable[[Reversal], Entries]
+    ) -> None:
+        if copied is None:
+            return
+        for reversal in reversals:
+            for copy in copied.copies:
+                if copy.target == reversal.target:
+                    _replace(copy.base, reversal.paths, side(reversal))
+        self.store.save(copied)
 
     @contextlib.contextmanager
     def _opened(self, sandbox_id: str) -> Iterator[Copied | None]:
@@ -87,14 +155,22 @@ class Copies:
             raise
 
 
-def _pull(access: Access, copy: Copy, dry_run: bool) -> Pulled:
+def _pull(access: Access, copy: Copy, unfinished: set[str], backup: Backup | None) -> Pulled:
+    """Without a backup, it is a dry run."""
     root = copy.host_root
-    if os.path.realpath(root) != root or not os.path.isdir(root):
+    if not is_in_place(root):
         raise ConfigError(
             f"{root} is gone, or has become a symlink, since it was copied to {copy.target}. Put "
             "it back, or fetch the files with `noeta-sandbox cp`."
         )
-    theirs = Lister(access.link, TRANSFER_SECONDS).entries(copy)
+    lister = Lister(access.link, TRANSFER_SECONDS)
+    work, cached = caches.split(copy, lister.outline(copy), unfinished)
+    theirs = lister.hashed(copy, work.theirs)
+    skipped = tuple(
+        Change(os.path.join(root, path), sides.action(path), caches.REASON, "cache")
+        for path, sides in sorted(cached.items())
+        if lister.differs(copy, sides.base, sides.theirs)
+    )
     files = Files(access.link, access.max_archive_size)
     try:
         files.stat(_WITNESS)
@@ -111,7 +187,24 @@ def _pull(access: Access, copy: Copy, dry_run: bool) -> Pulled:
             "it, or delete in the sandbox what need not come back."
         )
     fetch = functools.partial(_fetch, files, copy)
-    return merge(copy.base, theirs, (Rehearsal if dry_run else HostFolder)(root, fetch))
+    if backup is None:
+        return merge(work.base, theirs, Rehearsal(root, fetch)) + Pulled(skipped=skipped)
+    paths = list(work.base)
+    try:
+        host = RecordedFolder(root, fetch, backup, copy.target)
+        return merge(work.base, theirs, host) + Pulled(skipped=skipped)
+    finally:
+        _replace(copy.base, paths, work.base)
+
+
+def _replace(base: Entries, paths: Iterable[str], entries: Entries) -> None:
+    for path in paths:
+        base.pop(path, None)
+    base.update(entries)
+
+
+def _had_errors(pulled: Pulled) -> bool:
+    return any(change.cause == "error" for change in pulled.skipped)
 
 
 def _fetch(files: Files, copy: Copy, path: str, listed: Entry, file: IO[bytes]) -> None:

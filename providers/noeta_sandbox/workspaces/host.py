@@ -14,6 +14,7 @@ from noeta_sandbox.workspaces.model import FOLDER, Entry
 #: Writes the content of a path, as it was listed, into a file.
 Fetch = Callable[[str, Entry, IO[bytes]], None]
 
+OPEN_FILE = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK
 _OPEN_FOLDER = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
 _NOT_THERE = (errno.ENOENT, errno.ENOTDIR, errno.ELOOP)
 
@@ -26,6 +27,8 @@ class HostFolder:
     def __init__(self, root: str, fetch: Fetch) -> None:
         self.root = root
         self._fetch = fetch
+        #: The name under which each new file is written, beside its place.
+        self.partial = f".noeta-{secrets.token_hex(6)}"
 
     def entry(self, path: str) -> Entry | None:
         """None also for what lies behind a symlink."""
@@ -52,7 +55,7 @@ class HostFolder:
                 _give(folder, name, os.fstat(folder))
                 return
             before = os.lstat(name, dir_fd=folder) if old else os.fstat(folder)
-            partial = f".noeta-{secrets.token_hex(6)}"
+            partial = self.partial
             try:
                 if new.kind == "link":
                     os.symlink(new.content, partial, dir_fd=folder)
@@ -69,6 +72,11 @@ class HostFolder:
             finally:
                 with contextlib.suppress(FileNotFoundError):
                     os.unlink(partial, dir_fd=folder)
+
+    def remove_partial(self, beside: str) -> None:
+        """For one that a killed process left."""
+        with contextlib.suppress(OSError), self._parent(beside) as (folder, _):
+            os.unlink(self.partial, dir_fd=folder)
 
     @contextlib.contextmanager
     def _parent(self, path: str) -> Iterator[tuple[int, str]]:
@@ -103,6 +111,10 @@ class Rehearsal(HostFolder):
         self._written[path] = new
 
 
+def is_in_place(root: str) -> bool:
+    return os.path.realpath(root) == root and os.path.isdir(root)
+
+
 def _entry(folder: int, name: str) -> Entry | None:
     try:
         mode = os.lstat(name, dir_fd=folder).st_mode
@@ -114,8 +126,7 @@ def _entry(folder: int, name: str) -> Entry | None:
         return Entry("link", os.readlink(name, dir_fd=folder))
     if not stat.S_ISREG(mode):
         return Entry("special")
-    flags = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK
-    with open(os.open(name, flags, dir_fd=folder), "rb") as file:
+    with open(os.open(name, OPEN_FILE, dir_fd=folder), "rb") as file:
         return Entry.file(hashlib.file_digest(file, "sha256").hexdigest(), file.tell(), mode)
 
 

@@ -3,7 +3,8 @@
 import dataclasses
 import os
 import re
-from collections.abc import Callable
+import time
+from collections.abc import Callable, Iterable, Iterator
 
 from noeta_sandbox.client import runs
 from noeta_sandbox.client.link import Link
@@ -15,6 +16,13 @@ from noeta_sandbox_tools import wire
 # Some two million paths.
 _MAX_LISTING = 256 * 1024**2
 _MAX_PATH = 4096
+_MAX_COMPLAINT = 500
+# Linux always allows a program 128 KiB of arguments and variables, and the pointers to them.
+_BATCH_BYTES = 64 * 1024
+_TOO_MUCH = (
+    "The sandbox holds too much to compare. Delete what need not come back, or fetch what must "
+    "with `noeta-sandbox cp`."
+)
 _RECORD = re.compile(rb"(.) ([0-7]{1,4}) (\d{1,19}) ([^\0]*)\0([^\0]*)\0")
 _HASHED = re.compile(rb"([0-9a-f]{64})  ([^\0]+)\0")
 _UNREADABLE = [
@@ -34,27 +42,14 @@ _UNREADABLE = [
 
 
 class Lister:
+    """Needs no room on the sandbox's disk: output is streamed, and there is no input."""
+
     def __init__(self, link: Callable[[], Link], timeout: float) -> None:
         self._link = link
         self._timeout = timeout
 
-    def entries(self, copy: Copy) -> Entries:
-        return self._hashed(copy, self._outline(copy))
-
-    def differs(self, copy: Copy) -> bool:
-        """Reads no file if names, kinds and sizes already tell."""
-        outline = {
-            path: entry
-            for path, entry in self._outline(copy).items()
-            if entry.kind != "special" or path in copy.base
-        }
-        expected = {
-            path: dataclasses.replace(entry, content="") if entry.kind == "file" else entry
-            for path, entry in copy.base.items()
-        }
-        return outline != expected or self._hashed(copy, outline) != copy.base
-
-    def _outline(self, copy: Copy) -> Entries:
+    def outline(self, copy: Copy) -> Entries:
+        """Files come without their hashes."""
         depth = ["-maxdepth", "0"] if copy.is_file else ["-mindepth", "1"]
         # With the slash, a folder that has become a symlink or a file does not look empty.
         root = copy.target if copy.is_file else f"{copy.target}/"
@@ -69,26 +64,40 @@ class Lister:
         if not copy.is_file:
             argv += ["-path", "*/.git/objects", "-prune", "-o"]
         argv += [*_UNREADABLE, "-printf", r"? 0 0 %P\0\0", "-prune", "-o"]
-        done = self._run([*argv, "-printf", r"%y %m %s %P\0%l\0"])
+        done = self._run([*argv, "-printf", r"%y %m %s %P\0%l\0"], self._timeout)
         if done.exit_code and copy.is_file and b"No such file" in done.stderr:
             return {}
         if done.exit_code:  # half a listing would read as deletions
             raise SandboxError(
                 f"Could not list {copy.target} in the sandbox: "
-                f"{printable(done.stderr[-500:].decode(errors='replace')).strip()}"
+                f"{printable(done.stderr.decode(errors='replace')).strip()}"
             )
         return parse(copy, done.stdout)
 
-    def _hashed(self, copy: Copy, outline: Entries) -> Entries:
+    def differs(self, copy: Copy, base: Entries, outline: Entries) -> bool:
+        """Reads no file if names, kinds and sizes already tell."""
+        outline = {
+            path: entry
+            for path, entry in outline.items()
+            if entry.kind != "special" or path in base
+        }
+        expected = {
+            path: dataclasses.replace(entry, content="") if entry.kind == "file" else entry
+            for path, entry in base.items()
+        }
+        return outline != expected or self.hashed(copy, outline) != base
+
+    def hashed(self, copy: Copy, outline: Entries) -> Entries:
         names = {
             os.fsencode(copy.in_sandbox(path)): path
             for path, entry in outline.items()
             if entry.kind == "file"
         }
-        if not names:
-            return outline
-        done = self._run(["xargs", "-0", "sha256sum", "-z"], b"\0".join(names))
-        hashes = {match[2]: match[1].decode() for match in _HASHED.finditer(done.stdout)}
+        hashes: dict[bytes, str] = {}
+        deadline = time.monotonic() + self._timeout
+        for batch in _batches(names):
+            listed = self._run(["sha256sum", "-z", *batch], deadline - time.monotonic()).stdout
+            hashes |= {m[2]: m[1].decode() for m in _HASHED.finditer(listed) if m[2] in names}
         return outline | {
             path: dataclasses.replace(outline[path], content=hashes[name])
             if name in hashes
@@ -96,16 +105,34 @@ class Lister:
             for name, path in names.items()
         }
 
-    def _run(self, argv: list[str], stdin: bytes | None = None) -> runs.Result:
+    def _run(self, argv: list[str], timeout: float) -> runs.Result:
+        if timeout <= 0:
+            raise SandboxError(_TOO_MUCH)
+        stdout = bytearray()
+
+        def take(data: bytes) -> None:
+            stdout.extend(data)
+            if len(stdout) > _MAX_LISTING:
+                raise SandboxError(_TOO_MUCH)
+
         env = {"LC_ALL": "C", "PATH": f"{wire.PLUMBING_PATH}:/usr/local/bin:/usr/bin:/bin"}
-        spec = runs.describe(argv, env, "/", self._timeout)
-        done = runs.Run(self._link(), spec, _MAX_LISTING).complete(stdin)
-        if done.timed_out or done.stdout_truncated:
-            raise SandboxError(
-                "The sandbox holds too much to compare. Delete what need not come back, or fetch "
-                "what must with `noeta-sandbox cp`."
-            )
-        return done
+        spec = runs.describe(argv, env, "/", timeout)
+        done = runs.Run(self._link(), spec, _MAX_COMPLAINT, (take, None)).complete()
+        if done.timed_out:
+            raise SandboxError(_TOO_MUCH)
+        return dataclasses.replace(done, stdout=bytes(stdout))
+
+
+def _batches(names: Iterable[bytes]) -> Iterator[list[str]]:
+    batch: list[str] = []
+    size = 0
+    for name in names:
+        batch.append(name.decode(errors="surrogateescape"))
+        if (size := size + len(name)) > _BATCH_BYTES:
+            yield batch
+            batch, size = [], 0
+    if batch:
+        yield batch
 
 
 def parse(copy: Copy, listing: bytes) -> Entries:

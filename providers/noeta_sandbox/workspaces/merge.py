@@ -6,7 +6,8 @@ import os
 from collections.abc import Callable
 
 from noeta_sandbox.errors import SandboxError
-from noeta_sandbox.views import Change, Pulled
+from noeta_sandbox.views import Cause, Change, Pulled
+from noeta_sandbox.workspaces.caches import is_cache
 from noeta_sandbox.workspaces.host import EditedMeanwhile, HostFolder
 from noeta_sandbox.workspaces.model import FOLDER, Entries, Entry, git_folder, parents
 
@@ -15,11 +16,17 @@ _EDITED = "you changed it too"
 _MAX_LINKS = 64
 _LEADS_OUT = "the link leads out of the folder, or into .git"
 _IN_GIT = "nothing is written into .git"
+_HOLDS_CACHE = "the folder holds a cache of yours"
 
 
 def merge(base: Entries, theirs: Entries, host: HostFolder) -> Pulled:
     """`base` follows each step, so it is right even if this raises."""
     return _Merge(base, theirs, host).run()
+
+
+def revert(now: Entries, before: Entries, host: HostFolder) -> Pulled:
+    """A merge whose other side is the user's own, so that any link may be made."""
+    return _Revert(now, before, host).run()
 
 
 class _Merge:
@@ -29,6 +36,7 @@ class _Merge:
         self._applied: set[str] = set()
         self._conflicts: dict[str, str] = {}
         self._skipped: dict[str, str] = {}
+        self._causes: dict[str, Cause] = {}
 
     def run(self) -> Pulled:
         base, theirs = self._base, self._theirs
@@ -107,7 +115,7 @@ class _Merge:
         except SandboxError:
             raise
         except OSError as error:
-            self._skipped[path] = error.strerror or str(error)
+            self._skipped[path], self._causes[path] = error.strerror or str(error), "error"
 
     def _remove(self, path: str) -> None:
         ours = self._host.entry(path)
@@ -115,12 +123,19 @@ class _Merge:
             del self._base[path]
         elif ours is None or ours != self._base[path]:
             self._conflicts[path] = _EDITED
-        elif ours == FOLDER and self._host.children(path):
-            self._conflicts[path] = "the folder holds files that must stay"
+        elif ours == FOLDER and (children := self._host.children(path)):
+            if path in self._theirs or not all(map(self._is_only_cache, children)):
+                self._conflicts[path] = "the folder holds files that must stay"
+            else:
+                self._skipped[path], self._causes[path] = _HOLDS_CACHE, "cache"
+                del self._base[path]
         else:
             self._host.remove(path, ours)
             self._applied.add(path)
             del self._base[path]
+
+    def _is_only_cache(self, path: str) -> bool:
+        return self._causes.get(path) == "cache" or is_cache(os.path.join(self._host.root, path))
 
     def _write(self, path: str) -> None:
         ours, new = self._host.entry(path), self._theirs[path]
@@ -137,8 +152,9 @@ class _Merge:
             self._base[path] = new
 
     def _changes(self, reasons: dict[str, str]) -> tuple[Change, ...]:
+        root, causes = self._host.root, self._causes
         return tuple(
-            Change(os.path.join(self._host.root, path), self._action(path), reason)
+            Change(os.path.join(root, path), self._action(path), reason, causes.get(path, ""))
             for path, reason in sorted(reasons.items())
         )
 
@@ -146,6 +162,14 @@ class _Merge:
         if path not in self._theirs:
             return "deleted"
         return "modified" if path in self._known else "added"
+
+
+class _Revert(_Merge):
+    def _admit(self, path: str) -> bool:
+        return True
+
+    def _resolves_inside(self, path: str) -> bool:
+        return True
 
 
 def _stays_inside(path: str, link: str) -> bool:

@@ -28,7 +28,7 @@ class Store:
         self._folder = state_dir / "workspaces"
 
     def of_task(self, task_id: str) -> list[str]:
-        return [_sandbox_id(path) for path in self._folder.glob(f"{_task_key(task_id)}.*.json")]
+        return [sandbox_id_in(path) for path in self._folder.glob(f"{task_key(task_id)}.*.json")]
 
     def has(self, sandbox_id: str) -> bool:
         return self._path(sandbox_id) is not None
@@ -39,7 +39,7 @@ class Store:
             with contextlib.suppress(FileNotFoundError):
                 if path.stat().st_mtime < moment:
                     os.utime(path)
-                    yield _sandbox_id(path)
+                    yield sandbox_id_in(path)
 
     @contextlib.contextmanager
     def locked(self, sandbox_id: str) -> Iterator[Copied | None]:
@@ -57,7 +57,7 @@ class Store:
 
     def save(self, copied: Copied) -> None:
         document = {"version": _VERSION, **vars(copied)}
-        name = f"{_task_key(copied.task_id)}.{_sandbox_key(copied.sandbox_id)}.json"
+        name = f"{task_key(copied.task_id)}.{sandbox_key(copied.sandbox_id)}.json"
         with self._translated():
             self._folder.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
             self._folder.mkdir(mode=0o700, exist_ok=True)
@@ -73,11 +73,11 @@ class Store:
 
     def remove(self, sandbox_id: str) -> None:
         with self._translated():
-            for path in self._folder.glob(f"*.{_sandbox_key(sandbox_id)}.*"):
+            for path in self._folder.glob(f"*.{sandbox_key(sandbox_id)}.*"):
                 path.unlink(missing_ok=True)
 
     def _path(self, sandbox_id: str) -> Path | None:
-        return next(self._folder.glob(f"*.{_sandbox_key(sandbox_id)}.json"), None)
+        return next(self._folder.glob(f"*.{sandbox_key(sandbox_id)}.json"), None)
 
     def _load(self, path: Path) -> Copied | None:
         with self._translated():
@@ -111,14 +111,14 @@ class Store:
             ) from error
 
 
-def _task_key(task_id: str) -> str:
+def task_key(task_id: str) -> str:
     return hashlib.sha256(task_id.encode(errors="surrogatepass")).hexdigest()[:32]
 
 
-def _sandbox_key(sandbox_id: str) -> str:
+def sandbox_key(sandbox_id: str) -> str:
     """Safe in a file's name and in a pattern, whoever chose the id."""
     return os.fsencode(sandbox_id).hex()
 
 
-def _sandbox_id(path: Path) -> str:
+def sandbox_id_in(path: Path) -> str:
     return os.fsdecode(bytes.fromhex(path.name.split(".")[1]))

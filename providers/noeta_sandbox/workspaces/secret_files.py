@@ -1,0 +1,98 @@
+"""Naming the secrets that a copy is about to take off this machine."""
+
+import contextlib
+import fnmatch
+import logging
+import os
+import re
+import subprocess
+import tempfile
+from collections import defaultdict
+from collections.abc import Iterator
+from pathlib import Path
+
+from noeta_sandbox.workspaces.caches import is_cache
+from noeta_sandbox.workspaces.model import Copy
+
+_log = logging.getLogger("noeta_sandbox")
+
+_PATTERNS = [
+    *("*.env", ".env.*", ".envrc", ".dev.vars", "*.tfvars", "*.tfstate"),
+    *("*.pem", "*.key", "*.p12", "*.pfx", "*.ppk", "*.jks", "*.keystore"),
+    *("id_rsa*", "id_dsa*", "id_ecdsa*", "id_ed25519*"),
+    *(".npmrc", ".pypirc", ".netrc", ".pgpass", ".htpasswd", "*kubeconfig*"),
+    *("*credentials*", "*secrets", "secret.*", "*secrets.*", "client_secret*"),
+    *("service[-_]account*.json", "token.json"),
+]
+_SECRET = re.compile("|".join(map(fnmatch.translate, _PATTERNS)), re.IGNORECASE)
+_HARMLESS = (".example", ".sample", ".template", ".dist", ".pub")
+_MOST_NAMED = 20
+_GIT_SECONDS = 10
+
+
+def warn_of_secrets(copy: Copy) -> None:
+    if copy.is_file:  # it was asked for by name
+        return
+    by_repository = defaultdict(list)
+    for path in _lookalikes(copy):
+        repository = next((p for p in path.parents if os.path.lexists(p / ".git")), None)
+        by_repository[repository].append(path)
+    found = [path for top, paths in by_repository.items() for path in _ignored(top, paths)]
+    if not found:
+        return
+    found.sort(key=lambda path: (len(path.parts), path))
+    names = ", ".join(repr(str(path.relative_to(copy.source))) for path in found[:_MOST_NAMED])
+    _log.warning(
+        "Copying %r into the sandbox, with files that look like secrets: %s%s. Every command there "
+        "can read them. To keep them here, move them out of the folder, or give the sandbox a "
+        "clean checkout (`git clone`).",
+        copy.source,
+        names,
+        f" and {len(found) - _MOST_NAMED} more" if found[_MOST_NAMED:] else "",
+    )
+
+
+def _lookalikes(copy: Copy) -> Iterator[Path]:
+    """Not in caches, where packages keep certificates and modules named `credentials`."""
+    covered = {os.path.join(copy.source, path) for path in copy.covered}
+    for folder, folders, files in os.walk(copy.source):
+        folders[:] = (
+            name
+            for name in folders
+            if name != ".git" and (path := f"{folder}/{name}") not in covered and not is_cache(path)
+        )
+        for name in filter(_SECRET.match, files):
+            path = f"{folder}/{name}"
+            if not (name.endswith(_HARMLESS) or path in covered or os.path.islink(path)):
+                yield Path(path)
+
+
+def _ignored(repository: Path | None, paths: list[Path]) -> list[Path]:
+    """All of them where git cannot say that any is meant to be shared."""
+    if repository is None:
+        return paths
+    # With the dot, a name that begins with a colon is not read as a pattern.
+    asked = {os.fsencode(f"./{path.relative_to(repository)}"): path for path in paths}
+    with contextlib.suppress(OSError, subprocess.TimeoutExpired):
+        done = _check_ignore(repository, b"\0".join(asked))
+        if done.returncode in (0, 1):
+            return [asked[name] for name in asked.keys() & done.stdout.split(b"\0")]
+    return paths
+
+
+def _check_ignore(repository: Path, names: bytes) -> subprocess.CompletedProcess[bytes]:
+    """Git is given an empty repository of ours, since the folder's config can name programs."""
+    with tempfile.TemporaryDirectory() as empty:
+        Path(empty, "HEAD").write_text("ref: refs/heads/main\n")
+        Path(empty, "objects").mkdir()
+        Path(empty, "refs").mkdir()
+        Path(empty, "info").symlink_to(repository / ".git/info")
+        git = ["git", f"--git-dir={empty}", f"--work-tree={repository}"]
+        return subprocess.run(
+            [*git, "check-ignore", "--no-index", "-z", "--stdin"],
+            input=names,
+            capture_output=True,
+            cwd=repository,
+            env={name: value for name, value in os.environ.items() if not name.startswith("GIT_")},
+            timeout=_GIT_SECONDS,
+        )
