@@ -2,6 +2,7 @@
 
 import functools
 import os
+import threading
 from collections.abc import Awaitable, Callable
 from importlib.metadata import version
 from typing import Annotated, Any
@@ -13,6 +14,7 @@ from mcp.server.mcpserver.exceptions import ToolError
 from pydantic import Field
 
 from noeta_sandbox.cli.common import describe
+from noeta_sandbox.cli.editing import replace_once
 from noeta_sandbox.client import runs
 from noeta_sandbox.client.access import Access
 from noeta_sandbox.client.sandbox import Sandbox
@@ -31,6 +33,8 @@ class Tools:
     def __init__(self, sandbox: Sandbox) -> None:
         self._sandbox = sandbox
         self._running: set[runs.Run] = set()
+        # One for all files, since links give a file any number of names.
+        self._writing = threading.Lock()
 
     def server(self) -> MCPServer:
         server = MCPServer(
@@ -39,9 +43,10 @@ class Tools:
             version=version("noeta-sandbox"),
             log_level="WARNING",
         )
-        server.tool(structured_output=False)(self.shell)
+        for cancellable in (self.shell, self.write_file, self.edit_file):
+            server.tool(structured_output=False)(cancellable)
         for tool in (
-            *(self.read_file, self.write_file, self.edit_file, self.list_files),
+            *(self.read_file, self.list_files),
             *(self.browser_navigate, self.browser_click, self.browser_type),
             *(self.browser_extract, self.browser_screenshot),
         ):
@@ -88,17 +93,26 @@ class Tools:
             end -= 1
         return f"{_text(content[:end])}\n[continues at offset {offset + end}]"
 
-    def write_file(self, path: str, content: str) -> str:
+    async def write_file(self, path: str, content: str) -> str:
         """Create or replace a file, and the folders above it."""
-        self._sandbox.files.write(path, content)
+        await self._in_turn(lambda: self._sandbox.files.write(path, content))
         return f"Wrote {path}."
 
-    def edit_file(self, path: str, old: str, new: str) -> str:
-        """Replace `old`, which must occur exactly once in the file, with `new`."""
-        content = self._sandbox.files.read(path)
-        if (count := content.count(old.encode())) != 1:
-            raise ToolError(f"`old` occurs {count} times in {path}. Give text that occurs once.")
-        self._sandbox.files.write(path, content.replace(old.encode(), new.encode()))
+    async def edit_file(self, path: str, old: str, new: str) -> str:
+        """Replace `old`, which must occur exactly once in the file, with `new`.
+
+        Write line breaks as \\n. The file keeps its own line endings.
+        """
+
+        def edit() -> None:
+            content = self._sandbox.files.read(path)
+            try:
+                edited = replace_once(content, old.encode(), new.encode())
+            except ValueError as error:
+                raise ToolError(f"{path} was not changed: {error}") from error
+            self._sandbox.files.write(path, edited)
+
+        await self._in_turn(edit)
         return f"Edited {path}."
 
     def list_files(self, path: str = ".") -> str:
@@ -130,6 +144,20 @@ class Tools:
     def browser_screenshot(self) -> Image:
         """Take a picture of the page."""
         return Image(data=self._sandbox.browser.screenshot(), format="png")
+
+    async def _in_turn(self, change: Callable[[], None]) -> None:
+        """If it is cancelled, a change that has begun keeps its turn, and any other is dropped."""
+        given_up = threading.Event()
+
+        def take_turn() -> None:
+            with self._writing:
+                if not given_up.is_set():
+                    change()
+
+        try:
+            await _threaded(take_turn)()
+        finally:
+            given_up.set()
 
 
 def _threaded(work: Callable[..., Any]) -> Callable[..., Awaitable[Any]]:
