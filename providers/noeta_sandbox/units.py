@@ -6,7 +6,8 @@ from datetime import timedelta
 _NUMBER = r"(\d+(?:\.\d+)?(?:e\d{1,2})?|\.\d+)"
 _SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}
 _DURATION_PART = re.compile(
-    _NUMBER + r"\s*(ms|s(?:ec(?:ond)?s?)?|m(?:in(?:ute)?s?)?|h(?:ours?)?|d(?:ays?)?|w(?:eeks?)?)\s*"
+    _NUMBER
+    + r"\s*(ms|s(?:ec(?:ond)?s?)?|m(?:in(?:ute)?s?)?|h(?:(?:ou)?rs?)?|d(?:ays?)?|w(?:eeks?)?)\s*"
 )
 
 
@@ -29,9 +30,18 @@ def parse_duration(value: object) -> float:
     """Seconds."""
     if isinstance(value, timedelta):
         return value.total_seconds()
-    text = str(value).strip().lower()
+    written = str(value).strip()
+    text = written.lower()
     if re.fullmatch(_NUMBER, text):
         return float(text)
+    # After hours, as in 1H30M, a capital M can only be minutes.
+    if "h" not in text and re.search(r"[\d\s]M(?![A-Za-z])", written):
+        raise ValueError(
+            f"{value!r} could be minutes or months; write minutes like 3min, and months in days, "
+            "like 90d"
+        )
+    if re.search(r"\d\s*(mo|mth|y)", text):
+        raise ValueError(f"{value!r} has months or years, which vary; write days, like 90d")
     if not text or _DURATION_PART.sub("", text):
         raise ValueError(f"{value!r} is not a duration; write seconds, or 90s, 30m, 1h30m, 14d")
     return sum(

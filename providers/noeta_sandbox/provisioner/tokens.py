@@ -5,6 +5,7 @@ import logging
 from pathlib import Path
 
 from noeta_sandbox.errors import ConfigError
+from noeta_sandbox.token_text import TokenText, parse_tokens
 
 _log = logging.getLogger("noeta_sandbox")
 
@@ -13,40 +14,40 @@ class Tokens:
     """The file is read at each use, so that editing it is all that a rotation takes."""
 
     def __init__(self, token: str, file: Path | None) -> None:
-        self._fixed = [token.strip().encode(errors="surrogateescape")]
         self._file = file
-        try:
-            found = self._read()
-        except OSError as error:
-            raise ConfigError(
-                f"Cannot read {file}: {error.strerror}. Correct NOETA_SANDBOX_TOKEN_FILE."
-            ) from error
-        if not found:
+        self._reported: list[str] = []
+        self._fixed, faults = parse_tokens(token)
+        if faults:
+            raise ConfigError(f"Cannot use NOETA_SANDBOX_TOKEN: {faults[0]}.")
+        filed, faults = self._read()
+        if faults:
+            raise ConfigError(f"Cannot use NOETA_SANDBOX_TOKEN_FILE, {file}: {faults[0]}.")
+        if not self._fixed and not filed:
             raise ConfigError(
                 "The provisioner does not start without a token. Set NOETA_SANDBOX_TOKEN, or "
-                "NOETA_SANDBOX_TOKEN_FILE to a file with one a line. `openssl rand -hex 32` "
-                "makes one."
+                "NOETA_SANDBOX_TOKEN_FILE to a file with one a line. What begins with # is a "
+                "comment. `openssl rand -hex 32` makes a token."
             )
 
     def accept(self, authorization: str) -> bool:
         scheme, _, token = authorization.partition(" ")
         # Hashes are compared, so the time that it takes tells nothing about a token.
-        return scheme.lower() == "bearer" and _digest(token.encode("latin-1")) in self.current()
+        return scheme.lower() == "bearer" and _digest(token.strip()) in self.current()
 
     def current(self) -> set[bytes]:
+        """A slip in one line of the file does not lock out the holders of the others."""
+        filed, faults = self._read()
+        if faults and faults != self._reported:
+            _log.error("Tokens in %s are refused: %s.", self._file, ", and ".join(faults))
+        self._reported = faults
+        return set(map(_digest, self._fixed + filed))
+
+    def _read(self) -> TokenText:
         try:
-            return self._read()
+            return parse_tokens(self._file.read_text("utf-8", "replace") if self._file else "")
         except OSError as error:
-            _log.error("Cannot read %s, so its tokens are refused: %s", self._file, error.strerror)
-            return _digests(self._fixed)
-
-    def _read(self) -> set[bytes]:
-        return _digests(self._fixed + (self._file.read_bytes().splitlines() if self._file else []))
+            return TokenText([], [f"it cannot be read ({error.strerror})"])
 
 
-def _digests(lines: list[bytes]) -> set[bytes]:
-    return {_digest(line) for line in lines if line.strip()}
-
-
-def _digest(token: bytes) -> bytes:
-    return hashlib.sha256(token.strip()).digest()
+def _digest(token: str) -> bytes:
+    return hashlib.sha256(token.encode()).digest()

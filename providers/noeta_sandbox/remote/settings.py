@@ -1,15 +1,15 @@
 """`RemoteProvider`'s settings. Those of its sandboxes are the operator's."""
 
-import re
-from pathlib import Path
+from collections.abc import Iterator, Mapping
 from typing import Annotated, Any, Self
 
 import httpx
-from pydantic import AfterValidator, Field, ValidationError
-from pydantic_settings import BaseSettings, SettingsConfigDict
+from pydantic import AfterValidator, Field
 
+from noeta_sandbox import variables
 from noeta_sandbox.errors import ConfigError
-from noeta_sandbox.settings import _default_state_dir, explain
+from noeta_sandbox.settings import Configuration, HostPath, Settings, default_state_dir
+from noeta_sandbox.token_text import parse_tokens
 
 
 def _address(text: str) -> str:
@@ -25,39 +25,40 @@ def _address(text: str) -> str:
 
 
 def _token(text: str) -> str:
-    if not re.fullmatch(r"[!-~]+", text := text.strip()):
-        raise ValueError("a token is one word of printable ASCII")
-    return text
+    tokens, faults = parse_tokens(text)
+    if faults:
+        raise ValueError(faults[0])
+    if len(tokens) != 1:
+        raise ValueError(f"it holds {len(tokens)} tokens; give one, which cannot begin with #")
+    return tokens[0]
 
 
-_Path = Annotated[Path, AfterValidator(lambda path: path.expanduser().absolute())]
-
-
-class RemoteSettings(BaseSettings):
-    model_config = SettingsConfigDict(
-        env_prefix="NOETA_SANDBOX_",
-        env_ignore_empty=True,
-        extra="forbid",
-        frozen=True,
-        hide_input_in_errors=True,
-    )
-
+class RemoteSettings(Configuration):
     url: Annotated[str, AfterValidator(_address)]
     token: Annotated[str, AfterValidator(_token)] = Field(repr=False)
-    ca_file: _Path | None = None
-    state_dir: _Path = Field(default_factory=_default_state_dir)
+    ca_file: HostPath | None = None
+    state_dir: HostPath = Field(default_factory=default_state_dir)
     sync: bool = False
 
     @classmethod
-    def load(cls, **values: Any) -> Self:
-        try:
-            return cls(**{name: value for name, value in values.items() if value is not None})
-        except ValidationError as error:
-            for fault in error.errors():
-                if fault["type"] == "missing":
-                    name = str(fault["loc"][0])
-                    raise ConfigError(
-                        f"RemoteProvider needs the provisioner's {name}. Pass `{name}`, or set "
-                        f"NOETA_SANDBOX_{name.upper()}."
-                    ) from None
-            raise explain(error, "setting", list(cls.model_fields)) from error
+    def load(cls, **keywords: Any) -> Self:
+        given = {name: value for name, value in keywords.items() if value is not None}
+        if theirs := [name for name in _OPERATORS if name in given]:
+            raise ConfigError(
+                f"Unknown setting {theirs[0]!r} for RemoteProvider: the provisioner's operator "
+                f"sets it. Leave it out, or ask them to set {variables.variable(theirs[0])}."
+            )
+        return super().load(**given)
+
+    def doubts(self, written: Mapping[str, object]) -> Iterator[str]:
+        yield from super().doubts(written)
+        # No error, since this shell may be the one that started the provisioner with them.
+        if theirs := [name for name in _OPERATORS if name in variables.read()]:
+            risk = ", so its sandboxes may reach the network" * ("egress" in theirs)
+            yield (
+                f"RemoteProvider ignores {', '.join(map(variables.variable, theirs))}. Only what "
+                f"is set where the provisioner runs counts{risk}. Ask its operator."
+            )
+
+
+_OPERATORS = [name for name in Settings.model_fields if name not in RemoteSettings.model_fields]

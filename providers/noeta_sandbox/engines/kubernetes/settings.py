@@ -1,17 +1,13 @@
 """What `KubernetesProvider` takes beyond the common settings."""
 
+import re
 from pathlib import Path
 from typing import Annotated, Any
 
 import yaml
 from pydantic import BeforeValidator, Field
-from pydantic_settings import NoDecode
 
-from noeta_sandbox.settings import Cpus, Period, Settings, Size
-
-
-def _names(value: object) -> object:
-    return value.replace(",", " ").split() if isinstance(value, str) else value
+from noeta_sandbox.settings import Cpus, HostPath, Period, Settings, Space, Words
 
 
 def _labels(value: object) -> object:
@@ -19,7 +15,12 @@ def _labels(value: object) -> object:
         return value
     if value.lstrip().startswith("{"):
         return _document(value)
-    return dict(pair.strip().partition("=")[::2] for pair in value.split(","))
+    labels = {}
+    for pair in filter(str.strip, value.split(",")):
+        if not (match := re.fullmatch(r"([\w./-]+)\s*(?:=\s*([\w.-]*))?", pair.strip())):
+            raise ValueError("write it like disk=ssd,zone=a")
+        labels[match[1]] = match[2] or ""
+    return labels
 
 
 def _document(value: object) -> object:
@@ -28,15 +29,18 @@ def _document(value: object) -> object:
         return value
     try:
         inline = str(value).lstrip().startswith(("{", "["))
-        return yaml.safe_load(str(value) if inline else Path(value).expanduser().read_text("utf-8"))
-    except (OSError, yaml.YAMLError) as error:
-        raise ValueError(
-            f"it is neither JSON nor a YAML file that can be read ({error})"
-        ) from error
+        return yaml.safe_load(str(value) if inline else Path(value).expanduser().read_bytes())
+    except (OSError, RuntimeError) as error:
+        reason = getattr(error, "strerror", error)
+        raise ValueError(f"it is neither JSON nor a file that can be read ({reason})") from None
+    except yaml.YAMLError as error:  # its text quotes the document, which may hold a secret
+        mark = getattr(error, "problem_mark", None)
+        place = f" at line {mark.line + 1}, column {mark.column + 1}" if mark else ""
+        raise ValueError(f"it is not valid JSON or YAML{place}") from None
 
 
 class KubernetesSettings(Settings):
-    kubeconfig: Path | None = None
+    kubeconfig: HostPath | None = None
     context: str | None = None
     namespace: Annotated[str, Field(pattern=r"^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$")] | None = None
     # A node may have to pull the image first.
@@ -44,16 +48,12 @@ class KubernetesSettings(Settings):
     schedule_timeout: Period = 20
     daemon_image: str | None = None
     storage_class: str | None = None
-    storage_size: Size = 10 * 1024**3
+    storage_size: Space = 10 * 1024**3
     ephemeral: bool = False
     nas_claim: str | None = None
     cpu_request: Cpus = 0.05
-    memory_request: Size = 128 * 1024**2
-    pull_secrets: Annotated[list[str], NoDecode, BeforeValidator(_names)] = Field(default=[])
-    node_selector: Annotated[dict[str, str], NoDecode, BeforeValidator(_labels)] = Field(default={})
-    tolerations: Annotated[list[dict[str, Any]], NoDecode, BeforeValidator(_document)] = Field(
-        default=[]
-    )
-    pod_template: Annotated[dict[str, Any], NoDecode, BeforeValidator(_document)] = Field(
-        default={}
-    )
+    memory_request: Space = 128 * 1024**2
+    pull_secrets: Words = ()
+    node_selector: Annotated[dict[str, str], BeforeValidator(_labels)] = Field(default={})
+    tolerations: Annotated[list[dict[str, Any]], BeforeValidator(_document)] = Field(default=[])
+    pod_template: Annotated[dict[str, Any], BeforeValidator(_document)] = Field(default={})
