@@ -5,7 +5,7 @@ import sys
 
 import pytest
 from click.testing import CliRunner
-from noeta.sdk import LLMRequest, Message, ToolResultBlock
+from noeta.sdk import LLMRequest, Message, SandboxSpec, ToolResultBlock
 
 from noeta_sandbox import DockerProvider
 from noeta_sandbox.cli import main
@@ -13,6 +13,8 @@ from noeta_sandbox.demo.model import ScriptedModel
 from noeta_sandbox.demo.script import sign_the_guest_book
 from noeta_sandbox.engines.docker import image
 from tests.support.images import users_image
+from tests.support.providers import cleaned_up
+from tests.support.provisioners import running
 
 
 @pytest.fixture
@@ -146,3 +148,26 @@ def test_the_demo_stops_at_a_failed_or_wrong_result(success, failure):
         messages.append(Message("tool", [result]))
     assert model.answer is None
     assert failure in str(model.failure)
+
+
+def test_demo_and_doctor_use_the_provisioner_that_is_set(cli, docker_engine, no_engine, tmp_path):
+    # One shell's variables, for the provisioner and for its clients.
+    with running(state_dir=tmp_path / "served", url="https://provisioner.invalid") as served:
+        client = no_engine | {"NOETA_SANDBOX_URL": served.url, "NOETA_SANDBOX_TOKEN": served.token}
+        examined = cli("doctor", "--json", **client)
+        assert findings(examined)["round trip"]["status"] == "ok", examined.stdout
+        shown = cli("demo", "--output=~/results", HOME=str(tmp_path / "home"), **client)
+        assert shown.returncode == 0, shown.stderr
+        assert (tmp_path / "home/results/screenshot.png").exists()
+        with served.provider() as provider:
+            assert provider.list() == []
+
+
+def test_a_command_runs_the_reaper_if_its_interval_is_set(cli, docker_engine, tmp_path):
+    with cleaned_up(DockerProvider, state_dir=tmp_path / "state", reap_interval=0) as make:
+        provider = make(retain=0.1)
+        provider.allocate("expiring", SandboxSpec(image=""))
+        provider.release("expiring")
+        assert provider.list()
+        cli("run", "sleep 2", NOETA_SANDBOX_REAP_INTERVAL="100ms").check_returncode()
+        assert provider.list() == []

@@ -4,6 +4,8 @@ from functools import partial
 
 import click
 
+from noeta_sandbox.cli.common import show_warnings
+
 
 @click.command()
 @click.option("--base", metavar="IMAGE", help="Add the browser to this Debian or Ubuntu image.")
@@ -19,6 +21,7 @@ def build(base: str | None, tag: str | None, network: str | None) -> None:
     from noeta_sandbox.engines.docker.api import connect
     from noeta_sandbox.settings import DockerSettings
 
+    show_warnings()
     settings = DockerSettings.load(**({"build_network": network} if network else {}))
     progress = partial(click.echo, err=True)
     with connect() as api:

@@ -1,5 +1,6 @@
 """The doctor's checks. Each returns what it saw, or raises an error that names the remedy."""
 
+import logging
 import tempfile
 import uuid
 from collections.abc import Callable, Iterator
@@ -10,14 +11,25 @@ from typing import Literal
 import httpx
 from noeta.sdk import SandboxSpec
 
-from noeta_sandbox import DockerProvider
+from noeta_sandbox import variables
+from noeta_sandbox.cli.common import open_provider, provider_name, show_warnings
 from noeta_sandbox.engines.docker import image
 from noeta_sandbox.engines.docker.api import connect, translated
-from noeta_sandbox.errors import EnginePermissionDenied, SandboxError
+from noeta_sandbox.engines.kubernetes.settings import KubernetesSettings
+from noeta_sandbox.errors import ConfigError, EnginePermissionDenied, SandboxError
+from noeta_sandbox.remote.settings import RemoteSettings
 from noeta_sandbox.settings import DockerSettings
 
 # The keys of `docker info` that say whether the kernel's controllers are usable.
 _LIMITS = {"MemoryLimit": "memory", "CpuCfsQuota": "CPU", "PidsLimit": "process"}
+_SETTINGS: dict[str, type[DockerSettings | KubernetesSettings | RemoteSettings]] = {
+    "docker": DockerSettings,
+    "kubernetes": KubernetesSettings,
+    "remote": RemoteSettings,
+}
+
+#: A name, the check, and the names of those that must have passed.
+_Check = tuple[str, Callable[[], str], list[str]]
 
 
 @dataclass(frozen=True)
@@ -27,11 +39,31 @@ class Finding:
     detail: str
 
 
-def examine_docker() -> Iterator[Finding]:
-    """Run each check, skipping those that need one that did not pass."""
-    checks: list[tuple[str, Callable[[], str], list[str]]] = [
+def examine() -> Iterator[Finding]:
+    show_warnings()
+    # Each check loads the settings, and the first one reports what they would all log.
+    log = logging.getLogger("noeta_sandbox.settings")
+    log.disabled = True
+    try:
+        yield from _run(_checks())
+    finally:
+        log.disabled = False
+
+
+def _checks() -> list[_Check]:
+    common: list[_Check] = [
         ("settings", _settings, []),
         ("state folder", _state_folder, ["settings"]),
+    ]
+    with suppress(ConfigError):  # which the first check reports
+        if provider_name() != "docker":
+            return [
+                *common,
+                ("engine", _provider, ["settings"]),
+                ("round trip", _round_trip, ["state folder", "engine"]),
+            ]
+    return [
+        *common,
         ("engine", _engine, []),
         ("permission", _permission, ["engine"]),
         ("limits", _limits, ["permission"]),
@@ -39,6 +71,10 @@ def examine_docker() -> Iterator[Finding]:
         ("round trip", _round_trip, ["state folder", "image"]),
         ("separation", _separation, ["round trip"]),
     ]
+
+
+def _run(checks: list[_Check]) -> Iterator[Finding]:
+    """Skips those that need one that did not pass."""
     passed: set[str] = set()
     for name, check, needs in checks:
         if missing := [need for need in needs if need not in passed]:
@@ -54,12 +90,15 @@ def examine_docker() -> Iterator[Finding]:
 
 
 def _settings() -> str:
-    given = sorted(DockerSettings.load().model_fields_set)
-    return f"from the environment: {', '.join(given)}" if given else "all defaults"
+    settings = _SETTINGS[provider_name()].load()
+    given = sorted(settings.model_fields_set)
+    found = f"from the environment: {', '.join(given)}" if given else "all defaults"
+    doubts = " ".join(settings.doubts(variables.read()))
+    return f"{found}. Warning: {doubts}" if doubts else found
 
 
 def _state_folder() -> str:
-    folder = DockerSettings.load().state_dir
+    folder = _SETTINGS[provider_name()].load().state_dir
     try:
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         tempfile.TemporaryFile(dir=folder).close()
@@ -69,6 +108,12 @@ def _state_folder() -> str:
             "Set NOETA_SANDBOX_STATE_DIR to a folder of yours."
         ) from error
     return str(folder)
+
+
+def _provider() -> str:
+    with open_provider() as provider:
+        provider.list()
+    return "the provisioner answers" if provider_name() == "remote" else "the cluster answers"
 
 
 def _engine() -> str:
@@ -136,7 +181,7 @@ def _separation() -> str:
 def _shell(**settings: str) -> Iterator[Callable[[str], str]]:
     """A throw-away sandbox, reached as the SDK reaches it."""
     task_id = f"doctor-{uuid.uuid4().hex}"
-    with DockerProvider(retain=0, pool_size=0, max_running=None, **settings) as provider:
+    with open_provider(None, retain=0, max_running=None, **settings) as provider:
         handle = provider.allocate(task_id, SandboxSpec(image=""))
 
         def run(command: str) -> str:

@@ -1,7 +1,7 @@
 """What the commands share: their provider, how they name a sandbox, and how they print."""
 
 import json
-import os
+import logging
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import asdict
@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 import noeta_sandbox
+from noeta_sandbox import variables
 from noeta_sandbox.errors import ConfigError, SandboxGone
 from noeta_sandbox.text import printable
 
@@ -21,23 +22,46 @@ if TYPE_CHECKING:
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 
 
-def open_provider(**settings: Any) -> "Provider":
-    """The one that NOETA_SANDBOX_PROVIDER names. With only a provisioner's URL set, that one."""
-    default = "remote" if os.environ.get("NOETA_SANDBOX_URL") else "docker"
-    name = (os.environ.get("NOETA_SANDBOX_PROVIDER") or default).strip().lower()
+def provider_name(default: str | None = None) -> str:
+    """What NOETA_SANDBOX_PROVIDER names. Else `default`, or a provisioner if its URL is set."""
+    given = {name: text.strip() for name, text in variables.read().items()}
+    default = default or ("remote" if given.get("url") else "docker")
+    name = (given.get("provider") or default).lower()
+    if name not in ("docker", "kubernetes", "k8s", "remote"):
+        raise ConfigError("NOETA_SANDBOX_PROVIDER must be docker, kubernetes or remote, unquoted.")
+    return "kubernetes" if name == "k8s" else name
+
+
+def open_provider(name: str | None = None, /, **settings: Any) -> "Provider":
+    show_warnings()
+    name = name or provider_name()
     if name == "remote":
         if "egress" in settings:
             raise ConfigError(
                 "A provisioner's operator sets what its sandboxes can reach. Leave out --egress, "
                 "or ask for NOETA_SANDBOX_EGRESS to be set there."
             )
-        return noeta_sandbox.RemoteProvider()
-    if name not in ("docker", "kubernetes", "k8s"):
-        raise ConfigError(f"NOETA_SANDBOX_PROVIDER is {name!r}. Use docker, kubernetes or remote.")
+        own = {key: settings[key] for key in ("state_dir", "sync") if key in settings}
+        return noeta_sandbox.RemoteProvider(**own)
     kind = noeta_sandbox.DockerProvider if name == "docker" else noeta_sandbox.KubernetesProvider
-    # Only `serve`, which names an interval, lives long enough for a reaper and a pool.
-    short_lived = {} if "reap_interval" in settings else {"reap_interval": 0, "pool_size": 0}
-    return kind(**short_lived | settings)
+    if "reap_interval" not in settings:  # only `serve`, which names one, outlives a sandbox
+        # A pool ends with its process, so it would only start sandboxes that nobody gets.
+        settings = {"pool_size": 0} | settings
+        if "reap_interval" not in variables.read():
+            settings["reap_interval"] = 0
+    return kind(**settings)
+
+
+class _Warnings(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        cause = record.exc_info and record.exc_info[1]
+        with suppress(OSError):  # stderr may be closed, and the work that warns must go on
+            say(f"Warning: {record.getMessage()}" + (f" ({cause})" if cause else ""))
+
+
+def show_warnings() -> None:
+    """Through `say`, since they can quote a sandbox. `serve` has a log that takes them instead."""
+    logging.lastResort = _Warnings(logging.WARNING)
 
 
 def resolve(provider: "Provider", name: str, *, or_destroyed: bool = False) -> str:

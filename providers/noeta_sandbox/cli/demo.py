@@ -1,14 +1,19 @@
 """`noeta-sandbox demo`."""
 
+import os
 from pathlib import Path
 
 import click
+
+from noeta_sandbox.cli import options
+from noeta_sandbox.cli.common import open_provider
 
 
 @click.command()
 @click.option(
     "--output",
-    type=click.Path(file_okay=False, writable=True, path_type=Path),
+    type=options.path,
+    metavar="FOLDER",
     default="noeta-sandbox-demo",
     show_default=True,
     help="The folder for the screenshot.",
@@ -26,6 +31,9 @@ def demo(output: Path) -> None:
         raise click.BadParameter(
             f"cannot make the folder {output}: {error.strerror}.", param_hint="--output"
         ) from error
+    if not os.access(output, os.W_OK):
+        raise click.BadParameter(f"cannot write to {output}.", param_hint="--output")
     screenshot = output.absolute() / "screenshot.png"
-    screenshot.write_bytes(session.run(click.echo))
+    with open_provider() as provider:
+        screenshot.write_bytes(session.run(provider, click.echo))
     click.echo(f"Screenshot: {screenshot}")

@@ -11,14 +11,15 @@ _COLOURS = {"ok": "green", "failed": "red", "skipped": "yellow"}
 @click.command()
 @click.option("--json", "as_json", is_flag=True, help="Print the findings as JSON.")
 def doctor(as_json: bool) -> None:
-    """Check that sandboxes work on Docker, and name remedies.
+    """Check that sandboxes work, and name remedies.
 
-    Starts two sandboxes and destroys them. Exits with 1 if any check fails.
+    Uses the provider that the other commands would, and destroys the sandboxes that it starts.
+    Exits with 1 if any check fails.
     """
-    from noeta_sandbox.cli.checks import examine_docker
+    from noeta_sandbox.cli.checks import examine
 
     findings = []
-    for finding in examine_docker():
+    for finding in examine():
         findings.append(finding)
         if not as_json:
             status = click.style(f"{finding.status:<8}", fg=_COLOURS[finding.status])

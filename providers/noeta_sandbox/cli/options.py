@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Callable
+from pathlib import Path
 from typing import NamedTuple
 
 import click
@@ -40,9 +41,19 @@ def identifier(text: str) -> str:
     return utf8(filled(text))
 
 
+def path(text: str) -> Path:
+    """No shell has expanded the ~ in `--option=~/x`, or in an MCP client's configuration."""
+    return Path(os.path.expanduser(filled(text)))
+
+
+def file(text: str) -> Path:
+    click.Path(exists=True, dir_okay=False).convert(found := path(text), None, None)
+    return found
+
+
 def folder(text: str) -> str:
     existing = click.Path(exists=True, file_okay=False, resolve_path=True)
-    return os.fsdecode(existing.convert(filled(text), None, None))
+    return os.fsdecode(existing.convert(path(text), None, None))
 
 
 def mount(text: str) -> Mount:

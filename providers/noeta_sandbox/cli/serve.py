@@ -5,29 +5,28 @@ from pathlib import Path
 
 import click
 
-from noeta_sandbox.cli import signals
-from noeta_sandbox.cli.common import open_provider
+from noeta_sandbox.cli import options, signals
+from noeta_sandbox.cli.common import open_provider, provider_name
 from noeta_sandbox.errors import ConfigError
-
-_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 
 
 @click.command()
 @click.option("--host", default="127.0.0.1", show_default=True, help="The address to listen on.")
 @click.option("--port", type=click.IntRange(0, 65535), default=8080, show_default=True)
-@click.option("--tls-cert", type=_FILE, envvar="NOETA_SANDBOX_TLS_CERT", help="A PEM certificate.")
-@click.option("--tls-key", type=_FILE, envvar="NOETA_SANDBOX_TLS_KEY", help="Its private key.")
+@click.option("--tls-cert", type=options.file, metavar="FILE", help="A PEM certificate.")
+@click.option("--tls-key", type=options.file, metavar="FILE", help="Its private key.")
 def serve(host: str, port: int, tls_cert: Path | None, tls_key: Path | None) -> None:
     """Offer sandboxes over HTTP, to RemoteProvider.
 
     Needs a token in NOETA_SANDBOX_TOKEN, or a file of them in NOETA_SANDBOX_TOKEN_FILE.
     """
-    if bool(tls_cert) != bool(tls_key):
-        raise click.UsageError("Give both --tls-cert and --tls-key, or neither.")
     from noeta_sandbox.provisioner.settings import ProvisionerSettings
     from noeta_sandbox.provisioner.tokens import Tokens
 
-    settings = ProvisionerSettings.load()
+    tls = {"tls_cert": tls_cert, "tls_key": tls_key}
+    settings = ProvisionerSettings.load(**{name: path for name, path in tls.items() if path})
+    if bool(settings.tls_cert) != bool(settings.tls_key):
+        raise click.UsageError("Give both --tls-cert and --tls-key, or neither.")
     tokens = Tokens(settings.token, settings.token_file)
     try:
         from noeta_sandbox.provisioner.door import Door
@@ -41,9 +40,11 @@ def serve(host: str, port: int, tls_cert: Path | None, tls_key: Path | None) -> 
 
     log_as_json()
     allow_many_connections()
-    with open_provider(reap_interval=settings.reap_interval) as provider:
+    # A URL in this shell is for its clients.
+    engine = provider_name(default="docker")
+    with open_provider(engine, reap_interval=settings.reap_interval) as provider:
         service = Service(provider, settings)
-        server = Server(Door(service, tokens), host, port, tls_cert, tls_key)
+        server = Server(Door(service, tokens), host, port, settings.tls_cert, settings.tls_key)
         service.start()
         # uvicorn raises the signal again once it has stopped, but a graceful end is no failure.
         with signals.handled(

@@ -1,14 +1,15 @@
 """The demo's session: a real `Client`, whose tools run in a real sandbox."""
 
 from collections.abc import Callable
+from contextlib import ExitStack
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from noeta.sdk import DEFAULT_PLUGINS, Client, HostConfig, Options
+from noeta.sdk import DEFAULT_PLUGINS, Client, HostConfig, Options, SandboxHandle, SandboxSpec
 
-from noeta_sandbox import DockerProvider
 from noeta_sandbox.demo.model import ScriptedModel
 from noeta_sandbox.demo.script import GOAL, DemoFailed, sign_the_guest_book
+from noeta_sandbox.provider import Provider
 
 _OPTIONS = Options(
     system_prompt="You build and test web sites.",
@@ -17,18 +18,39 @@ _OPTIONS = Options(
 )
 
 
-def run(report: Callable[[str], None]) -> bytes:
+class _ThrowAway:
+    """Its sandboxes end with `stack`. `retain=0` would not do: a provisioner has its own."""
+
+    def __init__(self, provider: Provider, stack: ExitStack) -> None:
+        self._provider = provider
+        self._stack = stack
+
+    def allocate(self, root_task_id: str, spec: SandboxSpec) -> SandboxHandle:
+        handle = self._provider.allocate(root_task_id, spec)
+        self._stack.callback(self._provider.destroy, handle.sandbox_id)
+        return handle
+
+    def attach(self, exec_env_ref: str) -> SandboxHandle:
+        return self._provider.attach(exec_env_ref)
+
+    def release(self, root_task_id: str) -> None:
+        pass
+
+
+def run(provider: Provider, report: Callable[[str], None]) -> bytes:
     """Play the session, telling `report` of each step, and return its screenshot."""
     model = ScriptedModel(sign_the_guest_book(), report)
     with (
-        DockerProvider(retain=0, pool_size=0) as sandboxes,
         # The SDK would otherwise take the current folder for the user's project.
         TemporaryDirectory() as no_project,
+        ExitStack() as stack,
         Client(
             _OPTIONS,
             provider=model,
             workspace_dir=Path(no_project),
-            host_config=HostConfig(sandbox_provider=sandboxes, write_mode="apply"),
+            host_config=HostConfig(
+                sandbox_provider=_ThrowAway(provider, stack), write_mode="apply"
+            ),
         ) as client,
     ):
         report(f"Goal: {GOAL}")
