@@ -14,7 +14,6 @@ from pathlib import Path
 from noeta.sdk import (
     DEFAULT_PLUGINS,
     AssistantMessage,
-    Client,
     HostConfig,
     LLMProvider,
     Options,
@@ -22,7 +21,7 @@ from noeta.sdk import (
 )
 from noeta.sdk.providers import AnthropicProvider, OpenAICompatProvider
 
-from noeta_sandbox import DockerProvider
+from noeta_sandbox import DockerProvider, sandboxed_client
 
 GOAL = """\
 Write a small guest book site with a form, and serve it on 127.0.0.1:8000 (start the server with
@@ -53,8 +52,10 @@ def main() -> None:
     # retain=0 destroys the sandbox at shutdown. By default it is kept, for the session to resume.
     with DockerProvider(retain=0) as sandboxes:
         # The default write mode, dry_run, reports success and writes nothing.
-        host = HostConfig(sandbox_provider=sandboxes, write_mode="apply")
-        with Client(options, provider=llm, model=model, host_config=host) as client:
+        host = HostConfig(write_mode="apply")
+        with sandboxed_client(
+            options, sandbox=sandboxes, provider=llm, model=model, host_config=host
+        ) as client:
             task_id = client.start(goal=GOAL, workspace_dir=str(workspace)).task_id
             for item in client.messages(task_id):
                 if isinstance(item, ToolResultView):

@@ -4,6 +4,7 @@ from noeta.sdk import PluginBuilder
 
 from noeta_sandbox.integration.fencing import end_call
 from noeta_sandbox.integration.job_tools import build_pack
+from noeta_sandbox.integration.rewinds import guard_rewinds
 
 NAME = "noeta-sandbox"
 
@@ -11,3 +12,5 @@ plugin = PluginBuilder(NAME)
 # After the SDK's own tools (100), which it replaces, and before the user's (900).
 plugin.session_pack(build_pack, name="sandbox-jobs", priority=101)
 plugin.tool_result_transform(end_call, name="sandbox-fence")
+# Here, since the SDK calls nothing of a plugin before it undoes a rewound turn's edits.
+guard_rewinds()

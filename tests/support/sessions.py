@@ -14,7 +14,7 @@ from noeta.sdk import (
     ToolUseBlock,
 )
 
-from noeta_sandbox import sandboxed_client
+import noeta_sandbox
 
 END = None
 
@@ -81,7 +81,7 @@ def stock_client(provider, model, folder, **config):
 
 
 def native_client(provider, model, folder, agent=None, **config):
-    return sandboxed_client(
+    return noeta_sandbox.sandboxed_client(
         agent or options(),
         sandbox=provider,
         provider=model,
@@ -89,11 +89,23 @@ def native_client(provider, model, folder, agent=None, **config):
     )
 
 
+def goals(client, task_id):
+    """The seq of the first message of each turn."""
+    found, opening = [], True
+    for event in client.events(task_id):
+        if event.type == "MessagesAppended" and opening:
+            found.append(event.seq)
+        if event.type in ("MessagesAppended", "TaskWoken"):
+            opening = event.type == "TaskWoken"
+    return found
+
+
 def fork_last_turn(client, task_id):
-    events = client.events(task_id)
-    woken = [event.seq for event in events if event.type == "TaskWoken"][-1]
-    asked = next(e.seq for e in events if e.seq > woken and e.type == "MessagesAppended")
-    return client.fork(task_id, message_seq=asked).task_id
+    return client.fork(task_id, message_seq=goals(client, task_id)[-1]).task_id
+
+
+def sandbox_of(provider, task_id):
+    return next((info.sandbox_id for info in provider.list() if info.task_id == task_id), None)
 
 
 FORM = """<title>Form</title><h1>PLACEHOLDER</h1><input aria-label="Name" id="who">

@@ -22,6 +22,7 @@ from noeta_sandbox.errors import ConfigError
 from noeta_sandbox.integration.adapters import NativeBrowser, NativeExecEnv
 from noeta_sandbox.integration.cleanup import Cleanup
 from noeta_sandbox.integration.fencing import fence
+from noeta_sandbox.integration.rewinds import keep_in_sandbox
 from noeta_sandbox.provider import Provider
 from noeta_sandbox_tools import wire
 
@@ -67,6 +68,11 @@ def sandboxed_client(
 class _SandboxedClient(Client):
     def __init__(self, sandbox: Provider, options: Options, **arguments: Any) -> None:
         super().__init__(options, **arguments)
+        try:
+            keep_in_sandbox(self)
+        except ConfigError:
+            super().shutdown()
+            raise
         fence(self, sandbox)
         self.__cleanup = Cleanup(self, sandbox)
 

@@ -30,23 +30,14 @@ _NO_NOTIFICATION = (
 def build_pack(context: sdk.SessionBuildContext) -> sdk.PackContribution:
     if not isinstance(env := context.exec_env, NativeExecEnv):
         return sdk.PackContribution()
-    allowing: Any = _Proxy(env, supports_background=True)
+    allowing: Any = sdk.Proxy(env, supports_background=True)
     tools = sdk.build_fs_session_pack(dataclasses.replace(context, exec_env=allowing)).tools
     return sdk.PackContribution(
         tools={name: _JobTool(tools[name], env) for name in _NAMES if name in tools}
     )
 
 
-class _Proxy:
-    def __init__(self, inner: object, **overrides: object) -> None:
-        self._inner = inner
-        vars(self).update(overrides)
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self._inner, name)
-
-
-class _JobTool(_Proxy):
+class _JobTool(sdk.Proxy):
     def __init__(self, tool: Tool, env: NativeExecEnv) -> None:
         super().__init__(tool)
         self._tool, self._env = tool, env
@@ -71,7 +62,7 @@ def _without_promises(bash: Tool) -> str:
     return "\n".join([*lines, f"- `run_in_background` starts a job. {_NO_NOTIFICATION}"])
 
 
-class _Runner(_Proxy):
+class _Runner(sdk.Proxy):
     """The host's runner still keeps the table through which an interrupt reaches a command."""
 
     def __init__(self, host_runner: object, env: NativeExecEnv) -> None:
