@@ -19,6 +19,7 @@ from tests.support.sessions import (
     fork_last_turn,
     native_client,
     options,
+    sandbox_of,
     stock_client,
 )
 from tests.support.stock import RESTARTED, Stock
@@ -28,10 +29,6 @@ SERVER = bash("echo '<h1>Served</h1>' >index.html; python3 -um http.server", run
 
 def job_id(text):
     return re.search(r"ID: (bg-\w+)", text)[1]
-
-
-def sandbox_of(provider, task_id):
-    return next((info.sandbox_id for info in provider.list() if info.task_id == task_id), None)
 
 
 @pytest.mark.sites("docker")
@@ -199,7 +196,8 @@ def test_a_sandbox_goes_when_the_last_task_that_uses_it_does(provider, tmp_path)
         client.send_goal(fork, goal="Read.")
         assert model.texts[-1].startswith("file")
         assert sandbox_of(provider, source)
-        client.cancel(fork)
+        assert client.delete_task(source)["ok"]
+        assert client.delete_task(fork)["ok"]
     assert sandbox_of(provider, source) is None
     assert sandbox_of(provider, suspended)
 

@@ -1,21 +1,21 @@
-"""Destroying the sandboxes of tasks that have finished or were deleted."""
+"""Destroying or releasing a sandbox when the last task that uses it has ended."""
 
+import contextlib
+import functools
 import logging
-import queue
-import threading
-import time
 
 from noeta.sdk import Client, DeleteTaskResult, EventEnvelope
 
+from noeta_sandbox.client.jobs import Jobs
 from noeta_sandbox.errors import SandboxGone
+from noeta_sandbox.integration.background import Background, delaying_forks
 from noeta_sandbox.integration.bindings import Bindings
+from noeta_sandbox.integration.claims import ENDINGS, Claim, Claims
 from noeta_sandbox.provider import Provider
+from noeta_sandbox.views import SandboxInfo
 
 _log = logging.getLogger("noeta_sandbox")
-_ENDINGS = ("TaskCompleted", "TaskFailed", "TaskCancelled")
-# The clocks of the SDK's store and of the ledger may differ.
-_CLOCK_SLACK = 3600
-_CREATION_SECONDS = 5
+_CLOSE_SECONDS = 60
 
 
 class Cleanup:
@@ -25,9 +25,8 @@ class Cleanup:
         self._client = client
         self._provider = sandbox
         self._bindings = Bindings(client)
-        self._queue: queue.SimpleQueue[str | None] = queue.SimpleQueue()
-        self._thread = threading.Thread(target=self._work, name="noeta-cleanup", daemon=True)
-        self._thread.start()
+        self._claims = Claims(client, self._bindings)
+        self._background = Background()
         self._unsubscribe = client.subscribe(self._observe)
 
     def delete_task(self, task_id: str) -> DeleteTaskResult:
@@ -35,40 +34,62 @@ class Cleanup:
         sandbox_id = self._bindings.own(task_id)
         result = Client.delete_task(self._client, task_id)
         if result["ok"] and sandbox_id:
-            self._queue.put(sandbox_id)
+            self._background.submit(
+                functools.partial(self._settle, sandbox_id, None), on_failure=_kept(task_id)
+            )
         return result
 
     def close(self) -> None:
-        """Finishes what is queued."""
+        """Finishes what this process has queued, for up to a minute."""
         self._unsubscribe()
-        self._queue.put(None)
-        self._thread.join()
+        if not self._background.finish(_CLOSE_SECONDS):
+            _log.warning(
+                "Clean-up did not finish in %s s. The sandboxes that it did not reach are kept "
+                "until they expire; `noeta-sandbox ls` shows them.",
+                _CLOSE_SECONDS,
+            )
 
     def _observe(self, event: EventEnvelope) -> None:
-        if event.type in _ENDINGS and (sandbox_id := self._bindings.own(event.task_id)):
-            self._queue.put(sandbox_id)
+        if event.type in ENDINGS:
+            self._background.submit(
+                functools.partial(self._after_end, event.task_id), on_failure=_kept(event.task_id)
+            )
 
-    def _work(self) -> None:
-        while sandbox_id := self._queue.get():
-            try:
-                if not self._is_used(sandbox_id):
-                    self._provider._finish(sandbox_id)
-            except SandboxGone:
-                pass
-            except Exception:  # the SDK's store has errors of its own
-                _log.warning("Sandbox %s is left for the reaper.", sandbox_id, exc_info=True)
+    def _after_end(self, task_id: str) -> None:
+        with delaying_forks():
+            sandbox_id = self._bindings.own(task_id)
+        if sandbox_id:
+            self._settle(sandbox_id, task_id)
 
-    def _is_used(self, sandbox_id: str) -> bool:
-        """Asks the store, since any process on it may have forked the task."""
-        since = self._provider.history(sandbox_id)[0].at.timestamp() - _CLOCK_SLACK
-        for stream in self._client.task_streams():
-            if stream.last_event_time < since:
-                continue
-            give_up = min(stream.last_event_time, time.time()) + _CREATION_SECONDS
-            while not self._bindings.is_known(stream.task_id) and time.time() < give_up:
-                time.sleep(0.05)  # it may be a fork in the making
-            if self._bindings.own(stream.task_id) == sandbox_id:
-                status = self._client.task_status(stream.task_id)
-                if status and status.status != "terminal":
-                    return True
-        return False
+    def _settle(self, sandbox_id: str, ended: str | None) -> None:
+        if not (sandbox := self._find(sandbox_id)):
+            return
+        with contextlib.suppress(SandboxGone):
+            claim = self._claims.strongest(sandbox, ended)
+            if claim is Claim.NOTHING:
+                self._provider._finish(sandbox_id)
+            elif claim is Claim.FILES:
+                self._release(sandbox, ended)
+
+    def _release(self, sandbox: SandboxInfo, ended: str | None) -> None:
+        """Not `stop`, which would cut short whoever has come to look at the files."""
+        # First, since asking for jobs would wake a sandbox that has none and is stopping.
+        self._provider.release(sandbox.task_id)
+        if not (latest := self._find(sandbox.sandbox_id)) or latest.state != "running":
+            return
+        jobs = Jobs(self._provider._access(sandbox.sandbox_id).link)
+        running = [job for job in jobs.list() if job.status == "running"]
+        # Asked again, since a task that was rewound meanwhile may have started them.
+        if self._claims.strongest(sandbox, ended) is Claim.EVERYTHING:
+            return
+        for job in running:
+            with contextlib.suppress(ProcessLookupError):
+                jobs.kill(job)
+        self._provider.release(sandbox.task_id)
+
+    def _find(self, sandbox_id: str) -> SandboxInfo | None:
+        return next((info for info in self._provider.list() if info.sandbox_id == sandbox_id), None)
+
+
+def _kept(task_id: str) -> str:
+    return f"Clean-up after task {task_id} failed. Its sandbox, if any, is kept until it expires."
