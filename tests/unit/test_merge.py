@@ -1,5 +1,6 @@
-"""The three-way merge on random trees, and listings that cannot be true."""
+"""The three-way merge and its undo on random trees, caches, and listings that cannot be true."""
 
+import contextlib
 import hashlib
 import os
 import random
@@ -8,11 +9,15 @@ import shutil
 import pytest
 
 from noeta_sandbox import ProtocolError
+from noeta_sandbox.workspaces.caches import split
+from noeta_sandbox.workspaces.copies import Copies
 from noeta_sandbox.workspaces.host import HostFolder, Rehearsal
 from noeta_sandbox.workspaces.listing import parse
 from noeta_sandbox.workspaces.merge import merge
-from noeta_sandbox.workspaces.model import FOLDER, Copy, Entry, git_folder
+from noeta_sandbox.workspaces.model import FOLDER, Copy, Entry, git_folder, parents
+from noeta_sandbox.workspaces.undo import RecordedFolder
 from noeta_sandbox_tools.wire import archive
+from tests.support.folders import fill, read
 
 
 def scan(root):
@@ -98,6 +103,66 @@ def test_an_untouched_folder_becomes_the_sandboxs(tmp_path, seed):
     scramble(sandbox, chance, 15, "abc", "ab")
     merge(base, scan(sandbox), HostFolder(str(host), fetch_from(sandbox)))
     assert scan(host) == scan(sandbox) == base
+
+
+@pytest.mark.parametrize("seed", range(100))
+def test_undo_restores_all_that_the_user_has_not_touched_since(tmp_path, seed):
+    chance, links = random.Random(seed), ["a", "../b", "/etc"]
+    host, sandbox, base = trees(tmp_path, chance, "abc", links)
+    scramble(sandbox, chance, 15, "abc", links)
+    original, copies = scan(host), Copies(tmp_path)
+    with contextlib.closing(copies.backups.begin("task", "sb")) as backup:
+        merge(base, scan(sandbox), RecordedFolder(str(host), fetch_from(sandbox), backup, "/w"))
+    pulled = scan(host)
+    scramble(host, chance, seed % 3, "abc", links)
+    edited = scan(host)
+    rehearsed = copies.undo("sb", dry_run=True)
+    assert scan(host) == edited
+    assert copies.undo("sb") == rehearsed
+
+    now, conflicts = scan(host), {change.path for change in rehearsed.conflicts}
+    assert edited != pulled or now == original
+    for path in {*original, *pulled, *edited}:
+        if path in edited and edited[path] != pulled.get(path):
+            assert now[path] == edited[path]
+        elif edited.get(path) == pulled.get(path) and f"{host}/{path}" not in conflicts:
+            assert now.get(path) == original.get(path)
+
+
+@pytest.mark.parametrize(
+    ("copied", "made_here", "made_there", "caches"),
+    [
+        ("deep/er/py311/pyvenv.cfg", "", "", ["deep/er/py311"]),
+        ("env/conda-meta/history", "", "env", ["env"]),
+        ("", "target/CACHEDIR.TAG", "target/app", ["target"]),
+        ("", "web/node_modules/a/b", "web/node_modules/a/c", ["web/node_modules"]),
+        ("", "venv/pyvenv.cfg", "venv", ["venv"]),
+        ("", "", "venv/pyvenv.cfg a/__pycache__/b", ["a/__pycache__", "venv"]),
+        ("", "", "dist/node_modules/a target/CACHEDIR.TAG", []),
+        ("pyvenv.cfg lib/a main.py", "", "", ["lib", "pyvenv.cfg"]),
+        ("api/pyvenv.cfg api/bin/a api/setup.py", "", "", ["api/bin", "api/pyvenv.cfg"]),
+        ("src/lib/a", "", "src/lib/a src/bin/python src/pyvenv.cfg", ["src/bin", "src/pyvenv.cfg"]),
+    ],
+)
+def test_caches_are_known_by_what_they_are(tmp_path, copied, made_here, made_there, caches):
+    host, sandbox = tmp_path / "host", tmp_path / "sandbox"
+    host.mkdir()
+    sandbox.mkdir()
+    base = scan(fill(host, dict.fromkeys(copied.split(), "1")))
+    fill(host, dict.fromkeys(made_here.split(), "2"))
+    theirs = scan(fill(sandbox, dict.fromkeys(made_there.split(), "3")))
+    work, cached = split(Copy(str(host), "/w", False, False, [], base), theirs, unfinished=())
+    assert sorted(cached) == caches
+    outside = {path for path in base | theirs if not {path, *parents(path)} & set(caches)}
+    assert (work.base | work.theirs).keys() == outside
+
+
+def test_a_deleted_folder_that_holds_only_a_cache_is_no_conflict(tmp_path):
+    base = scan(fill(tmp_path, {"a/b/c.py": "1"}))
+    fill(tmp_path, {"a/b/__pycache__/c.pyc": "1"})
+    pulled = merge(base, {}, HostFolder(str(tmp_path), fetch_from(tmp_path)))
+    assert (pulled.conflicts, {change.cause for change in pulled.skipped}) == ((), {"cache"})
+    assert (base, list(read(tmp_path))) == ({}, ["a/b/__pycache__/c.pyc"])
 
 
 def test_an_edit_during_the_download_wins(tmp_path):

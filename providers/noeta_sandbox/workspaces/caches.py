@@ -70,6 +70,9 @@ def split(
     def begins_cache(path: str) -> bool:
         if _is_part_of_environment(path, on_host):
             return True
+        # Brought here, it would make the folder around it an environment, closed to later pulls.
+        if _is_part_of_environment(path, theirs.__contains__) and not on_host(path):
+            return True
         if all(side[path].kind == "file" for side in (base, theirs) if path in side):
             return path not in base and is_cache(f"{root}/{path}")
         if os.path.isdir(f"{root}/{path}"):
