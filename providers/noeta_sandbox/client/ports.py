@@ -1,19 +1,18 @@
 """A port on this machine's loopback that leads to one inside the sandbox."""
 
-import contextlib
-import logging
 import socket
 import socketserver
 import threading
+import weakref
 from collections.abc import Callable
+from typing import Any
 
+from noeta_sandbox.client import tunnel
 from noeta_sandbox.client.link import Link
-from noeta_sandbox.client.pipes import Pipe
+from noeta_sandbox.client.piped_port import PipedConnection
 from noeta_sandbox.errors import ConfigError, SandboxError
 from noeta_sandbox.loopback import LoopbackServer
-
-_log = logging.getLogger("noeta_sandbox")
-_CHUNK = 256 * 1024
+from noeta_sandbox_tools import wire
 
 
 class Forward(LoopbackServer):
@@ -24,51 +23,45 @@ class Forward(LoopbackServer):
             raise ConfigError(f"A port is a number from 1 to 65535, not {port} or {local_port}.")
         self.link = link
         self.port = port
-        self.connections: dict[socket.socket, Pipe] = {}
+        self._tunnels = weakref.WeakSet[tunnel.Tunnel]()
+        self._piped = weakref.WeakSet[PipedConnection]()
+        self._piping = threading.Lock()
         try:
-            super().__init__(_Connection, f"noeta-port-{port}", local_port)
+            super().__init__(socketserver.BaseRequestHandler, f"noeta-port-{port}", local_port)
         except OSError as error:
             raise ConfigError(
                 f"Cannot listen on local port {local_port}: {error.strerror}. Choose another."
             ) from error
 
     def stop(self) -> None:
-        super().stop()
-        for connection, pipe in list(self.connections.items()):
-            pipe.close()
-            with contextlib.suppress(OSError):
-                connection.shutdown(socket.SHUT_RDWR)
-
-
-class _Connection(socketserver.BaseRequestHandler):
-    server: Forward
-    request: socket.socket
-
-    def handle(self) -> None:
-        try:
-            pipe = Pipe(self.server.link, port=self.server.port)
-        except (OSError, SandboxError) as error:
-            _log.warning("Cannot reach port %d of the sandbox: %s", self.server.port, error)
+        """Resets the connections that are open."""
+        if not self.listening:
             return
-        self.request.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        self.server.connections[self.request] = pipe
-        inward = threading.Thread(target=self._carry_inward, args=(pipe,), daemon=True)
-        inward.start()
-        ending = socket.SHUT_RDWR
-        with contextlib.suppress(OSError, SandboxError):
-            for data in pipe:
-                self.request.sendall(data)
-            ending = socket.SHUT_WR
-        with contextlib.suppress(OSError):
-            self.request.shutdown(ending)
-        inward.join()
-        pipe.close()
-        del self.server.connections[self.request]
+        super().stop()
+        for carrier in list(self._tunnels):
+            carrier.cut(self)
+        with self._piping:
+            piped = list(self._piped)
+        for connection in piped:
+            connection.cut()
 
-    def _carry_inward(self, pipe: Pipe) -> None:
+    def process_request(self, request: Any, client_address: Any) -> None:
+        # Or a client that has left would be waited for as long as its server stays silent.
+        request.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
+        leg = wire.Leg(request)
         try:
-            while data := self.request.recv(_CHUNK):
-                pipe.write(data)
-            pipe.end_writing()
-        except (OSError, SandboxError):
-            pipe.close()
+            self._tunnels.add(tunnel.carry(leg, self))
+        except SandboxError as error:
+            tunnel.warn_unreachable(self.port, error)
+            leg.close()
+
+    def shutdown_request(self, request: Any) -> None:
+        """For one that is turned away."""
+        wire.Leg(request).close()
+
+    def carry_alone(self, leg: wire.Leg) -> None:
+        with self._piping:
+            if self.stopping:
+                leg.close()
+            else:
+                self._piped.add(PipedConnection(self.link, self.port, leg))

@@ -20,6 +20,8 @@ from noeta_sandbox_tools import wire
 # A call has a thread for as long as it lasts. These are apart from the API's.
 _THREADS = 4096
 _CALLS_PER_SANDBOX = 256
+# Counted apart, for each method: with an old host or daemon, each idle connection is such a call.
+_STREAMS = ("/v2/pipe", wire.tunnel.PATH)
 _ADMITTING_THREADS = 32
 # So that no other spelling of the drain's path can pass.
 _PLAIN_PATH = re.compile(r"(/[a-z0-9]+)+")
@@ -32,7 +34,7 @@ class Traffic:
         self._gateway = gateway
         self._threads = anyio.CapacityLimiter(_THREADS)
         self._admitting = anyio.CapacityLimiter(_ADMITTING_THREADS)
-        self._calls: collections.Counter[str] = collections.Counter()
+        self._calls: collections.Counter[tuple[str, ...]] = collections.Counter()
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         sandbox_id, _, path = scope["path"].removeprefix(f"{protocol.TRAFFIC}/").partition("/")
@@ -47,9 +49,10 @@ class Traffic:
         if link is None:
             denied = AccessDenied(f"Send the sandbox's key as {wire.KEY_HEADER}.")
             return await refusal(denied, 401)(scope, receive, send)
-        if self._calls[sandbox_id] >= _CALLS_PER_SANDBOX:
+        kind = (sandbox_id, path, scope["method"]) if f"/{path}" in _STREAMS else (sandbox_id,)
+        if self._calls[kind] >= _CALLS_PER_SANDBOX:
             return await ask_again(503)(scope, receive, send)
-        self._calls[sandbox_id] += 1
+        self._calls[kind] += 1
         try:
             if wire.HOST_HEADER in headers:
                 await self._relay(link, f"/{path}", scope, receive, send)
@@ -57,7 +60,7 @@ class Traffic:
                 response = await self._answer_stock(link, scope["method"], f"/{path}", receive)
                 await response(scope, receive, send)
         finally:
-            self._calls -= collections.Counter([sandbox_id])
+            self._calls -= collections.Counter([kind])
 
     async def _relay(
         self, link: Link, path: str, scope: Scope, receive: Receive, send: Send

@@ -4,7 +4,6 @@ Each read and write names its position, so one that is sent again loses and repe
 """
 
 import asyncio
-import contextlib
 import errno
 import fcntl
 import io
@@ -16,6 +15,7 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from noeta_sandbox_tools import wire
+from noeta_sandbox_tools.core.loopback import Connector
 from noeta_sandbox_tools.core.processes import Processes, Tree
 
 _READ_SIZE = 256 * 1024
@@ -115,16 +115,11 @@ class Inputs:
         return self._waiting.pop(name)
 
 
-async def to_port(port: int) -> Pipe:
-    """Servers that listen on `localhost` take either address."""
-    loop = asyncio.get_running_loop()
-    for family, address in ((socket.AF_INET, "127.0.0.1"), (socket.AF_INET6, "::1")):
-        with contextlib.suppress(OSError), socket.socket(family) as connection:
-            connection.setblocking(False)
-            connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-            await loop.sock_connect(connection, (address, port))
-            return Pipe(connection.detach())
-    raise ConnectionRefusedError(errno.ECONNREFUSED, f"Nothing listens on port {port}")
+async def to_port(connector: Connector, port: int) -> Pipe:
+    """For a host that is too old to know tunnels."""
+    with await connector.connect(port) as connection:
+        connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        return Pipe(connection.detach())
 
 
 def to_terminal(processes: Processes, bash: str, env: Mapping[str, str]) -> Pipe:

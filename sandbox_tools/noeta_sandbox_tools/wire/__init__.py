@@ -6,6 +6,11 @@ import json
 import struct
 from typing import Any
 
+from noeta_sandbox_tools.wire import tunnel as tunnel
+from noeta_sandbox_tools.wire.tunnel import Kind as Kind
+from noeta_sandbox_tools.wire.tunnel import Leg as Leg
+from noeta_sandbox_tools.wire.tunnel import Message as Message
+
 # Raised only for a change that an older daemon or host would misread. Records pin it.
 VERSION = 1
 
