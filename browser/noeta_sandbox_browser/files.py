@@ -56,6 +56,12 @@ class Downloads:
         candidates = (
             self._folder / f"{stem}{f'-{n}' if n else ''}{suffix}" for n in itertools.count()
         )
-        path = next(path for path in candidates if not path.exists() and not path.is_symlink())
-        shutil.move(source, path)
+        # From another disk a move is a copy, and half of one must not bear the file's name.
+        partial = self._folder / f"{source.name}.part"
+        try:
+            shutil.move(source, partial)
+            path = next(path for path in candidates if not path.exists() and not path.is_symlink())
+            partial.rename(path)
+        finally:
+            partial.unlink(missing_ok=True)
         return path

@@ -74,3 +74,13 @@ chmod +x logged/*""")
     assert not any(reply["isError"] for reply in replies)
     origins = re.findall(r'"(?:url|host)":"(\w+://[^/"]+)', shell("grep -v constants net.json"))
     assert set(origins) == {site.url}
+
+
+def test_damaged_state_files_do_not_keep_it_from_starting(shell, site):
+    shell("mkdir damaged; cd damaged; : >cookies.json; echo null >next-index.json")
+    shell("echo tr >damaged/has-run.json; mkdir damaged/has-run.draft")
+    page = call("navigate", url=site.page("<button>Go</button>"))
+    [reply] = converse(shell, "damaged 2>damaged.log", page)
+    assert index_of(text(reply), "Go") == 1
+    assert "cookies.json" in shell("cat damaged.log")
+    assert int(shell("cat damaged/next-index.json")) > 1
