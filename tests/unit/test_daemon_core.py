@@ -1,9 +1,13 @@
+import asyncio
+from unittest import mock
+
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from noeta_sandbox_tools.core.journal import Journal
 from noeta_sandbox_tools.core.output import Output
+from noeta_sandbox_tools.core.presence import Presence
 
 
 @pytest.mark.filterwarnings("ignore::ResourceWarning")  # its file is freed with the object
@@ -46,3 +50,15 @@ def test_the_journal_vouches_for_nothing_it_may_have_forgotten(tmp_path):
     assert not journal.may_have_started("new", None)
     rebooted = Journal(f"{tmp_path}/journal", b"another boot", slots=4)
     assert rebooted.may_have_started("unsynced", journal.position)
+
+
+def test_the_idle_timer_outlives_a_fault_and_logs_it(caplog):
+    async def go_idle():
+        presence = Presence(0.01)
+        with presence.serving(None):
+            pass
+        with mock.patch.object(presence, "_unused", side_effect=[MemoryError("once"), 1]):
+            return await asyncio.wait_for(presence.stopping, 10)
+
+    assert asyncio.run(go_idle()) == "idle"
+    assert "MemoryError: once" in caplog.text

@@ -7,7 +7,6 @@ import errno
 import hashlib
 import io
 import os
-import secrets
 import stat
 import tempfile
 from collections.abc import Callable, Iterable, Iterator
@@ -174,19 +173,15 @@ class Files:
             raise IsADirectoryError(errno.EISDIR, "Name the file, not a folder", str(target))
         call = _call("GET", "/v2/tree" if info.is_dir else "/v2/file", path, TRANSFER_SECONDS)
         target.parent.mkdir(parents=True, exist_ok=True)
-        partial = target.absolute().parent / f".noeta-{secrets.token_hex(6)}"
-        try:
-            with tempfile.TemporaryFile() if info.is_dir else partial.open("x+b") as file:
-                limit = self._max_archive_size
-                replies.receive(self._link(), call, file, limit, info.is_dir, progress)
-                if info.is_dir:
-                    target.mkdir(exist_ok=True)
-                    collections.deque(archive.unpack(file, str(target)), maxlen=0)
-                    return
-            partial.chmod(info.mode & 0o777)
-            partial.replace(target)
-        finally:
-            partial.unlink(missing_ok=True)
+        limit = self._max_archive_size
+        if not info.is_dir:
+            with archive.replacing(str(target), info.mode & 0o777) as file:
+                replies.receive(self._link(), call, file, limit, False, progress)
+            return
+        with tempfile.TemporaryFile() as file:
+            replies.receive(self._link(), call, file, limit, True, progress)
+            target.mkdir(exist_ok=True)
+            collections.deque(archive.unpack(file, str(target)), maxlen=0)
 
 
 def _call(

@@ -3,6 +3,7 @@
 import errno
 import hashlib
 import json
+import logging
 import os
 from collections.abc import Callable, Iterator
 from typing import IO, Any, TypeVar
@@ -16,6 +17,7 @@ from noeta_sandbox.text import printable
 from noeta_sandbox_tools import wire
 
 ModelT = TypeVar("ModelT", bound=BaseModel)
+_log = logging.getLogger("noeta_sandbox")
 
 # Enough to wait out a wake or an engine's restart, and then for the slowest browser call.
 CALL_SECONDS = 120
@@ -117,6 +119,13 @@ def receive(
                     call_back(progress, size)
         if end is None or (hashed and end.get("sha256") != digest.hexdigest()):
             raise ProtocolError("What arrived is not what the sandbox says that it sent.")
+        if torn := end.get("torn"):
+            _log.warning(
+                "Sandbox %s kept rewriting %.2000r, so the copy may mix two versions. "
+                "For an exact one, stop the program that writes there.",
+                link.sandbox_id,
+                torn,
+            )
         file.flush()
         return digest.hexdigest(), size
 

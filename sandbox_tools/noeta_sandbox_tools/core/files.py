@@ -5,10 +5,12 @@ import errno
 import io
 import os
 import stat
+from collections.abc import Iterator
 
-from noeta_sandbox_tools.core.output import scratch_file
+from noeta_sandbox_tools.wire import drafts
 
-_CHUNK = 1024 * 1024
+# The folder is read-only, the owner cannot be kept, or the file is itself a mount.
+_CANNOT_RENAME = (errno.EACCES, errno.EROFS, errno.EPERM, errno.EINVAL, errno.EBUSY)
 
 
 def os_error(code: int, path: str) -> OSError:
@@ -48,35 +50,40 @@ class Replacement:
             raise os_error(errno.EISDIR, path)
         else:
             os.stat(os.path.dirname(path))  # realpath would pass over a missing folder before ".."
-        self._target = os.path.realpath(path)
-        self._beside = f"{os.path.dirname(self._target)}/.noeta-{os.urandom(6).hex()}"
-        try:
-            self._staged = io.FileIO(self._beside, "x+")
-            self._can_rename = old is None or (
-                _take_owner_and_mode(self._staged, old) and old.st_nlink == 1
-            )
-        except OSError as error:
-            if old is None:
+        self._path, self._old = path, old
+        parent, self._name = os.path.split(os.path.realpath(path))
+        with contextlib.ExitStack() as stack:
+            try:
+                folder = os.open(parent, drafts.FOR_WRITING)
+            except OSError as error:
                 raise os_error(error.errno or errno.EIO, path) from error
-            self._staged, self._can_rename = scratch_file(scratch), False
-        self.file = io.BufferedWriter(self._staged)
+            stack.callback(os.close, folder)
+            self._draft = drafts.Draft(drafts.Folder(folder, parent, scratch))
+            stack.callback(self._draft.close)
+            self.close = stack.pop_all().close
+        self.file = self._draft.file
 
-    def commit(self, mode: int | None = None) -> None:
-        self.file.flush()
-        if mode is not None:
-            os.fchmod(self.file.fileno(), mode)
-        if self._exclusive:
-            os.close(os.open(self._target, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o644))
-        if not (self._can_rename and _rename(self._beside, self._target)):
-            _copy_over(self._staged, self._target)
+    def commit(self, mode: int | None = None) -> Iterator[None]:
+        old = self._old
+
+        def dress(file: int) -> None:
+            if old:
+                os.fchown(file, old.st_uid, old.st_gid)
+                os.fchmod(file, stat.S_IMODE(old.st_mode))
             if mode is not None:
-                os.chmod(self._target, mode)
+                os.fchmod(file, mode)
 
-    def close(self) -> None:
-        with contextlib.suppress(OSError):
-            os.unlink(self._beside)
-        with contextlib.suppress(OSError):
-            self.file.close()
+        if old is None or old.st_nlink == 1:
+            try:
+                yield from self._draft.commit(self._name, dress, exclusive=self._exclusive)
+                return
+            except OSError as error:
+                if old is None or error.errno not in _CANNOT_RENAME:
+                    raise os_error(error.errno or errno.EIO, self._path) from error
+        self.file.flush()
+        _copy_over(self.file.fileno(), self._path)
+        if mode is not None:
+            os.chmod(self._path, mode)
 
 
 def _require_regular(status: os.stat_result, path: str) -> None:
@@ -86,29 +93,15 @@ def _require_regular(status: os.stat_result, path: str) -> None:
         raise OSError(errno.EINVAL, "Not a regular file", path)
 
 
-def _take_owner_and_mode(file: io.FileIO, old: os.stat_result) -> bool:
-    try:
-        os.fchown(file.fileno(), old.st_uid, old.st_gid)
-    except OSError:
-        os.fchmod(file.fileno(), 0o600)
-        return False
-    os.fchmod(file.fileno(), stat.S_IMODE(old.st_mode))
-    return True
-
-
-def _rename(source: str, target: str) -> bool:
-    try:
-        os.rename(source, target)
-    except OSError as error:
-        if error.errno == errno.EBUSY:  # the file is itself a mount
-            return False
-        raise
-    return True
-
-
-def _copy_over(staged: io.FileIO, target: str) -> None:
-    staged.seek(0)
+def _copy_over(source: int, target: str) -> None:
+    """Without a pause, so that no stop comes between. The room is claimed before a byte changes."""
     with open(target, "r+b") as file:
-        while chunk := staged.read(_CHUNK):
-            file.write(chunk)
+        old_size, size = os.fstat(file.fileno()).st_size, os.fstat(source).st_size
+        try:
+            if size:
+                os.posix_fallocate(file.fileno(), 0, size)
+        except OSError as error:
+            file.truncate(old_size)
+            raise os_error(error.errno or errno.EIO, target) from error
+        file.writelines(drafts.chunks(source))
         file.truncate()

@@ -6,6 +6,7 @@ import json
 from collections.abc import Callable, Coroutine
 from typing import Any, Protocol, TypeVar, cast
 
+from noeta_sandbox_tools.core.background import Timer
 from noeta_sandbox_tools.core.journal import Journal
 
 # Results are kept for a client that lost the reply. It asks again within seconds.
@@ -56,7 +57,7 @@ class Operations:
         self._memory = 0
         self._disk = 0
         self._loop = asyncio.get_running_loop()
-        self._expiry: asyncio.TimerHandle | None = None
+        self._expiry = Timer(self._expire)
 
     def once(
         self, name: str | None, first_sent_at: str | None, start: Callable[[], OperationT]
@@ -90,8 +91,7 @@ class Operations:
         self._count(self._known[name], 1)
         while len(self._finished) > 1 and self._is_over_budget():
             self._forget_oldest()
-        if self._expiry is None:
-            self._expire()
+        self._expiry.start()
 
     def _is_over_budget(self) -> bool:
         """One large result must not push out another whose reply is still on its way."""
@@ -99,12 +99,10 @@ class Operations:
         leeway = _FRESH_LEEWAY if age < _FRESH_SECONDS else 1
         return self._memory > leeway * _KEEP_MEMORY or self._disk > _KEEP_DISK
 
-    def _expire(self) -> None:
+    def _expire(self) -> float | None:
         while self._finished and self._finished[0][0] <= self._loop.time():
             self._forget_oldest()
-        self._expiry = (
-            self._loop.call_at(self._finished[0][0] + 1, self._expire) if self._finished else None
-        )
+        return self._finished[0][0] + 1 - self._loop.time() if self._finished else None
 
     def _forget_oldest(self) -> None:
         self._count(self._known.pop(self._finished.popleft()[1]), -1)

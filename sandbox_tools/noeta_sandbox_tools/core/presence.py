@@ -6,6 +6,8 @@ import contextlib
 from collections.abc import Iterator
 from typing import Any
 
+from noeta_sandbox_tools.core.background import Timer
+
 # A host with no connection left has died or closed, unless it is just now reconnecting.
 _RECONNECT_SECONDS = 2
 # An interrupt is usually followed at once by a release; let the kill finish.
@@ -26,10 +28,10 @@ class Presence:
         self._was_used = False
         self._work = 0
         self._jobs: set[asyncio.Future[Any]] = set()
-        self._pending_stop: asyncio.TimerHandle | None = None
+        self._pending_stop = Timer(self._stop_if_left)
         self._connections: collections.Counter[str] = collections.Counter()
         self._last_seen: dict[str, float] = {}
-        self._stop_if_idle()
+        Timer(self._stop_if_idle).start()
 
     def stop(self, reason: str) -> None:
         if not self.stopping.done():
@@ -53,6 +55,26 @@ class Presence:
             self._jobs.add(finished)
             finished.add_done_callback(self._jobs.discard)
         finished.add_done_callback(lambda _: self._end())
+
+    def busy_while_followed(self, finished: asyncio.Future[Any], lost: asyncio.Future[Any]) -> None:
+        """Until the work ends, or its client has left and has had time to come back."""
+        over: asyncio.Future[None] = self._loop.create_future()
+
+        def end(_: object = None) -> None:
+            finished.remove_done_callback(end)
+            lost.remove_done_callback(end_soon)
+            if not over.done():
+                over.set_result(None)
+
+        def end_soon(_: object) -> None:
+            self._loop.call_later(_RECONNECT_SECONDS, end)
+
+        finished.add_done_callback(end)
+        lost.add_done_callback(end_soon)
+        self.busy_until(over)
+
+    def is_connected(self, host: str) -> bool:
+        return host in self._connections
 
     def connected(self, host: str) -> None:
         self._connections[host] += 1
@@ -79,25 +101,23 @@ class Presence:
         while (holders := self._holders() - asking) or self._work > len(self._jobs) * end_jobs:
             lasting = holders & self._connections.keys() or (self._jobs and not end_jobs)
             if lasting or self._loop.time() >= give_up:
-                if releasing and self._pending_stop is None:
-                    self._stop_if_left()
+                if releasing:
+                    self._pending_stop.start()
                 return False
             await asyncio.sleep(_POLL)
         return self._unused() >= unused_for
 
-    def _stop_if_left(self) -> None:
+    def _stop_if_left(self) -> float | None:
         if self._holders() or self._unused() < _SETTLE_SECONDS:
-            self._pending_stop = self._loop.call_later(1, self._stop_if_left)
-        else:
-            self.stop("released")
+            return 1
+        self.stop("released")
+        return None
 
     def _see(self, host: str | None) -> None:
         if host:
             if host not in self._last_seen:
                 self._holders()
-                if self._pending_stop:  # a newcomer has taken the sandbox up again
-                    self._pending_stop.cancel()
-                    self._pending_stop = None
+                self._pending_stop.cancel()  # a newcomer has taken the sandbox up again
             self._last_seen[host] = self._loop.time()
 
     def _holders(self) -> set[str]:
@@ -120,11 +140,11 @@ class Presence:
     def _unused(self) -> float:
         return 0 if self._work else self._loop.time() - self._last_use
 
-    def _stop_if_idle(self) -> None:
+    def _stop_if_idle(self) -> float | None:
         if self._idle_timeout is None:
-            return
+            return None
         patience = max(self._idle_timeout, 0 if self._was_used else _FIRST_CALL_SECONDS)
         if (left := patience - self._unused()) > 0:
-            self._loop.call_later(min(left, self._idle_timeout), self._stop_if_idle)
-        else:
-            self.stop("idle")
+            return min(left, self._idle_timeout)
+        self.stop("idle")
+        return None

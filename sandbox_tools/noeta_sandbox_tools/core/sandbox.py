@@ -1,6 +1,5 @@
 """The daemon's core: all that a face may use."""
 
-import contextlib
 import os
 from collections.abc import Mapping
 
@@ -13,6 +12,7 @@ from noeta_sandbox_tools.core.pipes import Inputs
 from noeta_sandbox_tools.core.presence import Presence
 from noeta_sandbox_tools.core.processes import Processes, find_bash
 from noeta_sandbox_tools.core.workspace import Workspace
+from noeta_sandbox_tools.wire import drafts
 
 _RESTART_NOTICE = (
     "[The sandbox restarted. Files in /workspace and $HOME are intact, but processes that were "
@@ -26,9 +26,7 @@ class Core:
         self.bash = find_bash(env) or "bash"
         self.scratch = f"{state_dir}/scratch"
         os.makedirs(self.scratch, exist_ok=True)
-        for name in os.listdir(self.scratch):
-            with contextlib.suppress(OSError):
-                os.unlink(f"{self.scratch}/{name}")
+        drafts.sweep(self.scratch)
         journal = f"{state_dir}/journal"
         self.restarted = os.path.exists(journal)
         with open("/proc/sys/kernel/random/boot_id", "rb") as boot_id:
@@ -38,7 +36,7 @@ class Core:
         self.fences = Fences(f"{state_dir}/fences")
         self.inputs = Inputs()
         self.jobs = Jobs()
-        self.workspace = Workspace(state_dir)
+        self.workspace = Workspace(state_dir, self.scratch, self.presence.is_connected)
         self.browser = Browser(self.processes, env, f"{state_dir}/browser")
 
     def take_restart_notice(self) -> str | None:

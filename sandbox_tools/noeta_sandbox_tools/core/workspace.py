@@ -10,21 +10,10 @@ import errno
 import hashlib
 import os
 import re
-import stat
-from collections.abc import AsyncIterable, Iterable, Iterator
+from collections.abc import AsyncIterable, Callable, Iterator
 
 from noeta_sandbox_tools import wire
-
-_TURN_SECONDS = 0.01
-
-
-async def cooperatively(steps: Iterable[object]) -> None:
-    loop = asyncio.get_running_loop()
-    pause_at = loop.time() + _TURN_SECONDS
-    for _ in steps:
-        if loop.time() > pause_at:
-            await asyncio.sleep(0)
-            pause_at = loop.time() + _TURN_SECONDS
+from noeta_sandbox_tools.core.background import cooperatively
 
 
 def mounts_below(root: str) -> set[str]:
@@ -37,21 +26,23 @@ def mounts_below(root: str) -> set[str]:
 
 
 class Workspace:
-    def __init__(self, state_dir: str) -> None:
+    def __init__(self, state_dir: str, scratch: str, is_connected: Callable[[str], bool]) -> None:
         self._folder = f"{state_dir}/restore"
+        self._scratch = scratch
+        self._is_connected = is_connected
+        #: The host that staged each token.
+        self._hosts: dict[str, str] = {}
         #: Held while the workspace is read or replaced as a whole.
         self.whole = asyncio.Lock()
 
-    async def stage(self, token: str, sha256: str, chunks: AsyncIterable[bytes]) -> None:
+    async def stage(self, token: str, sha256: str, host: str, chunks: AsyncIterable[bytes]) -> None:
         from noeta_sandbox_tools.wire import archive
 
         async with self.whole:
             await cooperatively(_check_removable())
-        os.makedirs(self._folder, exist_ok=True)
-        for name in os.listdir(self._folder):
-            if name.endswith((".staged", ".partial")):
-                os.unlink(f"{self._folder}/{name}")
-        partial, digest = f"{self._folder}/{os.urandom(8).hex()}.partial", hashlib.sha256()
+        for folder in (self._folder, self._scratch):
+            os.makedirs(folder, exist_ok=True)
+        partial, digest = f"{self._scratch}/{os.urandom(8).hex()}.partial", hashlib.sha256()
         try:
             with open(partial, "w+b") as file:
                 async for chunk in chunks:
@@ -61,6 +52,7 @@ class Workspace:
                     raise OSError(errno.EBADMSG, "The archive changed on its way")
                 await cooperatively(archive.members(file))
             os.rename(partial, self._path(token, "staged"))
+            self._hosts[token] = host
         finally:
             with contextlib.suppress(FileNotFoundError):
                 os.unlink(partial)
@@ -70,21 +62,34 @@ class Workspace:
             states = (s for s in ("done", "staged") if os.path.exists(self._path(token, s)))
             return next(states, "absent")
 
+    def orphans(self) -> list[str]:
+        """Staged by hosts that have left. Only the ledger knows whether one is still needed."""
+        names = os.listdir(self._folder) if os.path.isdir(self._folder) else []
+        tokens = (name.removesuffix(".staged") for name in names if name.endswith(".staged"))
+        return [t for t in tokens if t.isalnum() and not self._is_connected(self._hosts.get(t, ""))]
+
     async def apply(self, token: str) -> None:
-        from noeta_sandbox_tools.wire import archive  # tarfile would slow every start
+        from noeta_sandbox_tools.wire import archive, tree  # tarfile would slow every start
 
         staged, done = self._path(token, "staged"), self._path(token, "done")
         async with self.whole:
             if os.path.exists(done):
                 return
-            with open(staged, "rb") as file:
+            with open(staged, "rb") as file, tree.opened(wire.WORKSPACE) as top:
+                # A record names one restore at a time, and now that is this one.
+                for orphan in set(self.orphans()) - {token}:
+                    self.discard(orphan)
                 mounts = mounts_below(wire.WORKSPACE)
-                await cooperatively(_empty(mounts))
-                await cooperatively(archive.unpack(file, wire.WORKSPACE, mounts))
+                await cooperatively(tree.empty(top, wire.WORKSPACE, mounts, force=True))
+                await cooperatively(
+                    archive.unpack(file, wire.WORKSPACE, mounts, scratch=self._scratch, force=True)
+                )
+            self._hosts.pop(token, None)
             os.rename(staged, done)
             os.truncate(done, 0)
 
     def discard(self, token: str) -> None:
+        self._hosts.pop(token, None)
         with contextlib.suppress(FileNotFoundError):
             os.unlink(self._path(token, "staged"))
 
@@ -96,34 +101,19 @@ class Workspace:
 
 def _check_removable() -> Iterator[None]:
     """Refuses now what would otherwise stop a restore halfway."""
-    from noeta_sandbox_tools.wire import archive
+    from noeta_sandbox_tools.wire import tree
 
     if not os.access(wire.WORKSPACE, os.W_OK):
         raise PermissionError(errno.EACCES, "The workspace is read-only", wire.WORKSPACE)
-    for name, status in archive.walk(wire.WORKSPACE, mounts_below(wire.WORKSPACE)):
-        path = f"{wire.WORKSPACE}/{name}"
-        is_foreign = stat.S_ISDIR(status.st_mode) and status.st_uid != os.getuid()
-        if is_foreign and not os.access(path, os.W_OK) and os.listdir(path):
-            raise PermissionError(errno.EACCES, "This folder belongs to another user", path)
-        yield
-
-
-def _empty(mounts: set[str]) -> Iterator[None]:
-    from noeta_sandbox_tools.wire import archive
-
-    folders = []
-    for name, status in archive.walk(wire.WORKSPACE, mounts):
-        path = f"{wire.WORKSPACE}/{name}"
-        if not stat.S_ISDIR(status.st_mode):
-            with contextlib.suppress(FileNotFoundError):
-                os.unlink(path)
-        else:
-            if status.st_uid == os.getuid():
-                os.chmod(path, status.st_mode | stat.S_IRWXU)
-            if not any(mount.startswith(f"{name}/") for mount in mounts):
-                folders.append(path)
-        yield
-    for path in reversed(folders):
-        with contextlib.suppress(OSError):  # a running server has just written its log again
-            os.rmdir(path)
-        yield
+    with tree.opened(wire.WORKSPACE) as top:
+        for entry in tree.entries(top, wire.WORKSPACE, mounts_below(wire.WORKSPACE)):
+            yield
+            if entry is None or entry.descriptor is None or entry.status.st_uid == os.getuid():
+                continue
+            if not os.access(".", os.W_OK, dir_fd=entry.descriptor):
+                with os.scandir(entry.descriptor) as content:
+                    if any(content):
+                        path = f"{wire.WORKSPACE}/{entry.name}"
+                        raise PermissionError(
+                            errno.EACCES, "This folder belongs to another user", path
+                        )

@@ -23,14 +23,12 @@ class Face:
         raise NotImplementedError
 
     def once(self, request: Request, start: Callable[[], OperationT]) -> OperationT:
-        """Starts the request's operation, unless an earlier copy of the request did."""
-        self.core.fences.admit(request.ticket)  # again: its body may have been long in coming
-        operation = self.core.operations.once(
-            request.headers.get(wire.OPERATION_HEADER),
-            request.headers.get(wire.JOURNAL_HEADER),
-            start,
-        )
-        self.core.presence.busy_until(operation.finished)
+        """Starts the request's operation, unless an earlier copy of the request did.
+
+        It may never end, so it keeps the sandbox awake only while someone waits for it.
+        """
+        operation = self._start_once(request, start)
+        self.core.presence.busy_while_followed(operation.finished, request.connection.lost)
         return operation
 
     def earlier(self, request: Request) -> Operation | None:
@@ -41,7 +39,18 @@ class Face:
     async def call_once(
         self, request: Request, work: Callable[[], Coroutine[Any, Any, dict[str, Any]]]
     ) -> dict[str, Any]:
-        return await asyncio.shield(self.once(request, lambda: Call(work())).finished)
+        """For work of our own, which does end, and which no stop should cut short."""
+        call = self._start_once(request, lambda: Call(work()))
+        self.core.presence.busy_until(call.finished)
+        return await asyncio.shield(call.finished)
+
+    def _start_once(self, request: Request, start: Callable[[], OperationT]) -> OperationT:
+        self.core.fences.admit(request.ticket)  # again: its body may have been long in coming
+        return self.core.operations.once(
+            request.headers.get(wire.OPERATION_HEADER),
+            request.headers.get(wire.JOURNAL_HEADER),
+            start,
+        )
 
 
 def in_workspace(path: str) -> str:

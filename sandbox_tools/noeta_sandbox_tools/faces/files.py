@@ -1,18 +1,21 @@
 """Native routes for single files, and for looking at the file system."""
 
 import asyncio
-import base64
+import binascii
 import contextlib
+import errno
 import io
 import os
 import stat
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, Iterator
 from typing import TYPE_CHECKING, Any
 
 from noeta_sandbox_tools import wire
 from noeta_sandbox_tools.core import files
+from noeta_sandbox_tools.core.background import cooperatively
+from noeta_sandbox_tools.faces import large_json
 from noeta_sandbox_tools.faces.face import Face, Handler, in_workspace, optional, required
-from noeta_sandbox_tools.server.http import Request, Response, json_response
+from noeta_sandbox_tools.server.http import Request, Response, encoded, json_response
 
 if TYPE_CHECKING:
     from pathlib import Path
@@ -20,6 +23,11 @@ if TYPE_CHECKING:
 _CHUNK = 1024**2
 # Larger buffers go back to the kernel each time, and are faulted in again.
 _STREAM_CHUNK = 120 * 1024
+_LIST_LESS = "Take a part of the folder with `glob`, or run `find` with its output in a file"
+_MATCH_LESS = "Narrow the pattern or the folder, or run `find` with its output in a file"
+_SNAPSHOT_LESS = "Move what is large, such as node_modules, out of the skills folders"
+# Read whole, so that a fault never comes in the middle of an entry.
+_MAX_SNAPSHOT_FILE = 4 * 1024**2
 
 
 class FilesFace(Face):
@@ -64,7 +72,7 @@ class FilesFace(Face):
 
             # Only now is anything changed, so a body that was cut short can be sent again.
             async def commit() -> dict[str, Any]:
-                new.commit(mode)
+                await cooperatively(new.commit(mode))
                 return {}
 
             return json_response(await self.call_once(request, commit))
@@ -73,9 +81,11 @@ class FilesFace(Face):
         async def remove() -> dict[str, Any]:
             path = _path(request)
             if request.arguments.get("recursive") and stat.S_ISDIR(os.lstat(path).st_mode):
-                import shutil  # it would slow every start
+                from noeta_sandbox_tools.wire import tree
 
-                await asyncio.to_thread(shutil.rmtree, path)
+                with tree.opened(path.rstrip("/") or "/", tree.FOLDER) as top:
+                    await cooperatively(tree.empty(top, path, force=False))
+                os.rmdir(path)
             else:
                 os.unlink(path)
             return {}
@@ -94,24 +104,23 @@ class FilesFace(Face):
         return json_response(_describe(_path(request), follow))
 
     async def _list(self, request: Request) -> Response:
-        entries, folder = [], _path(request)
-        for name in sorted(os.listdir(folder)):
-            with contextlib.suppress(FileNotFoundError):
-                entries.append(_describe(os.path.join(folder, name), follow=False))
-        return json_response({"entries": entries})
+        entries = large_json.items(_entries(_path(request)))
+        return await large_json.listing(b'{"entries":[', entries, b"]", _LIST_LESS)
 
     async def _glob(self, request: Request) -> Response:
-        base, pattern = _pathlib(request), required(request.arguments, "pattern", str)
+        from noeta_sandbox_tools.core import search
+
         try:
-            found = await asyncio.to_thread(lambda: list(map(str, base.glob(pattern))))
-        except (ValueError, NotImplementedError, IndexError) as error:
+            pattern = search.Pattern(required(request.arguments, "pattern", str))
+        except ValueError as error:
             return json_response({"paths": [], "invalid": str(error)})
-        return json_response({"paths": found})
+        paths = large_json.items(pattern.matches(str(_pathlib(request))))
+        return await large_json.listing(b'{"paths":[', paths, b"]", _MATCH_LESS)
 
     async def _snapshot(self, request: Request) -> Response:
         roots = required(request.arguments, "roots", list)
-        name = required(request.arguments, "name", str)
-        return json_response({"files": await asyncio.to_thread(_snapshot, roots, name)})
+        found = _snapshot(roots, required(request.arguments, "name", str))
+        return await large_json.listing(b'{"files":{', found, b"}", _SNAPSHOT_LESS)
 
 
 def _path(request: Request) -> str:
@@ -142,19 +151,31 @@ def _describe(path: str, follow: bool) -> dict[str, Any]:
     return {"path": path, "mode": status.st_mode, "size": status.st_size, "mtime": status.st_mtime}
 
 
-def _snapshot(roots: list[str], wanted: str) -> dict[str, str | None]:
+def _entries(folder: str) -> Iterator[dict[str, Any] | None]:
+    from noeta_sandbox_tools.wire import tree
+
+    with tree.opened(folder) as descriptor:
+        for name in tree.names(descriptor):
+            with contextlib.suppress(FileNotFoundError, NotADirectoryError):
+                yield _describe(os.path.join(folder, name), follow=False) if name else None
+
+
+def _snapshot(roots: list[str], wanted: str) -> Iterator[bytes]:
     """Each file below the roots, through symlinks, with the content of those of one name."""
-    found: dict[str, str | None] = {}
-    visited: set[str] = set()
-    for root in roots:
-        for folder, subfolders, names in os.walk(root, followlinks=True):
-            if (real := os.path.realpath(folder)) in visited:
-                subfolders.clear()
-                continue
-            visited.add(real)
-            for path in filter(os.path.isfile, (os.path.join(folder, name) for name in names)):
-                found[path] = None
-                if os.path.basename(path) == wanted:
-                    with contextlib.suppress(OSError), open(path, "rb") as file:
-                        found[path] = base64.b64encode(file.read(wire.MAX_JSON_REPLY)).decode()
-    return found
+    from noeta_sandbox_tools.core import search
+
+    for path in search.files_below(roots):
+        if path is None:
+            yield b""
+            continue
+        content = None
+        if os.path.basename(path) == wanted:
+            with contextlib.suppress(OSError), io.BufferedReader(files.open_regular(path)) as file:
+                content = file.read(_MAX_SNAPSHOT_FILE + 1)
+        if content is None:
+            yield b"%b:null" % encoded(path)
+        elif len(content) <= _MAX_SNAPSHOT_FILE:
+            yield b'%b:"%b"' % (encoded(path), binascii.b2a_base64(content, newline=False))
+        else:
+            fault = f"A {wanted} holds at most {_MAX_SNAPSHOT_FILE >> 20} MiB. Shorten it"
+            raise OSError(errno.EFBIG, fault, path)

@@ -4,15 +4,19 @@ import asyncio
 import binascii
 import collections
 import contextlib
+import io
 import os
 import shlex
-from typing import Any
+from collections.abc import Iterator
+from typing import IO, Any
 
 from noeta_sandbox_tools import wire
 from noeta_sandbox_tools.core import files
+from noeta_sandbox_tools.core.background import cooperatively
 from noeta_sandbox_tools.core.commands import Command
-from noeta_sandbox_tools.core.output import Output
+from noeta_sandbox_tools.core.output import Output, scratch_file
 from noeta_sandbox_tools.core.sandbox import Core
+from noeta_sandbox_tools.faces import large_json
 from noeta_sandbox_tools.faces.face import Face, Handler, in_workspace, optional, required
 from noeta_sandbox_tools.server.http import Request, Response, json_response
 
@@ -28,6 +32,10 @@ _SPILL_SECONDS = 120
 _SPILL_BYTES = 256 * 1024**2
 _EARLY_KILLS = 1024
 _CHUNK = 1024**2
+# As JSON, text may take six times its size.
+_TEXT_CHUNK = 120 * 1024
+_BASE64 = b"ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/="
+_NOT_BASE64 = bytes(range(128)).translate(None, _BASE64)
 _ERROR_TYPES = {
     FileNotFoundError: "not_found",
     PermissionError: "permission_denied",
@@ -81,7 +89,8 @@ class StockFace(Face):
                 "the result is too large for one reply (32 MiB, or a file of 23 MiB); "
                 "work on the file in parts, or with Bash"
             )
-        return _success(ending | {"output": output.read(0, output.end).decode(errors="replace")})
+        chunks = (output.read(at, _TEXT_CHUNK) for at in range(0, output.end, _TEXT_CHUNK))
+        return await large_json.stock_text(ending, "output", chunks)
 
     def _start(self, script: str, session: str | None, timeout: float | None) -> Command:
         env = self.core.env
@@ -153,31 +162,56 @@ class StockFace(Face):
     async def _read(self, request: Request) -> Response:
         path = in_workspace(required(await request.json(), "file", str))
         try:
-            with files.open_regular(path) as file, open(file.fileno(), "rb", closefd=False) as text:
-                content = text.read(_READ_OUTPUT + 1)
+            return await large_json.stock_text({"file": path}, "content", _content(path))
         except OSError as error:
             return json_response(_file_failure(error))
-        if len(content) > _READ_OUTPUT:
-            return _failure(f"{path} is too large for one reply (32 MiB); read it in parts")
-        return _success({"file": path, "content": content.decode(errors="replace")})
 
     async def _write(self, request: Request) -> Response:
-        body = await request.json()
+        text: IO[bytes] = io.BytesIO()
+        try:
+            if int(request.headers.get("content-length", _CHUNK)) >= _CHUNK:
+                text = io.BufferedRandom(scratch_file(self.core.scratch))
+            body = await large_json.request_without(request, "content", text)
+        except OSError as error:
+            return json_response(_file_failure(error))
         path = in_workspace(required(body, "file", str))
-        decode = binascii.a2b_base64 if body.get("encoding") == "base64" else str.encode
-        content = decode(required(body, "content", str))
-        del body  # it may be a third of a small sandbox's memory
 
         async def write() -> dict[str, Any]:
             try:
-                with contextlib.closing(files.Replacement(path, self.core.scratch)) as new:
-                    new.file.write(content)
-                    new.commit()
+                with text, contextlib.closing(files.Replacement(path, self.core.scratch)) as new:
+                    chunks = _decoded(text, body.get("encoding") == "base64")
+                    await cooperatively(map(new.file.write, chunks))
+                    size = new.file.tell()
+                    await cooperatively(new.commit())
             except OSError as error:
                 return _file_failure(error)
-            return wire.stock_reply({"file": path, "bytes_written": len(content)})
+            return wire.stock_reply({"file": path, "bytes_written": size})
 
         return json_response(await self.call_once(request, write))
+
+
+def _content(path: str) -> Iterator[bytes]:
+    with files.open_regular(path) as file:
+        size = os.fstat(file.fileno()).st_size
+        while max(size, file.tell()) <= _READ_OUTPUT:  # it may grow, and /proc claims a size of 0
+            if not (chunk := file.read(_TEXT_CHUNK)):
+                return
+            yield chunk
+    raise OSError(f"{path} is too large for one reply (32 MiB); read it in parts")
+
+
+def _decoded(text: IO[bytes], is_base64: bool) -> Iterator[bytes]:
+    text.seek(0)
+    rest = b""
+    while chunk := text.read(_TEXT_CHUNK):
+        if is_base64:
+            if not chunk.isascii():
+                raise ValueError("'content' is not base64")
+            digits = rest + chunk.translate(None, _NOT_BASE64)
+            whole = len(digits) - len(digits) % 4
+            chunk, rest = binascii.a2b_base64(digits[:whole]), digits[whole:]
+        yield chunk
+    yield binascii.a2b_base64(rest)
 
 
 def _status(command: Command) -> str:

@@ -1,5 +1,6 @@
 """Native routes for whole folders: packing and unpacking one, and restoring the workspace."""
 
+import collections
 import hashlib
 import io
 import os
@@ -7,10 +8,15 @@ from collections.abc import AsyncGenerator
 from typing import Any
 
 from noeta_sandbox_tools import wire
+from noeta_sandbox_tools.core.background import Turns, cooperatively
 from noeta_sandbox_tools.core.output import scratch_file
-from noeta_sandbox_tools.core.workspace import cooperatively, mounts_below
+from noeta_sandbox_tools.core.workspace import mounts_below
 from noeta_sandbox_tools.faces.face import Face, Handler, in_workspace, required
 from noeta_sandbox_tools.server.http import Request, Response, json_response
+
+# So many names fit the last frame of a reply, however long they are.
+_TORN_NAMED = 10
+_TORN_NAME_LENGTH = 300
 
 
 class TreesFace(Face):
@@ -28,18 +34,23 @@ class TreesFace(Face):
         return Response(self._frames(in_workspace(required(request.arguments, "path", str))))
 
     async def _frames(self, root: str) -> AsyncGenerator[bytes, None]:
-        from noeta_sandbox_tools.wire import archive  # tarfile would slow every start
+        from noeta_sandbox_tools.wire.packing import Packer  # tarfile would slow every start
 
-        digest = hashlib.sha256()
+        digest, turns = hashlib.sha256(), Turns()
+        torn: collections.deque[str] = collections.deque(maxlen=_TORN_NAMED)
+        packer = Packer(self.core.scratch, lambda name: torn.append(name[-_TORN_NAME_LENGTH:]))
         try:
             async with self.core.workspace.whole:
-                for chunk in archive.pack(root, mounts_below(root)):
-                    digest.update(chunk)
-                    yield wire.frame(wire.DATA, chunk)
+                for chunk in packer.pack(root, mounts_below(root)):
+                    if chunk:
+                        digest.update(chunk)
+                        yield wire.frame(wire.DATA, chunk)
+                    else:
+                        await turns.share()
         except OSError as error:
             yield wire.end_frame(wire.os_failure(error))
         else:
-            yield wire.end_frame({"sha256": digest.hexdigest()})
+            yield wire.end_frame({"sha256": digest.hexdigest(), "torn": list(torn)})
 
     async def _unpack(self, request: Request) -> Response:
         from noeta_sandbox_tools.wire import archive
@@ -51,19 +62,22 @@ class TreesFace(Face):
 
             async def unpack() -> dict[str, Any]:
                 os.makedirs(root, exist_ok=True)
-                await cooperatively(archive.unpack(file, root, mounts_below(root)))
+                mounts = mounts_below(root)
+                await cooperatively(archive.unpack(file, root, mounts, scratch=self.core.scratch))
                 return {}
 
             return json_response(await self.call_once(request, unpack))
 
     async def _stage(self, request: Request) -> Response:
         token, sha256 = (required(request.arguments, name, str) for name in ("token", "sha256"))
-        await self.core.workspace.stage(token, sha256, request.connection.body())
+        host = request.headers.get(wire.HOST_HEADER, "")
+        await self.core.workspace.stage(token, sha256, host, request.connection.body())
         return json_response({})
 
     async def _restore_state(self, request: Request) -> Response:
         token = required(request.arguments, "token", str)
-        return json_response({"state": await self.core.workspace.state_of(token)})
+        state = await self.core.workspace.state_of(token)
+        return json_response({"state": state, "orphans": self.core.workspace.orphans()})
 
     async def _apply(self, request: Request) -> Response:
         token = required(request.arguments, "token", str)

@@ -7,6 +7,7 @@ import hmac
 import h11
 
 from noeta_sandbox_tools import wire
+from noeta_sandbox_tools.core.background import log_failure, surviving
 from noeta_sandbox_tools.core.fences import Stale
 from noeta_sandbox_tools.core.operations import OutcomeUnknown
 from noeta_sandbox_tools.core.sandbox import Core
@@ -30,19 +31,30 @@ class App:
         for face in (StockFace, McpFace, ControlFace, RunsFace, FilesFace, TreesFace, PipesFace):
             self._routes |= face(core).routes()
 
-    async def serve(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-        connection = Connection(reader, writer)
+    async def serve(self, connection: Connection) -> None:
         hosts: set[str] = set()
-        try:
-            with contextlib.suppress(OSError, h11.ProtocolError, asyncio.CancelledError):
-                async for request in connection.requests():
-                    await self._answer(request, hosts)
-        finally:
-            writer.close()
-            for host in hosts:
-                self._core.presence.disconnected(host)
+        serving = contextlib.ExitStack()
 
-    async def _answer(self, request: Request, hosts: set[str]) -> None:
+        def leave(_: object = None) -> None:
+            """At once, as the handler may wait for a command that never ends."""
+            serving.close()
+            while hosts:
+                self._core.presence.disconnected(hosts.pop())
+
+        connection.lost.add_done_callback(leave)
+        with (
+            surviving("serving a connection"),
+            contextlib.suppress(OSError, h11.ProtocolError, asyncio.CancelledError),
+        ):
+            async for request in connection.requests():
+                with serving:
+                    await self._answer(request, hosts, serving)
+        connection.writer.close()
+        leave()
+
+    async def _answer(
+        self, request: Request, hosts: set[str], serving: contextlib.ExitStack
+    ) -> None:
         presence, respond = self._core.presence, request.connection.respond
         if presence.stopping.done():
             return await respond(_refusal(wire.STOPPING, "the sandbox is stopping", 503))
@@ -53,11 +65,12 @@ class App:
         if request.path == ControlFace.DRAIN:  # asking whether it is in use is no use of it
             return await respond(await self._route(request))
         host = request.headers.get(wire.HOST_HEADER)
-        if host and host not in hosts:
-            hosts.add(host)
-            presence.connected(host)
-        with presence.serving(host):
-            return await respond(await self._route(request))
+        if not request.connection.lost.done():
+            if host and host not in hosts:
+                hosts.add(host)
+                presence.connected(host)
+            serving.enter_context(presence.serving(host))
+        return await respond(await self._route(request))
 
     async def _route(self, request: Request) -> Response:
         handler = self._routes.get(f"{request.method} {request.path}")
@@ -75,6 +88,11 @@ class App:
             response = json_response(wire.os_failure(error), 422)
         except (ValueError, TypeError, OverflowError, RecursionError) as error:
             response = _failure(f"bad request: {error}", 400)
+        except h11.ProtocolError:
+            raise
+        except Exception as error:
+            log_failure(f"{request.method} {request.path}")
+            response = _failure(f"the daemon failed with {error!r:.200}; see its log", 500)
         response.headers[wire.JOURNAL_HEADER] = self._core.operations.journal.position
         return response
 

@@ -6,6 +6,7 @@ import functools
 import re
 
 from noeta_sandbox_tools import wire
+from noeta_sandbox_tools.core.background import surviving
 
 _Connection = tuple[asyncio.StreamReader, asyncio.StreamWriter]
 
@@ -38,7 +39,7 @@ async def forward_to(proxy: str) -> dict[str, str]:
 async def _hold(proxy: str) -> None:
     """A proxy on a socket exits when it has had no connection for a while."""
     while True:
-        with contextlib.suppress(OSError):
+        with surviving("holding the egress proxy"), contextlib.suppress(OSError):
             reader, writer = await _connect(proxy)
             with contextlib.closing(writer):
                 await reader.read(1)

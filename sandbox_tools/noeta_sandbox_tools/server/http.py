@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 import functools
 import json
-from collections.abc import AsyncGenerator, AsyncIterator, Mapping
+from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Mapping
 from http import HTTPStatus
 from typing import Any
 
@@ -16,6 +16,9 @@ from noeta_sandbox_tools.core.fences import Ticket
 _READ_SIZE = 256 * 1024
 # A peer that stalls in mid-transfer would otherwise keep the sandbox busy for ever.
 _STALL_SECONDS = 600
+# For what is parsed whole, which takes several times its size. A file's content never is.
+MAX_DOCUMENT = 4 * 1024**2
+JSON_HEADERS = {"content-type": "application/json"}
 
 
 class Response:
@@ -33,9 +36,12 @@ class Response:
 def json_response(
     document: object, status: int = 200, headers: Mapping[str, str] | None = None
 ) -> Response:
+    return Response(encoded(document), status, {**JSON_HEADERS, **(headers or {})})
+
+
+def encoded(document: object) -> bytes:
     # File names need not be UTF-8; their surrogates become the JSON escapes for themselves.
-    body = json.dumps(document, ensure_ascii=False).encode(errors="backslashreplace")
-    return Response(body, status, {"content-type": "application/json", **(headers or {})})
+    return json.dumps(document, ensure_ascii=False).encode(errors="backslashreplace")
 
 
 class Request:
@@ -47,7 +53,7 @@ class Request:
 
     @functools.cached_property
     def arguments(self) -> dict[str, Any]:
-        return _json_object(self.headers.get(wire.ARGUMENTS_HEADER, "{}"))
+        return json_object(self.headers.get(wire.ARGUMENTS_HEADER, "{}"))
 
     @functools.cached_property
     def ticket(self) -> Ticket | None:
@@ -62,24 +68,50 @@ class Request:
         body = bytearray()
         async for chunk in self.connection.body():
             body += chunk
-            if len(body) > wire.MAX_JSON_REQUEST:
-                raise ValueError(f"a request holds at most {wire.MAX_JSON_REQUEST >> 20} MiB")
-        text = body.decode()
-        del body  # so that two copies exist at once, not three
-        return _json_object(text)
+            if len(body) > MAX_DOCUMENT:
+                raise ValueError(f"this request holds at most {MAX_DOCUMENT >> 20} MiB")
+        return json_object(body.decode())
 
 
-def _json_object(text: str) -> dict[str, Any]:
+def json_object(text: str) -> dict[str, Any]:
     document = json.loads(text)
     if not isinstance(document, dict):
         raise ValueError("the request must be a JSON object")
     return document
 
 
+class Peer(asyncio.StreamReaderProtocol):
+    """Serves one connection, and notices its end also while nothing is reading from it."""
+
+    def __init__(self, serve: Callable[["Connection"], Awaitable[None]]) -> None:
+        self._lost: asyncio.Future[None] = asyncio.get_running_loop().create_future()
+        lost = self._lost
+        super().__init__(
+            asyncio.StreamReader(_READ_SIZE),
+            lambda reader, writer: serve(Connection(reader, writer, lost)),
+        )
+
+    def eof_received(self) -> bool | None:
+        self._lose()
+        return super().eof_received()
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self._lose()
+        super().connection_lost(exc)
+
+    def _lose(self) -> None:
+        if not self._lost.done():
+            self._lost.set_result(None)
+
+
 class Connection:
-    def __init__(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+    def __init__(
+        self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter, lost: asyncio.Future[None]
+    ) -> None:
         self.reader = reader
         self.writer = writer
+        #: Done once the peer has closed its end. One that only stopped writing still gets a reply.
+        self.lost = lost
         self._http = h11.Connection(h11.SERVER)
 
     @property

@@ -6,15 +6,19 @@ import gc
 import os
 import resource
 import signal
+import socket
 import sys
 import threading
 import time
 
 from noeta_sandbox_tools import wire
+from noeta_sandbox_tools.core.background import surviving
 from noeta_sandbox_tools.core.sandbox import Core
 from noeta_sandbox_tools.relay import SOCKET_NAME
 from noeta_sandbox_tools.server import egress, environment
 from noeta_sandbox_tools.server.app import App
+from noeta_sandbox_tools.server.http import Peer
+from noeta_sandbox_tools.wire import drafts
 
 _PR_SET_DUMPABLE = 4
 _PR_SET_CHILD_SUBREAPER = 36
@@ -28,7 +32,8 @@ _STANDALONE_KEY = "SANDBOX_API_KEY"
 _TERMINATE_GRACE = 1.0
 # Each running command and each kept output holds a descriptor or two.
 _MIN_OPEN_FILES = 16384
-_STREAM_BUFFER = 256 * 1024
+# Within two minutes, notice a host whose machine vanished without closing its connections.
+_KEEPALIVE = {socket.TCP_KEEPIDLE: 60, socket.TCP_KEEPINTVL: 10, socket.TCP_KEEPCNT: 6}
 
 
 async def serve() -> None:
@@ -54,17 +59,32 @@ async def serve() -> None:
     # A key that a person chose could be guessed offline from a proof.
     app = App(core, key_hash, proves_identity=wire.ENV_KEY_HASH in config)
     port = int(config.get(wire.ENV_PORT, _STANDALONE_PORT))
-    await asyncio.start_unix_server(app.serve, SOCKET_NAME, limit=_STREAM_BUFFER, backlog=512)
-    await asyncio.start_server(app.serve, "0.0.0.0", port, limit=_STREAM_BUFFER, backlog=512)
+    await loop.create_unix_server(lambda: Peer(app.serve), SOCKET_NAME, backlog=512)
+    await loop.create_server(lambda: Peer(app.serve), sock=_listener(port), backlog=512)
     gc.freeze()
     gc.enable()
     print(f"listening on port {port}", flush=True)
 
     print(f"stopping: {await core.presence.stopping}", flush=True)
-    await core.browser.close()
-    await core.processes.terminate_all(_TERMINATE_GRACE)
+    with surviving("closing the browser"):
+        await core.browser.close()
+    with surviving("ending the commands"):
+        await core.processes.terminate_all(_TERMINATE_GRACE)
     await asyncio.sleep(0.01)  # for the last replies
+    with surviving("removing temporary files"):
+        drafts.sweep(core.scratch)
     os._exit(0)
+
+
+def _listener(port: int) -> socket.socket:
+    """Connections inherit its options. asyncio turns off their delay only if it names TCP."""
+    listener = socket.socket(socket.AF_INET, socket.SOCK_STREAM, socket.IPPROTO_TCP)
+    listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+    listener.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
+    for option, value in _KEEPALIVE.items():
+        listener.setsockopt(socket.IPPROTO_TCP, option, value)
+    listener.bind(("0.0.0.0", port))
+    return listener
 
 
 def _harden() -> None:

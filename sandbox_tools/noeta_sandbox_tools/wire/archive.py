@@ -4,24 +4,22 @@ Whatever an archive holds, unpacking writes only below its target: every step do
 made from an open folder, and never through a symlink.
 """
 
+import array
 import contextlib
 import errno
+import functools
 import os
 import stat
 import tarfile
-from collections.abc import Collection, Generator, Iterator
+from collections.abc import Callable, Collection, Generator, Iterator
 from typing import IO, cast
 
-CHUNK = 1024**2
+from noeta_sandbox_tools.wire import drafts, tree
+from noeta_sandbox_tools.wire.packing import TYPES, Packer
+
+CHUNK = drafts.CHUNK
 # tarfile reads a long name or an extended header whole, whatever size it claims.
 _MAX_HEADER = 64 * 1024
-_FOLDER = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
-_TYPES = {
-    stat.S_IFREG: tarfile.REGTYPE,
-    stat.S_IFDIR: tarfile.DIRTYPE,
-    stat.S_IFLNK: tarfile.SYMTYPE,
-    stat.S_IFIFO: tarfile.FIFOTYPE,
-}
 # Without setuid and setgid, which would make a trap of a file unpacked by root.
 _PERMISSIONS = 0o1777
 
@@ -33,100 +31,70 @@ class BadArchive(OSError):
 
 def pack(root: str, skip: Collection[str] = ()) -> Iterator[bytes]:
     """What is in `root`, less the paths in `skip`. The same tree always gives the same bytes."""
-    pending = bytearray()
-    for piece in _pieces(root, skip):
-        if pending and len(pending) + len(piece) > CHUNK:
-            yield bytes(pending)
-            pending.clear()
-        if len(piece) == CHUNK:
-            yield piece
-        else:
-            pending += piece
-    yield bytes(pending) + bytes(2 * tarfile.BLOCKSIZE)
+    return filter(None, Packer().pack(root, skip))
 
 
 def walk(root: str, skip: Collection[str] = ()) -> Iterator[tuple[str, os.stat_result]]:
     """Relative names, each folder before its content, which is listed only after the yield."""
-    stack = sorted(os.listdir(root), reverse=True)
-    while stack:
-        name = stack.pop()
-        if name in skip:
-            continue
-        with contextlib.suppress(FileNotFoundError):  # it was deleted since the listing
-            status = os.lstat(f"{root}/{name}")
-            yield name, status
-            if stat.S_ISDIR(status.st_mode):
-                inside = sorted(os.listdir(f"{root}/{name}"), reverse=True)
-                stack += (f"{name}/{entry}" for entry in inside)
+    with tree.opened(root) as top:
+        for entry in tree.entries(top, root, skip):
+            if entry and not entry.is_left:
+                yield entry.name, entry.status
 
 
-def _pieces(root: str, skip: Collection[str]) -> Iterator[bytes]:
-    first_names: dict[tuple[int, int], str] = {}
-    for name, status in walk(root, skip):
-        if stat.S_IFMT(status.st_mode) not in _TYPES:
-            continue  # a socket or a device means nothing elsewhere
-        member = tarfile.TarInfo(name)
-        member.type = _TYPES[stat.S_IFMT(status.st_mode)]
-        member.mode, member.mtime = stat.S_IMODE(status.st_mode), int(status.st_mtime)
-        inode = status.st_dev, status.st_ino
-        if member.isreg() and inode in first_names:
-            member.type, member.linkname = tarfile.LNKTYPE, first_names[inode]
-        with contextlib.suppress(FileNotFoundError):
-            if member.isreg():
-                yield from _file_pieces(f"{root}/{name}", member)
-                if status.st_nlink > 1:
-                    first_names[inode] = name
-                continue
-            if member.issym():
-                member.linkname = os.readlink(f"{root}/{name}")
-            yield _header(member)
+@contextlib.contextmanager
+def replacing(path: str, mode: int) -> Iterator[IO[bytes]]:
+    """A file that takes the place of `path` if the block succeeds, and otherwise leaves nothing."""
+    parent, name = os.path.split(path)
+    with (
+        tree.opened(parent or ".", drafts.FOR_WRITING) as folder,
+        contextlib.closing(drafts.Draft(drafts.Folder(folder, parent))) as draft,
+    ):
+        yield draft.file
+        for _ in draft.commit(name, lambda file: os.fchmod(file, mode)):
+            pass
 
 
-def _file_pieces(path: str, member: tarfile.TarInfo) -> Iterator[bytes]:
-    with open(os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK), "rb", 0) as file:
-        left = member.size = os.fstat(file.fileno()).st_size
-        yield _header(member)
-        while left:
-            if not (chunk := file.read(min(left, CHUNK))):
-                raise OSError(errno.EBUSY, "The file shrank while it was read; try again", path)
-            left -= len(chunk)
-            yield chunk
-    yield bytes(-member.size % tarfile.BLOCKSIZE)
+def unpack(
+    archive: IO[bytes],
+    root: str,
+    skip: Collection[str] = (),
+    *,
+    scratch: str | None = None,
+    force: bool = False,
+) -> Iterator[None]:
+    """Lays the archive over `root`. Nothing is written unless all of its headers are sound.
 
-
-def _header(member: tarfile.TarInfo) -> bytes:
-    return member.tobuf(tarfile.GNU_FORMAT, "utf-8", "surrogateescape")
-
-
-def unpack(archive: IO[bytes], root: str, skip: Collection[str] = ()) -> Iterator[None]:
-    """Lays the archive over `root`. Nothing is written unless all of its headers are sound."""
+    Each file is replaced in one step. `force` removes whatever is in the way, and gives way only to
+    a program that takes the same name back again and again.
+    """
     for _ in members(archive):
         yield
-    folders = []
-    with contextlib.closing(_Cursor(root)) as cursor:
+    folders = array.array("Q")  # where their headers are, which takes least memory
+    with contextlib.closing(_Cursor(root, scratch, force)) as cursor:
         for parts, member in members(archive):
             if any("/".join(parts[: n + 1]) in skip for n in range(len(parts))):
                 continue
-            yield from _place(archive, member, cursor, parts)
+            yield from cursor.insist(functools.partial(_place, archive, member, cursor, parts))
             if member.isdir():
-                folders.append((parts, member.mode, member.mtime))
+                folders.append(member.offset)
         # Last and deepest first, as a folder may be read-only, and each new entry touches it.
-        for parts, mode, mtime in reversed(folders):
-            folder = cursor.at(parts)
-            os.utime(folder, (mtime, mtime))
-            os.fchmod(folder, mode & _PERMISSIONS)
-            yield
+        for offset in reversed(folders):
+            parts, member = next(members(archive, offset))
+            yield from cursor.insist(functools.partial(_finish_folder, member, cursor, parts))
 
 
-def members(archive: IO[bytes]) -> Generator[tuple[list[str], tarfile.TarInfo], None, None]:
-    archive.seek(0)
+def members(
+    archive: IO[bytes], start: int = 0
+) -> Generator[tuple[list[str], tarfile.TarInfo], None, None]:
+    archive.seek(start)
     try:
         headers = cast(IO[bytes], _HeadersOnly(archive))
         with tarfile.TarFile(fileobj=headers, encoding="utf-8") as tar:
             while member := tar.next():
                 tar.members.clear()  # type: ignore[attr-defined]
                 tar.pax_headers = {}
-                known = member.type in (*_TYPES.values(), tarfile.LNKTYPE)
+                known = member.type in (*TYPES.values(), tarfile.LNKTYPE)
                 if not known or member.issparse() or member.size < 0 or "\0" in member.linkname:
                     raise BadArchive(f"{member.name!r} is no file, folder, link or FIFO")
                 if not abs(member.mtime) < 2**40:
@@ -149,65 +117,123 @@ def _parts(name: str) -> list[str]:
 def _place(
     archive: IO[bytes], member: tarfile.TarInfo, cursor: "_Cursor", parts: list[str]
 ) -> Iterator[None]:
-    parent, name = cursor.at(parts[:-1]), parts[-1]
-    times = member.mtime, member.mtime
+    folder, name = cursor.at(parts[:-1]), parts[-1]
+    parent = folder.descriptor
     with contextlib.suppress(FileNotFoundError):
-        if not stat.S_ISDIR(os.lstat(name, dir_fd=parent).st_mode):
-            os.unlink(name, dir_fd=parent)
-        elif member.isdir():
-            return
-        else:
+        if stat.S_ISDIR(os.lstat(name, dir_fd=parent).st_mode):
+            if member.isdir():
+                return
+            if cursor.force:
+                with tree.opened(name, tree.FOLDER, parent) as obstacle:
+                    yield from tree.empty(obstacle, f"{folder.path}/{name}", force=True)
             os.rmdir(name, dir_fd=parent)
+        elif member.isdir():
+            os.unlink(name, dir_fd=parent)
     if member.isdir():
         os.mkdir(name, 0o700, dir_fd=parent)
-    elif member.issym():
-        os.symlink(member.linkname, name, dir_fd=parent)
-        os.utime(name, times, dir_fd=parent, follow_symlinks=False)
-    elif member.isfifo():
-        os.mkfifo(name, member.mode & _PERMISSIONS, dir_fd=parent)
-        os.utime(name, times, dir_fd=parent, follow_symlinks=False)
     elif member.islnk():
-        *folder, first = _parts(member.linkname)
-        with contextlib.closing(_Cursor(cursor.root)) as other:
-            source = other.at(folder)
-            os.link(first, name, src_dir_fd=source, dst_dir_fd=parent, follow_symlinks=False)
+        yield from _link(archive, member, cursor, folder, name)
+    elif member.isreg():
+        yield from _write(archive, member, folder, name)
     else:
-        flags = os.O_WRONLY | os.O_CREAT | os.O_TRUNC | os.O_NOFOLLOW | os.O_NONBLOCK
-        with open(os.open(name, flags, 0o600, dir_fd=parent), "wb") as file:
-            for done in range(0, member.size, CHUNK):
-                size = min(CHUNK, member.size - done)
-                file.write(os.pread(archive.fileno(), size, member.offset_data + done))
-                yield
-            file.flush()
-            os.fchmod(file.fileno(), member.mode & _PERMISSIONS)
-            os.utime(file.fileno(), times)
+        mode = member.mode & _PERMISSIONS
+        if member.issym():
+            folder.put(name, lambda to: os.symlink(member.linkname, to, dir_fd=parent))
+        else:
+            folder.put(name, lambda to: os.mkfifo(to, mode, dir_fd=parent))
+        os.utime(name, (member.mtime, member.mtime), dir_fd=parent, follow_symlinks=False)
     yield
+
+
+def _write(
+    archive: IO[bytes], member: tarfile.TarInfo, folder: drafts.Folder, name: str
+) -> Iterator[None]:
+    with contextlib.closing(drafts.Draft(folder)) as draft:
+        for chunk in drafts.chunks(archive.fileno(), member.size, member.offset_data):
+            draft.file.write(chunk)
+            yield
+        yield from draft.commit(name, functools.partial(_dress, member))
+
+
+def _link(
+    archive: IO[bytes], member: tarfile.TarInfo, cursor: "_Cursor", folder: drafts.Folder, name: str
+) -> Iterator[None]:
+    first = _parts(member.linkname)
+    with contextlib.closing(_Cursor(cursor.root)) as other:
+        try:
+            source, parent = other.at(first[:-1]).descriptor, folder.descriptor
+            link = functools.partial(os.link, first[-1], src_dir_fd=source, dst_dir_fd=parent)
+            folder.put(name, lambda to: link(to, follow_symlinks=False))
+            if not cursor.force or stat.S_ISREG(os.lstat(name, dir_fd=parent).st_mode):
+                return
+        except OSError:
+            if not cursor.force:
+                raise
+    # A running program has taken the first name, but this one is still owed the content.
+    original = None
+    for parts, earlier in members(archive):
+        if earlier.offset >= member.offset:
+            break
+        if parts == first and earlier.isreg():
+            original = earlier
+        yield
+    if original is None:
+        raise BadArchive(f"{member.name!r} is a link to nothing")
+    yield from _write(archive, original, folder, name)
+
+
+def _finish_folder(member: tarfile.TarInfo, cursor: "_Cursor", parts: list[str]) -> Iterator[None]:
+    _dress(member, cursor.at(parts).descriptor)
+    yield
+
+
+def _dress(member: tarfile.TarInfo, descriptor: int) -> None:
+    os.utime(descriptor, (member.mtime, member.mtime))
+    os.fchmod(descriptor, member.mode & _PERMISSIONS)
 
 
 class _Cursor:
     """An open folder below the root. Neighbours in an archive mostly share theirs."""
 
-    def __init__(self, root: str) -> None:
+    def __init__(self, root: str, scratch: str | None = None, force: bool = False) -> None:
         self.root = root
+        self.force = force
+        self._scratch = scratch
         self._parts: list[str] = []
         self._folder = os.open(root, os.O_RDONLY | os.O_DIRECTORY)
 
-    def at(self, parts: list[str]) -> int:
+    def at(self, parts: list[str]) -> drafts.Folder:
         if parts[: len(self._parts)] != self._parts:
-            self._move(os.open(self.root, os.O_RDONLY | os.O_DIRECTORY), [])
+            self._return_to_root()
         for part in parts[len(self._parts) :]:
             with contextlib.suppress(FileExistsError):
                 os.mkdir(part, dir_fd=self._folder)
             try:
-                self._move(os.open(part, _FOLDER, dir_fd=self._folder), [*self._parts, part])
+                self._move(os.open(part, tree.FOLDER, dir_fd=self._folder), [*self._parts, part])
             except OSError as error:
                 if error.errno in (errno.ELOOP, errno.ENOTDIR):
-                    raise BadArchive(f"{'/'.join(parts)!r} is a link or a file") from error
+                    if not self.force:
+                        raise BadArchive(f"{'/'.join(parts)!r} is a link or a file") from error
+                    os.unlink(part, dir_fd=self._folder)
                 raise
-        return self._folder
+        return drafts.Folder(self._folder, "/".join([self.root, *parts]), self._scratch)
+
+    def insist(self, step: Callable[[], Iterator[None]]) -> Iterator[None]:
+        """A program that undoes each attempt would have undone the last one a moment later."""
+        for _ in range(tree.ATTEMPTS):
+            try:
+                yield from step()
+                return
+            except OSError as error:
+                if not self.force or error.errno not in tree.CHANGED:
+                    raise
+            self._return_to_root()  # the open folder may be one that was removed
 
     def close(self) -> None:
         os.close(self._folder)
+
+    def _return_to_root(self) -> None:
+        self._move(os.open(self.root, os.O_RDONLY | os.O_DIRECTORY), [])
 
     def _move(self, folder: int, parts: list[str]) -> None:
         self.close()

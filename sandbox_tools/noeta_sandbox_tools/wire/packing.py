@@ -1,0 +1,172 @@
+"""A folder as a tar stream, while programs go on writing in it."""
+
+import binascii
+import contextlib
+import errno
+import io
+import os
+import stat
+import tarfile
+import time
+from collections.abc import Callable, Collection, Generator, Iterator
+
+from noeta_sandbox_tools.wire import drafts, tree
+from noeta_sandbox_tools.wire.drafts import CHUNK
+
+TYPES = {
+    stat.S_IFREG: tarfile.REGTYPE,
+    stat.S_IFDIR: tarfile.DIRTYPE,
+    stat.S_IFLNK: tarfile.SYMTYPE,
+    stat.S_IFIFO: tarfile.FIFOTYPE,
+}
+# A file that changed so lately may well change again, and one so small is soon copied.
+_BUSY_SECONDS = 2
+_SOON_COPIED = 64 * CHUNK
+# The memory for files whose other hard links are yet to come. Beyond it, links become copies.
+_LINKS_MEMORY = 12 * 1024**2
+_LINK_OVERHEAD = 250
+
+
+class Packer:
+    def __init__(
+        self, scratch: str | None = None, on_torn: Callable[[str], object] = lambda name: None
+    ) -> None:
+        """`on_torn` is told of a file that changed during every reading, and is packed as read."""
+        self._scratch = scratch
+        self._on_torn = on_torn
+        self._links = _HardLinks()
+
+    def pack(self, root: str, skip: Collection[str] = ()) -> Iterator[bytes]:
+        """An empty chunk is a pause in long work."""
+        pending = bytearray()
+        with tree.opened(root) as top:
+            for entry in tree.entries(top, root, skip, reading=True):
+                for piece in self._pieces(entry) if entry else [b""]:
+                    if pending and len(pending) + len(piece) > CHUNK:
+                        yield bytes(pending)
+                        pending.clear()
+                    if len(piece) in (0, CHUNK):
+                        yield piece
+                    else:
+                        pending += piece
+        yield bytes(pending) + bytes(2 * tarfile.BLOCKSIZE)
+
+    def _pieces(self, entry: tree.Entry) -> Iterator[bytes]:
+        status = entry.status
+        if entry.is_left or stat.S_IFMT(status.st_mode) not in TYPES:
+            return  # a socket or a device means nothing elsewhere
+        member = tarfile.TarInfo(entry.name)
+        member.type, member.linkname = TYPES[stat.S_IFMT(status.st_mode)], entry.link
+        member.mode, member.mtime = stat.S_IMODE(status.st_mode), int(status.st_mtime)
+        if member.isreg() and (first := self._links.earlier_name(entry)):
+            member.type, member.linkname = tarfile.LNKTYPE, first
+        if member.isreg() and entry.descriptor is not None:
+            yield from self._file(entry.descriptor, status, member)
+        else:
+            yield _header(member)
+
+    def _file(self, file: int, status: os.stat_result, member: tarfile.TarInfo) -> Iterator[bytes]:
+        """A header states the size before the content is read, so a busy file is copied first."""
+        is_busy = time.time() - status.st_ctime < _BUSY_SECONDS
+        if status.st_size <= (_SOON_COPIED if is_busy else CHUNK):
+            try:
+                yield from self._from_copy(file, member)
+                return
+            except OSError as error:
+                if error.errno not in (errno.ENOSPC, errno.EDQUOT):
+                    raise
+        reading = _Reading(file)
+        member.size = reading.expected
+        yield _header(member)
+        yield from reading.chunks()
+        for filled in range(reading.size, member.size, CHUNK):
+            yield bytes(min(CHUNK, member.size - filled))
+        yield from _padding(member)
+        if not (yield from reading.is_sound()):
+            # What was sent cannot be taken back, but in a tar the later of two members counts.
+            yield from self._from_copy(file, member)
+
+    def _from_copy(self, file: int, member: tarfile.TarInfo) -> Iterator[bytes]:
+        effort = 0
+        for attempt in range(1, tree.ATTEMPTS + 1):
+            reading = _Reading(file)
+            is_small = reading.expected <= CHUNK
+            with io.BytesIO() if is_small else drafts.spare_file(self._scratch) as copy:
+                for chunk in reading.chunks():
+                    copy.write(chunk)
+                    if not is_small:
+                        yield b""
+                copy.seek(0)
+                effort += reading.size
+                if not (yield from reading.is_sound()):
+                    if attempt < tree.ATTEMPTS and effort < 4 * _SOON_COPIED:
+                        continue
+                    self._on_torn(member.name)
+                member.size, member.mtime = reading.size, int(reading.status.st_mtime)
+                yield _header(member)
+                yield from iter(lambda: copy.read(CHUNK), b"")
+                yield from _padding(member)
+                return
+
+
+class _Reading:
+    """One pass over a file, up to the size that it has now."""
+
+    def __init__(self, file: int) -> None:
+        self._file = file
+        self.status = os.fstat(file)
+        self.expected = self.status.st_size
+        self.size = 0
+        self._checksum = 0
+
+    def chunks(self) -> Iterator[bytes]:
+        for chunk in drafts.chunks(self._file, self.expected):
+            self.size += len(chunk)
+            self._checksum = binascii.crc32(chunk, self._checksum)
+            yield chunk
+
+    def is_sound(self) -> Generator[bytes, None, bool]:
+        """Whether the file really held what was read. A log that has only grown since did."""
+        if self.size < self.expected:
+            return False
+        now = os.fstat(self._file)
+        if (now.st_size, now.st_ctime_ns) == (self.size, self.status.st_ctime_ns):
+            return True
+        again = _Reading(self._file)
+        again.expected = self.size
+        for _ in again.chunks():
+            yield b""
+        return (again.size, again._checksum) == (self.size, self._checksum)
+
+
+class _HardLinks:
+    def __init__(self) -> None:
+        self._first: dict[str, tuple[str, int]] = {}
+        self._memory = 0
+
+    def earlier_name(self, entry: tree.Entry) -> str | None:
+        status = entry.status
+        if status.st_nlink < 2:
+            return None
+        # With the time, as a new file may get the number of one that was deleted meanwhile.
+        key = f"{status.st_dev} {status.st_ino} {status.st_mtime_ns}"
+        with contextlib.suppress(KeyError):
+            name, to_come = self._first.pop(key)
+            if to_come > 1:
+                self._first[key] = name, to_come - 1
+            else:
+                self._memory -= len(name) + _LINK_OVERHEAD
+            return name
+        if self._memory < _LINKS_MEMORY:
+            self._first[key] = entry.name, status.st_nlink - 1
+            self._memory += len(entry.name) + _LINK_OVERHEAD
+        return None
+
+
+def _header(member: tarfile.TarInfo) -> bytes:
+    return member.tobuf(tarfile.GNU_FORMAT, "utf-8", "surrogateescape")
+
+
+def _padding(member: tarfile.TarInfo) -> Iterator[bytes]:
+    if missing := -member.size % tarfile.BLOCKSIZE:
+        yield bytes(missing)
