@@ -1,13 +1,18 @@
 import hashlib
+import os
+import signal
+import tarfile
+import threading
 from concurrent.futures import ThreadPoolExecutor
 from unittest import mock
 
 import pytest
 from noeta.sdk import MountSpec
 
-from noeta_sandbox import CheckpointError, ProtocolError
+from noeta_sandbox import CheckpointError, DockerProvider, ProtocolError
 from noeta_sandbox.engines.docker.engine import container_name
 from noeta_sandbox.lifecycle.checkpoints import Checkpoints
+from tests.support.processes import in_process
 from tests.support.providers import eventually
 from tests.support.stock import allocate
 
@@ -101,3 +106,71 @@ def test_a_running_writer_does_not_spoil_a_restore(provider):
     box.out("rm file; mkdir many; cd many; seq 3000 | xargs touch")
     provider.restore(box.id, checkpoint)
     assert box.out("cat file; ls").split() == ["kept", "file", "logs"]
+
+
+BUILD = """
+while :; do head -c 3000000 /dev/zero | tr '\\0' x >big; done &
+while :; do
+  mkdir -p out/sub; touch out/sub/{1..20}; rm -rf out; echo x >out; rm -rf out
+  ln -sT /etc out; rm -rf out; mkfifo out; rm -rf out
+done &
+"""
+
+
+def test_checkpoints_and_restores_stand_a_build_that_rewrites_everything(provider, state_dir):
+    box = allocate(provider)
+    box.out("mkdir -p out/sub; touch out/sub/{1..200}; echo kept >still")
+    quiet = provider.checkpoint(box.id)
+    box.out(f"exec &>/dev/null; {BUILD}")
+    for _ in range(5):
+        provider.restore(box.id, provider.restore(box.id, quiet))
+        assert box.out("cat still") == "kept"
+    for path in archives(state_dir):
+        with tarfile.open(path) as tar:
+            assert "out/passwd" not in tar.getnames()
+            assert all(tar.extractfile(m).read().count(0) == 0 for m in tar if m.name == "big")
+
+
+@pytest.mark.parametrize("meeting", ["_stage", "_take"])
+def test_two_restores_at_once_take_turns_and_lose_nothing(make_provider, meeting):
+    """Providers share nothing but the ledger, as processes do."""
+    providers = make_provider(), make_provider()
+    box, saved = allocate(providers[0]), []
+    for text in ("first", "second"):
+        box.out(f"echo {text} >file")
+        saved.append(providers[0].checkpoint(box.id))
+    box.out("echo edit >file")
+    real, barrier, met = getattr(Checkpoints, meeting), threading.Barrier(2), set()
+
+    def step_then_meet(checkpoints, *arguments):
+        result = real(checkpoints, *arguments)
+        if checkpoints not in met:
+            met.add(checkpoints)
+            barrier.wait(30)
+        return result
+
+    with mock.patch.object(Checkpoints, meeting, step_then_meet), ThreadPoolExecutor() as pool:
+        replaced = list(pool.map(lambda p, c: p.restore(box.id, c), providers, saved))
+    states = [box.out("cat file")]
+    for checkpoint in replaced:
+        providers[0].restore(box.id, checkpoint)
+        states.append(box.out("cat file"))
+    assert states in (["second", "edit", "first"], ["first", "second", "edit"])
+
+
+def die_in_restore(state_dir, sandbox_id, checkpoint_id, step):
+    with mock.patch.object(Checkpoints, step, lambda *_: os.kill(os.getpid(), signal.SIGKILL)):
+        DockerProvider(state_dir=state_dir, reap_interval=0).restore(sandbox_id, checkpoint_id)
+
+
+def test_dead_hosts_archives_go_but_not_the_one_that_was_committed(make_provider, state_dir):
+    provider = make_provider(reap_interval=0)
+    box = allocate(provider)
+    saved = provider.checkpoint(box.id).checkpoint_id
+    staged = "find /var/lib/noeta-sandbox -name '*.staged' | wc -l"
+    for step in ("_take", "_take", "_apply"):
+        with in_process(die_in_restore, state_dir, box.id, saved, step) as host:
+            assert host.wait() == -signal.SIGKILL
+        assert box.out(f"touch later; {staged}") == "1"
+    provider.attach(box.id)
+    assert box.out(f"ls; {staged}") == "0"

@@ -4,10 +4,19 @@ import contextlib
 import secrets
 import time
 from collections.abc import Iterator
+from typing import Annotated
+
+from pydantic import BaseModel, Field
 
 from noeta_sandbox.client import replies
-from noeta_sandbox.client.replies import TRANSFER_SECONDS, ask, native
-from noeta_sandbox.errors import CheckpointError, OutcomeUnknown, ProtocolError, VersionConflict
+from noeta_sandbox.client.replies import TRANSFER_SECONDS, ask, native, parsed
+from noeta_sandbox.errors import (
+    CheckpointError,
+    OutcomeUnknown,
+    ProtocolError,
+    SandboxError,
+    VersionConflict,
+)
 from noeta_sandbox.ledger.artifacts import Artifacts
 from noeta_sandbox.ledger.record import Artifact, Event, Record, Restoring
 from noeta_sandbox.lifecycle.links import Links
@@ -17,6 +26,14 @@ from noeta_sandbox_tools import wire
 
 _MAX_LABEL = 200
 _RESTORE = "/v2/restore"
+_DISCARD_SECONDS = 10
+_MAX_DISCARDS = 100
+
+
+class _Staging(BaseModel):
+    state: str
+    #: The tokens of archives whose hosts have left. An older daemon names none.
+    orphans: list[Annotated[str, Field(max_length=64)]] = []
 
 
 class Checkpoints:
@@ -53,23 +70,30 @@ class Checkpoints:
     def restore(self, sandbox_id: str, checkpoint_id: str) -> Artifact:
         """Returns the checkpoint of what was replaced."""
         self.finish_restore(self._lifecycle.usable(sandbox_id))
-        plan = self._stage(sandbox_id, checkpoint_id)
-        with self._abandoned_on_failure(sandbox_id, plan):
-            replaced = self._take(sandbox_id, f"before restoring {checkpoint_id}")
-        # Before this commit nothing has changed. After it, someone will finish the restore.
-        self._lifecycle.update(sandbox_id, "restoring", restoring=plan.model_dump())
+        self.find(checkpoint_id)
+        plan = _plan(checkpoint_id)
+        self._discard_orphans(sandbox_id, plan)
+        try:
+            self._stage(sandbox_id, plan)
+            replaced = self._commit_in_turn(sandbox_id, plan)
+        except BaseException:
+            with contextlib.suppress(SandboxError, OSError):
+                self._discard_unless_committed(sandbox_id, [plan.token])
+            raise
+        # Before that commit nothing has changed. After it, someone will finish the restore.
         self._apply(sandbox_id, plan)
         return replaced
 
     def fill(self, sandbox_id: str, checkpoint_id: str) -> None:
         """For a sandbox that is still being created, and so has nothing to lose."""
-        self._apply(sandbox_id, self._stage(sandbox_id, checkpoint_id))
+        plan = _plan(checkpoint_id)
+        self._stage(sandbox_id, plan)
+        self._apply(sandbox_id, plan)
 
     def finish_restore(self, record: Record) -> None:
         if (plan := record.restoring) is None:
             return
-        asking = native("GET", _RESTORE, TRANSFER_SECONDS, token=plan.token)
-        match ask(self._links.get(record.id), asking).get("state"):
+        match self._staging(record.id, plan).state:
             case "done":
                 self._close(record.id, plan, "restored")
             case "staged":
@@ -81,6 +105,45 @@ class Checkpoints:
                     self._apply(record.id, plan)
             case _:
                 self._close(record.id, plan, "restore failed")
+
+    def _commit_in_turn(self, sandbox_id: str, plan: Restoring) -> Artifact:
+        """If another restore gets in first, what it leaves is what this one must save."""
+        while True:
+            record = self._lifecycle.usable(sandbox_id)
+            if record.restoring:
+                self.finish_restore(record)
+                continue
+            replaced = self._take(sandbox_id, f"before restoring {plan.checkpoint}")
+            if self._commit_if_first(record, plan):
+                return replaced
+
+    def _commit_if_first(self, seen: Record, plan: Restoring) -> bool:
+        """Unless another restore was committed since `seen`."""
+        while True:
+            record = self._lifecycle.living(seen.id)
+            # If there are newer events than the record by now, the commit conflicts.
+            since = self._lifecycle.ledger.events(seen.id)[seen.version - record.version :]
+            if any(event.sets.get("restoring") for event in since):
+                return False
+            with contextlib.suppress(VersionConflict):
+                self._lifecycle.commit(record, "restoring", restoring=plan.model_dump())
+                return True
+
+    def _staging(self, sandbox_id: str, plan: Restoring) -> _Staging:
+        asking = native("GET", _RESTORE, TRANSFER_SECONDS, token=plan.token)
+        return parsed(_Staging, ask(self._links.get(sandbox_id), asking))
+
+    def _discard_orphans(self, sandbox_id: str, plan: Restoring) -> None:
+        """The record is read after their hosts have left, so none can be committed later."""
+        orphans = self._staging(sandbox_id, plan).orphans
+        self._discard_unless_committed(sandbox_id, orphans[:_MAX_DISCARDS])
+
+    def _discard_unless_committed(self, sandbox_id: str, tokens: list[str]) -> None:
+        for token in tokens:
+            committed = self._lifecycle.living(sandbox_id).restoring
+            if not committed or committed.token != token:
+                discard = native("DELETE", _RESTORE, _DISCARD_SECONDS, token=token)
+                ask(self._links.get(sandbox_id), discard)
 
     def _take(self, sandbox_id: str, label: str) -> Artifact:
         call = native("GET", "/v2/tree", TRANSFER_SECONDS, path=wire.WORKSPACE)
@@ -103,14 +166,12 @@ class Checkpoints:
 
             return retrying(write).checkpoints[-1]
 
-    def _stage(self, sandbox_id: str, checkpoint_id: str) -> Restoring:
-        _, artifact = self.find(checkpoint_id)
-        plan = Restoring(checkpoint=checkpoint_id, token=secrets.token_hex(8))
+    def _stage(self, sandbox_id: str, plan: Restoring) -> None:
+        _, artifact = self.find(plan.checkpoint)
         call = native("PUT", _RESTORE, TRANSFER_SECONDS, token=plan.token, sha256=artifact.sha256)
         with _failing("Nothing was restored"), self.artifacts.verified(artifact.sha256) as file:
             call.content = lambda: replies.chunks_of(file)
             ask(self._links.get(sandbox_id), call)
-        return plan
 
     def _apply(self, sandbox_id: str, plan: Restoring) -> None:
         call = native("POST", _RESTORE, TRANSFER_SECONDS, token=plan.token)
@@ -123,6 +184,12 @@ class Checkpoints:
                 ask(self._links.get(sandbox_id), call)
             except OutcomeUnknown:  # its token makes this one safe to repeat
                 ask(self._links.get(sandbox_id), call)
+            except FileNotFoundError:
+                # Cut off for a moment before the commit, this host was taken to have left.
+                if self._lifecycle.living(sandbox_id).restoring != plan:
+                    raise
+                self._stage(sandbox_id, plan)
+                ask(self._links.get(sandbox_id), call)
         self._close(sandbox_id, plan, "restored")
 
     @contextlib.contextmanager
@@ -131,14 +198,17 @@ class Checkpoints:
             yield
         except (CheckpointError, ProtocolError):
             self._close(sandbox_id, plan, "restore failed")
-            discard = native("DELETE", _RESTORE, TRANSFER_SECONDS, token=plan.token)
-            ask(self._links.get(sandbox_id), discard)
+            self._discard_unless_committed(sandbox_id, [plan.token])
             raise
 
     def _close(self, sandbox_id: str, plan: Restoring, kind: str) -> None:
         while (record := self._lifecycle.living(sandbox_id)).restoring == plan:
             with contextlib.suppress(VersionConflict):
                 self._lifecycle.commit(record, kind, restoring=None)
+
+
+def _plan(checkpoint_id: str) -> Restoring:
+    return Restoring(checkpoint=checkpoint_id, token=secrets.token_hex(8))
 
 
 @contextlib.contextmanager
