@@ -1,5 +1,6 @@
 """A port on this machine's loopback that leads to one inside the sandbox."""
 
+import contextlib
 import socket
 import socketserver
 import threading
@@ -57,7 +58,8 @@ class Forward(LoopbackServer):
 
     def shutdown_request(self, request: Any) -> None:
         """For one that is turned away."""
-        wire.Leg(request).close()
+        with request, contextlib.suppress(OSError):
+            wire.Leg(request).close()
 
     def carry_alone(self, leg: wire.Leg) -> None:
         with self._piping:

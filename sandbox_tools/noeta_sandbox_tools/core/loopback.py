@@ -13,6 +13,8 @@ _PAUSES = (0, 0, 0.001, 0.004)
 _LONGEST_PAUSE = 0.5
 # As long as the kernel would try.
 _CONNECT_SECONDS = 120
+# Left alone, a stalled connection's buffers grow to 10 MB of the sandbox's memory.
+_BUFFER = 256 * 1024
 
 
 class Connector:
@@ -43,6 +45,8 @@ async def _attempt(port: int) -> socket.socket | None:
     for family, address in _ADDRESSES:
         with contextlib.suppress(OSError), socket.socket(family) as connection:
             connection.setblocking(False)
+            for buffer in (socket.SO_SNDBUF, socket.SO_RCVBUF):
+                connection.setsockopt(socket.SOL_SOCKET, buffer, _BUFFER)
             for pause in _PAUSES:
                 if pause:
                     await asyncio.sleep(pause)
