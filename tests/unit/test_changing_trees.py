@@ -5,6 +5,7 @@ import io
 import os
 import shutil
 import tarfile
+import time
 from unittest import mock
 
 import pytest
@@ -158,3 +159,18 @@ def test_forced_unpacking_stands_a_writer_at_any_pause(root, kind, victim):
             assert victim == "c" or (root / "c").is_file()
             outside = root.with_name("outside")
             assert [path.read_text() for path in outside.iterdir()] == ["secret"]
+
+
+def test_a_file_that_never_holds_still_is_packed_as_read_and_named(root):
+    from noeta_sandbox_tools.wire.packing import Packer
+
+    torn, packed = [], io.BytesIO()
+    with (root / "db").open("wb", 0) as file:
+        file.write(b"x" * 2 * MIB)
+        for chunk in Packer(on_torn=torn.append).pack(str(root)):
+            packed.write(chunk)
+            os.pwrite(file.fileno(), os.urandom(4).hex().encode(), 0)
+            time.sleep(0.005)  # for the clock of files' times to move
+    packed.seek(0)
+    with tarfile.open(fileobj=packed) as tar:
+        assert (torn, tar.extractfile("db").read().count(b"x")) == (["db"], 2 * MIB - 8)

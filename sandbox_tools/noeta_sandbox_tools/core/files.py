@@ -6,6 +6,7 @@ import io
 import os
 import stat
 from collections.abc import Iterator
+from typing import Any
 
 from noeta_sandbox_tools.wire import drafts
 
@@ -26,6 +27,11 @@ def open_regular(path: str) -> io.FileIO:
         file.close()
         raise
     return file
+
+
+def describe(path: str, follow: bool) -> dict[str, Any]:
+    status = os.stat(path, follow_symlinks=follow)
+    return {"path": path, "mode": status.st_mode, "size": status.st_size, "mtime": status.st_mtime}
 
 
 class Replacement:

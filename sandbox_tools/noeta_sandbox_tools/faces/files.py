@@ -1,21 +1,18 @@
 """Native routes for single files, and for looking at the file system."""
 
 import asyncio
-import binascii
 import contextlib
-import errno
 import io
 import os
 import stat
-from collections.abc import AsyncGenerator, Iterator
+from collections.abc import AsyncGenerator
 from typing import TYPE_CHECKING, Any
 
 from noeta_sandbox_tools import wire
 from noeta_sandbox_tools.core import files
 from noeta_sandbox_tools.core.background import cooperatively
-from noeta_sandbox_tools.faces import large_json
 from noeta_sandbox_tools.faces.face import Face, Handler, in_workspace, optional, required
-from noeta_sandbox_tools.server.http import Request, Response, encoded, json_response
+from noeta_sandbox_tools.server.http import Request, Response, json_response
 
 if TYPE_CHECKING:
     from pathlib import Path
@@ -23,11 +20,6 @@ if TYPE_CHECKING:
 _CHUNK = 1024**2
 # Larger buffers go back to the kernel each time, and are faulted in again.
 _STREAM_CHUNK = 120 * 1024
-_LIST_LESS = "Take a part of the folder with `glob`, or run `find` with its output in a file"
-_MATCH_LESS = "Narrow the pattern or the folder, or run `find` with its output in a file"
-_SNAPSHOT_LESS = "Move what is large, such as node_modules, out of the skills folders"
-# Read whole, so that a fault never comes in the middle of an entry.
-_MAX_SNAPSHOT_FILE = 4 * 1024**2
 
 
 class FilesFace(Face):
@@ -101,26 +93,24 @@ class FilesFace(Face):
 
     async def _stat(self, request: Request) -> Response:
         follow = required(request.arguments, "follow", bool)
-        return json_response(_describe(_path(request), follow))
+        return json_response(files.describe(_path(request), follow))
 
     async def _list(self, request: Request) -> Response:
-        entries = large_json.items(_entries(_path(request)))
-        return await large_json.listing(b'{"entries":[', entries, b"]", _LIST_LESS)
+        from noeta_sandbox_tools.faces import listings  # it would slow every start
+
+        return await listings.folder(_path(request))
 
     async def _glob(self, request: Request) -> Response:
-        from noeta_sandbox_tools.core import search
+        from noeta_sandbox_tools.faces import listings
 
-        try:
-            pattern = search.Pattern(required(request.arguments, "pattern", str))
-        except ValueError as error:
-            return json_response({"paths": [], "invalid": str(error)})
-        paths = large_json.items(pattern.matches(str(_pathlib(request))))
-        return await large_json.listing(b'{"paths":[', paths, b"]", _MATCH_LESS)
+        pattern = required(request.arguments, "pattern", str)
+        return await listings.glob(str(_pathlib(request)), pattern)
 
     async def _snapshot(self, request: Request) -> Response:
+        from noeta_sandbox_tools.faces import listings
+
         roots = required(request.arguments, "roots", list)
-        found = _snapshot(roots, required(request.arguments, "name", str))
-        return await large_json.listing(b'{"files":{', found, b"}", _SNAPSHOT_LESS)
+        return await listings.snapshot(roots, required(request.arguments, "name", str))
 
 
 def _path(request: Request) -> str:
@@ -144,38 +134,3 @@ async def _frames(file: io.FileIO, left: int) -> AsyncGenerator[bytes, None]:
             yield wire.end_frame(wire.os_failure(error))
         else:
             yield wire.end_frame({})
-
-
-def _describe(path: str, follow: bool) -> dict[str, Any]:
-    status = os.stat(path, follow_symlinks=follow)
-    return {"path": path, "mode": status.st_mode, "size": status.st_size, "mtime": status.st_mtime}
-
-
-def _entries(folder: str) -> Iterator[dict[str, Any] | None]:
-    from noeta_sandbox_tools.wire import tree
-
-    with tree.opened(folder) as descriptor:
-        for name in tree.names(descriptor):
-            with contextlib.suppress(FileNotFoundError, NotADirectoryError):
-                yield _describe(os.path.join(folder, name), follow=False) if name else None
-
-
-def _snapshot(roots: list[str], wanted: str) -> Iterator[bytes]:
-    """Each file below the roots, through symlinks, with the content of those of one name."""
-    from noeta_sandbox_tools.core import search
-
-    for path in search.files_below(roots):
-        if path is None:
-            yield b""
-            continue
-        content = None
-        if os.path.basename(path) == wanted:
-            with contextlib.suppress(OSError), io.BufferedReader(files.open_regular(path)) as file:
-                content = file.read(_MAX_SNAPSHOT_FILE + 1)
-        if content is None:
-            yield b"%b:null" % encoded(path)
-        elif len(content) <= _MAX_SNAPSHOT_FILE:
-            yield b'%b:"%b"' % (encoded(path), binascii.b2a_base64(content, newline=False))
-        else:
-            fault = f"A {wanted} holds at most {_MAX_SNAPSHOT_FILE >> 20} MiB. Shorten it"
-            raise OSError(errno.EFBIG, fault, path)

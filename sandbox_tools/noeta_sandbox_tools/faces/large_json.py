@@ -15,7 +15,8 @@ from noeta_sandbox_tools.core.background import Turns
 from noeta_sandbox_tools.server import http
 from noeta_sandbox_tools.server.http import Request, Response, encoded
 
-_CHUNK = 120 * 1024
+# Small, as text may take six times its size in JSON.
+CHUNK = 120 * 1024
 # The rest is room for a refusal, with its path.
 _MAX_LISTING = wire.MAX_JSON_REPLY - 64 * 1024
 # As in \u00e9.
@@ -72,7 +73,7 @@ async def _reply(
     async def fill() -> bool:
         for piece in pieces:
             pending.extend(piece)
-            if len(pending) >= _CHUNK:
+            if len(pending) >= CHUNK:
                 return True
             await turns.share()
         pending.extend(ending(None))

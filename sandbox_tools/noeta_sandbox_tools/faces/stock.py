@@ -1,23 +1,17 @@
 """The shell and file routes that the SDK's own adapter speaks."""
 
 import asyncio
-import binascii
 import collections
 import contextlib
-import io
 import os
 import shlex
-from collections.abc import Iterator
-from typing import IO, Any
+from typing import Any
 
 from noeta_sandbox_tools import wire
-from noeta_sandbox_tools.core import files
-from noeta_sandbox_tools.core.background import cooperatively
 from noeta_sandbox_tools.core.commands import Command
-from noeta_sandbox_tools.core.output import Output, scratch_file
+from noeta_sandbox_tools.core.output import Output
 from noeta_sandbox_tools.core.sandbox import Core
-from noeta_sandbox_tools.faces import large_json
-from noeta_sandbox_tools.faces.face import Face, Handler, in_workspace, optional, required
+from noeta_sandbox_tools.faces.face import Face, Handler, optional, required
 from noeta_sandbox_tools.server.http import Request, Response, json_response
 
 # The SDK keeps at most 16 MiB of a run, and one byte more tells it that there was more.
@@ -32,15 +26,6 @@ _SPILL_SECONDS = 120
 _SPILL_BYTES = 256 * 1024**2
 _EARLY_KILLS = 1024
 _CHUNK = 1024**2
-# As JSON, text may take six times its size.
-_TEXT_CHUNK = 120 * 1024
-_BASE64 = b"ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/="
-_NOT_BASE64 = bytes(range(128)).translate(None, _BASE64)
-_ERROR_TYPES = {
-    FileNotFoundError: "not_found",
-    PermissionError: "permission_denied",
-    FileExistsError: "already_exists",
-}
 
 
 class StockFace(Face):
@@ -89,7 +74,10 @@ class StockFace(Face):
                 "the result is too large for one reply (32 MiB, or a file of 23 MiB); "
                 "work on the file in parts, or with Bash"
             )
-        chunks = (output.read(at, _TEXT_CHUNK) for at in range(0, output.end, _TEXT_CHUNK))
+        from noeta_sandbox_tools.faces import large_json  # it would slow every start
+
+        size = large_json.CHUNK
+        chunks = (output.read(position, size) for position in range(0, output.end, size))
         return await large_json.stock_text(ending, "output", chunks)
 
     def _start(self, script: str, session: str | None, timeout: float | None) -> Command:
@@ -160,58 +148,14 @@ class StockFace(Face):
         return _success({"status": "terminated"})
 
     async def _read(self, request: Request) -> Response:
-        path = in_workspace(required(await request.json(), "file", str))
-        try:
-            return await large_json.stock_text({"file": path}, "content", _content(path))
-        except OSError as error:
-            return json_response(_file_failure(error))
+        from noeta_sandbox_tools.faces import stock_files
+
+        return await stock_files.read(request)
 
     async def _write(self, request: Request) -> Response:
-        text: IO[bytes] = io.BytesIO()
-        try:
-            if int(request.headers.get("content-length", _CHUNK)) >= _CHUNK:
-                text = io.BufferedRandom(scratch_file(self.core.scratch))
-            body = await large_json.request_without(request, "content", text)
-        except OSError as error:
-            return json_response(_file_failure(error))
-        path = in_workspace(required(body, "file", str))
+        from noeta_sandbox_tools.faces import stock_files
 
-        async def write() -> dict[str, Any]:
-            try:
-                with text, contextlib.closing(files.Replacement(path, self.core.scratch)) as new:
-                    chunks = _decoded(text, body.get("encoding") == "base64")
-                    await cooperatively(map(new.file.write, chunks))
-                    size = new.file.tell()
-                    await cooperatively(new.commit())
-            except OSError as error:
-                return _file_failure(error)
-            return wire.stock_reply({"file": path, "bytes_written": size})
-
-        return json_response(await self.call_once(request, write))
-
-
-def _content(path: str) -> Iterator[bytes]:
-    with files.open_regular(path) as file:
-        size = os.fstat(file.fileno()).st_size
-        while max(size, file.tell()) <= _READ_OUTPUT:  # it may grow, and /proc claims a size of 0
-            if not (chunk := file.read(_TEXT_CHUNK)):
-                return
-            yield chunk
-    raise OSError(f"{path} is too large for one reply (32 MiB); read it in parts")
-
-
-def _decoded(text: IO[bytes], is_base64: bool) -> Iterator[bytes]:
-    text.seek(0)
-    rest = b""
-    while chunk := text.read(_TEXT_CHUNK):
-        if is_base64:
-            if not chunk.isascii():
-                raise ValueError("'content' is not base64")
-            digits = rest + chunk.translate(None, _NOT_BASE64)
-            whole = len(digits) - len(digits) % 4
-            chunk, rest = binascii.a2b_base64(digits[:whole]), digits[whole:]
-        yield chunk
-    yield binascii.a2b_base64(rest)
+        return await stock_files.write(self, request)
 
 
 def _status(command: Command) -> str:
@@ -226,7 +170,3 @@ def _success(data: dict[str, Any]) -> Response:
 
 def _failure(message: str) -> Response:
     return json_response(wire.stock_failure(message))
-
-
-def _file_failure(error: OSError) -> dict[str, Any]:
-    return wire.stock_failure(str(error), _ERROR_TYPES.get(type(error)))

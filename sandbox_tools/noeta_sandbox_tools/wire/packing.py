@@ -41,7 +41,7 @@ class Packer:
         pending = bytearray()
         with tree.opened(root) as top:
             for entry in tree.entries(top, root, skip, reading=True):
-                for piece in self._pieces(entry) if entry else [b""]:
+                for piece in self._pieces(entry) if entry else ():
                     if pending and len(pending) + len(piece) > CHUNK:
                         yield bytes(pending)
                         pending.clear()
@@ -49,6 +49,7 @@ class Packer:
                         yield piece
                     else:
                         pending += piece
+                yield b""
         yield bytes(pending) + bytes(2 * tarfile.BLOCKSIZE)
 
     def _pieces(self, entry: tree.Entry) -> Iterator[bytes]:
