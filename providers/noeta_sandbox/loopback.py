@@ -1,31 +1,16 @@
 """A server on a thread of this process, which costs nothing while idle and stops at once."""
 
 import contextlib
-import os
 import socket
 import socketserver
 import threading
 import time
-import weakref
 from typing import Any
+
+from noeta_sandbox import forking
 
 # Out of descriptors, a waiting connection cannot be accepted, and stays ready.
 _ACCEPT_PAUSE = 0.05
-
-_unshared = weakref.WeakSet[socket.socket]()
-
-
-def keep_from_children(connection: socket.socket) -> None:
-    """A forked child's copy would keep it open after we close it, so the child closes its own."""
-    _unshared.add(connection)
-
-
-def _close_copies() -> None:
-    for connection in list(_unshared):
-        connection.close()
-
-
-os.register_at_fork(after_in_child=_close_copies)
 
 
 class LoopbackServer(socketserver.ThreadingTCPServer):
@@ -37,7 +22,7 @@ class LoopbackServer(socketserver.ThreadingTCPServer):
         self, handler: type[socketserver.BaseRequestHandler], name: str, port: int = 0
     ) -> None:
         super().__init__(("127.0.0.1", port), handler)
-        keep_from_children(self.socket)
+        forking.renew_in_child(self._leave_to_parent)
         self._address = self.socket.getsockname()
         self.authority = "{}:{}".format(*self._address)
         self.stopping = False
@@ -64,11 +49,14 @@ class LoopbackServer(socketserver.ThreadingTCPServer):
         except OSError:
             time.sleep(_ACCEPT_PAUSE)
             raise
-        keep_from_children(connection)
+        forking.keep_from_child(connection)
         return connection, address
 
     def verify_request(self, *connection: object) -> bool:
         return not self.stopping
+
+    def _leave_to_parent(self) -> None:
+        self.socket.close()
 
     def _serve(self) -> None:
         while not self.stopping:

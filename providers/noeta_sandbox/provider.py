@@ -12,11 +12,13 @@ from typing import NamedTuple, Self
 
 from noeta.sdk import MountSpec, SandboxHandle, SandboxSpec, decode_exec_env_ref
 
+from noeta_sandbox.arguments import checked_methods, require
 from noeta_sandbox.client.access import Access
 from noeta_sandbox.client.replies import CALL_SECONDS
 from noeta_sandbox.client.runs import StrPath
 from noeta_sandbox.client.sandbox import Sandbox
 from noeta_sandbox.errors import ConfigError, SandboxError, SandboxGone
+from noeta_sandbox.integration.rewinds import guard_rewinds
 from noeta_sandbox.views import COPIED_IN, Checkpoint, HistoryEntry, Pulled, Reaped, SandboxInfo
 from noeta_sandbox.workspaces.copies import Copies
 from noeta_sandbox.workspaces.plan import plan
@@ -37,24 +39,38 @@ class _Settled(NamedTuple):
 _UNKNOWN = _Settled("may hold changes", keep=True)
 
 
+@checked_methods
 class Provider(ABC):
-    """Safe to share between threads, and between any number of `Client`s."""
+    """Safe to share between threads and any number of `Client`s, and to inherit in a fork."""
+
+    def __init_subclass__(cls) -> None:
+        if cls.__module__.startswith(f"{__package__}."):
+            checked_methods(cls)
 
     def __init__(self, state_dir: Path, *, sync: bool) -> None:
+        guard_rewinds()  # the SDK tells a provider nothing of a rewind
         self._state_dir = state_dir
         self._sync = sync
         self._copies = Copies(state_dir)
+        #: The process that allocated for each task that is not released yet.
+        self._allocators: dict[str, int] = {}
 
     def allocate(
         self, root_task_id: str, spec: SandboxSpec, *, checkpoint: Checkpoint | str | None = None
     ) -> SandboxHandle:
         """A fresh, running sandbox. If this raises, it leaves nothing behind."""
+        require(spec.image, str | None, "The spec's `image`")
+        require(spec.mounts, Iterable[MountSpec], "The spec's `mounts`")
+        for name in ("resources", "env"):
+            require(getattr(spec, name), Mapping, f"The spec's `{name}`")
+        self._allocators[root_task_id] = os.getpid()
         spec, copies = plan(spec, self._shares_files)
-        handle = self._allocate(root_task_id, spec, checkpoint)
         if not copies:
-            return handle
+            return self._allocate(root_task_id, spec, checkpoint)
+        handle = self._allocate(root_task_id, spec, checkpoint, secrets.token_hex(16))
         with self._discarded_on_failure(handle.sandbox_id, "its files could not be copied in"):
             self._copies.fill(Access.of(handle), Copied(handle.sandbox_id, root_task_id, copies))
+            self._hand_over(handle.sandbox_id)
             self._copies.sweep(self.history)
         return handle
 
@@ -64,6 +80,8 @@ class Provider(ABC):
 
     def release(self, root_task_id: str) -> None:
         """Stops the task's sandbox unless it is in use, and keeps its files for `retain`."""
+        if self._is_a_parents(root_task_id):
+            return
         if not (copied := self._copies.store.of_task(root_task_id)):
             self._release(root_task_id)
             return
@@ -110,6 +128,10 @@ class Provider(ABC):
         """Destroys what has expired and finishes what dead processes began, now."""
 
     @abstractmethod
+    def prune(self, *, dry_run: bool = False) -> builtins.list[Reaped]:
+        """Removes now the sandboxes and checkpoints that are set aside, as no record names them."""
+
+    @abstractmethod
     def history(self, sandbox_id: str) -> builtins.list[HistoryEntry]: ...
 
     @abstractmethod
@@ -141,9 +163,19 @@ class Provider(ABC):
 
     @abstractmethod
     def _allocate(
-        self, root_task_id: str, spec: SandboxSpec, checkpoint: Checkpoint | str | None
+        self,
+        root_task_id: str,
+        spec: SandboxSpec,
+        checkpoint: Checkpoint | str | None,
+        request: str = "",
     ) -> SandboxHandle:
-        """A mount of the kind `copy` in `spec` asks for an empty folder that survives a stop."""
+        """A mount of the kind `copy` in `spec` asks for an empty folder that survives a stop.
+
+        With a `request` id, nobody can attach to it until `_hand_over`.
+        """
+
+    @abstractmethod
+    def _hand_over(self, sandbox_id: str) -> None: ...
 
     @abstractmethod
     def _release(self, root_task_id: str, *, keep: bool | None = None) -> None:
@@ -170,6 +202,15 @@ class Provider(ABC):
             )
         else:
             self._discard(sandbox_id, "its task had finished or was deleted")
+
+    def _is_a_parents(self, task_id: str) -> bool:
+        """A forked child that exits leaves its parent's blocks, and shuts its `Client` down."""
+        if (allocator := self._allocators.get(task_id, os.getpid())) != os.getpid():
+            with suppress(OSError):  # a parent that has left has made the child its heir
+                os.kill(allocator, 0)
+                return True
+        self._allocators.pop(task_id, None)
+        return False
 
     def _was_copied_into(self, sandbox_id: str) -> bool:
         return self.history(sandbox_id)[0].detail.startswith(COPIED_IN)
@@ -254,7 +295,8 @@ class Provider(ABC):
             with Sandbox(handle) as sandbox:
                 yield sandbox
         finally:
-            self._leave(handle.sandbox_id, task_id)
+            if not self._is_a_parents(task_id):
+                self._leave(handle.sandbox_id, task_id)
 
     def _leave(self, sandbox_id: str, task_id: str, *, stay: bool = False) -> Pulled:
         """Ends a sandbox that belongs to no task, unless it is to `stay`. Says what was pulled."""

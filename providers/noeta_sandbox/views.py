@@ -6,6 +6,8 @@ from typing import Literal
 
 #: Begins the detail of a first history entry, for a sandbox with files that could be pulled.
 COPIED_IN = "copied in: "
+#: The reason for which something is set aside.
+UNNAMED = "no record names it"
 
 Cause = Literal["", "cache", "error"]
 
@@ -14,7 +16,7 @@ Cause = Literal["", "cache", "error"]
 class SandboxInfo:
     sandbox_id: str
     task_id: str
-    #: `creating`, `running`, `stopped`, `missing`, or `warm` for a member of the pool.
+    #: `creating`, `running`, `stopped`, `missing`, `warm` in the pool, or `set-aside`.
     state: str
     image: str
     created_at: datetime
@@ -44,7 +46,7 @@ class HistoryEntry:
 class Reaped:
     #: A sandbox's id, or a file's path.
     subject: str
-    #: `destroyed`, `restored`, `forgotten`, `swept` or `failed`.
+    #: `destroyed`, `restored`, `forgotten`, `swept`, `set aside`, `recovered` or `failed`.
     action: str
     reason: str
 

@@ -172,6 +172,8 @@ def rewind_elsewhere(site, folder, task_id, wiring):
     with Site(*site).provider() as provider:
         if wiring == "sandboxed_client":
             client = client_of(provider, Model(), folder)
+        elif wiring == "provider alone":
+            client = plain_client(provider, Model(), folder)
         else:
             plugins = load_plugins(modules=["noeta_sandbox.plugin"])
             native = wiring == "plugin and native adapters"
@@ -181,7 +183,9 @@ def rewind_elsewhere(site, folder, task_id, wiring):
             say(rewind_to_opening(client, task_id).task_id)
 
 
-@pytest.mark.parametrize("wiring", ["sandboxed_client", "plugin", "plugin and native adapters"])
+@pytest.mark.parametrize(
+    "wiring", ["sandboxed_client", "provider alone", "plugin and native adapters"]
+)
 def test_a_new_process_undoes_a_plain_clients_turn(site, provider, home, wiring):
     with plain_client(provider, Model(write("notes"), *edit("plan")), home) as client:
         task_id = client.start(goal="Write.").task_id

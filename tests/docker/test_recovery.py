@@ -65,6 +65,10 @@ def crash_server(state_dir, operation):
         say(os.waitstatus_to_exitcode(os.waitpid(victim, 0)[1]))
 
 
+def settled(provider):
+    return "creating" not in [info.state for info in provider.list()]
+
+
 def content(provider, sandbox_id):
     try:
         box = Stock(provider.attach(sandbox_id))
@@ -93,10 +97,14 @@ def test_a_kill_after_any_step_is_mended(operation, make_provider, ledger, conta
 
             with mock.patch("time.time", return_value=time.time() + 3600):
                 assert "failed" not in [reaped.action for reaped in provider.reap()]
+            if operation == "allocate":  # the daemon waits a moment for the dead host
+                with mock.patch("time.time", return_value=time.time() + 3600):
+                    eventually(lambda: not provider.reap() and settled(provider))
             if operation == "release for good":  # the daemon waits a moment for the dead host
                 eventually(lambda: provider.reap() == [] == provider.list())
             live = {record.id: record for record in ledger.live()}
             assert {found["Labels"][SANDBOX_LABEL] for found in containers()} == live.keys()
+            provider.prune()  # an archive whose record was never written is set aside
             files = {path.name for path in Path(state_dir).glob("checkpoints/*/*")}
             assert files == ledger.artifacts()
             for record in live.values():

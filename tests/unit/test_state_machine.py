@@ -1,185 +1,222 @@
-"""The lifecycle under random operations and crashes, on an engine that is only a dict."""
+"""The lifecycle under random operations, crashes, outages, clock jumps and older ledgers."""
 
 import contextlib
+import itertools
 import shutil
 import tempfile
-import time
 from pathlib import Path
-from unittest import mock
 
-from hypothesis import settings
+from hypothesis import Phase, settings
 from hypothesis import strategies as st
-from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule
+from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, precondition, rule
 
-from noeta_sandbox import SandboxGone
-from noeta_sandbox.engines.base import Status
+from noeta_sandbox import EngineError, Sandbox, SandboxGone
 from noeta_sandbox.ledger.record import fold
-from noeta_sandbox.ledger.sqlite import SqliteLedger
-from noeta_sandbox.lifecycle.links import Links
-from noeta_sandbox.lifecycle.provider import EngineProvider
-from noeta_sandbox.settings import Settings
 from tests.support.stock import spec
+from tests.support.world import World, backup, put_back
 
 RETAIN = 3600
-STEPS = st.none() | st.integers(0, 4)
+PICK = st.integers(0, 9)
 
 
 class Crash(BaseException):
     pass
 
 
-class World:
-    """The engine, and the fuse that ends the host after a given number of effects."""
-
-    name = "dict"
-
-    def __init__(self):
-        self.phases = {}
-        self.created = set()
-        self.fuse = None
-
-    def effect(self):
-        if self.fuse is not None:
-            self.fuse -= 1
-            if self.fuse < 0:
-                raise Crash
-
-    def prepare(self, blueprint):
-        return blueprint
-
-    def create(self, record):
-        self.effect()
-        assert record.id not in self.created, "a lost sandbox was made anew"
-        self.created.add(record.id)
-        self.phases[record.id] = "stopped"
-
-    def start(self, record):
-        self.effect()
-        self.phases[record.id] = "running"
-
-    def stop(self, record):
-        self.effect()
-        self.phases[record.id] = "stopped"
-
-    def remove(self, sandbox_id):
-        self.effect()
-        self.phases.pop(sandbox_id, None)
-
-    def status(self, record):
-        return Status(self.phases.get(record.id, "missing"))
-
-    def inventory(self):
-        return dict(self.phases)
-
-    def dial(self, record, deadline):
-        assert self.phases[record.id] == "running"
-
-    def tidy(self, sandbox_id=None):
-        pass
-
-    def close(self):
-        pass
+# After how many effects the host dies, or after how many calls the engine refuses the rest.
+FAULTS = st.none() | st.tuples(st.sampled_from([Crash, EngineError]), st.integers(0, 4))
+with_sandboxes = precondition(lambda self: self.ids)
 
 
 class Machine(RuleBasedStateMachine):
-    def __init__(self):
-        super().__init__()
+    @initialize(forgetful=st.booleans())
+    def begin(self, forgetful):
         self.folder = Path(tempfile.mkdtemp())
-        self.world, self.ledger = World(), SqliteLedger(self.folder)
-        self.now = time.time()
-        self.promised = {}  # each sandbox that must still exist, and until when
-        self.ids, self.ended = [], set()
-        commit = self.ledger.commit
-        self.ledger.commit = lambda *arguments: self.world.effect() or commit(*arguments)
-        self.ledger._connection.execute("PRAGMA synchronous = OFF")
-        loaded = Settings.load(
-            state_dir=self.folder, retain=RETAIN, reap_interval=0, keep_history="9999d"
+        self.world = World(forgetful)
+        self.world.on_stop = self.promise
+        self.world.on_remove = self.check_removal
+        self.stack = contextlib.ExitStack()
+        self.provider = self.stack.enter_context(
+            self.world.provider(self.folder, retain=RETAIN, keep_history="9999d")
         )
-        self.provider = EngineProvider(loaded, self.ledger, self.world)
-        lifecycle = self.provider._lifecycle
-
-        def link(_, record):
-            greet = lambda timeout: lifecycle.connect(record.id, None, True)  # noqa: E731
-            return mock.Mock(greet=greet, key=record.key)
-
-        self.patches = contextlib.ExitStack()
-        self.patches.enter_context(mock.patch("time.time", lambda: self.now))
-        self.patches.enter_context(mock.patch.object(Links, "_link", link))
-        self.patches.enter_context(mock.patch.object(Links, "_ask", return_value=None))
+        self.ledger = self.world.ledger
+        self.ids, self.ended, self.copies = [], set(), [backup(self.folder)]
+        self.promised = {}  # until when each sandbox that its owner has must exist
+        self.written = {}
+        self.archives = {}  # until when each must exist
+        self.broken_promises = []
+        self.latest = self.world.now
 
     def teardown(self):
+        if not hasattr(self, "stack"):
+            return
         try:
-            self.now += 2 * RETAIN
-            self.provider.reap()
-            assert (self.world.phases, self.ledger.live()) == ({}, [])
+            self.world.now = max(self.world.now, self.latest) + 2 * RETAIN
+            for _ in range(3):  # to stop a sandbox, to notice that, and to end it
+                self.provider.reap()
+                self.world.now += 2 * RETAIN
+            assert (self.world.containers, self.ledger.live()) == ({}, [])
         finally:
-            self.provider.close()
-            self.patches.close()
+            self.stack.close()
             shutil.rmtree(self.folder)
 
+    def promise(self, sandbox_id):
+        if sandbox_id in self.promised:
+            self.promised[sandbox_id] = self.world.now + RETAIN
+
+    def check_removal(self, sandbox_id):
+        if self.promised.pop(sandbox_id, 0) > self.world.now:
+            self.broken_promises.append(sandbox_id)
+
     @contextlib.contextmanager
-    def dying_after(self, steps):
-        self.world.fuse = steps
-        with contextlib.suppress(Crash):
-            yield
-        self.world.fuse = None
+    def suffering(self, fault):
+        kind, steps = fault or (None, float("inf"))
+        count = itertools.count()
 
-    @rule(task=st.sampled_from("ab"), steps=STEPS)
-    def allocate(self, task, steps):
-        with self.dying_after(steps):
-            self.ids.append(self.provider.allocate(task, spec()).sandbox_id)
-            self.promised[self.ids[-1]] = self.now + RETAIN
+        def strike():
+            if next(count) >= steps:
+                raise kind("On purpose.")
 
-    @precondition(lambda self: self.ids)
-    @rule(pick=st.integers(0, 9), steps=STEPS)
-    def attach(self, pick, steps):
+        self.world.before_effect = strike
+        if kind is EngineError:
+            self.world.before_reading = strike
+        try:
+            with contextlib.suppress(*filter(None, [kind])):
+                yield
+        finally:
+            self.world.before_effect = self.world.before_reading = lambda: None
+
+    @contextlib.contextmanager
+    def using(self, pick, fault):
         sandbox_id = self.ids[pick % len(self.ids)]
-        with self.dying_after(steps):
+        with self.suffering(fault):
             try:
-                self.provider.attach(sandbox_id)
+                yield sandbox_id
             except SandboxGone:
-                assert self.promised.get(sandbox_id, 0) <= self.now
-            else:
-                assert self.world.phases[sandbox_id] == "running"
-                self.promised[sandbox_id] = self.now + RETAIN
+                # A promised one is refused only while the ledger has no record of it.
+                record = self.ledger.get(sandbox_id)
+                assert not record or self.promised.get(sandbox_id, 0) <= self.latest
 
-    @rule(task=st.sampled_from("ab"), steps=STEPS)
-    def release(self, task, steps):
-        with self.dying_after(steps):
+    def own(self, handle):
+        self.ids.append(handle.sandbox_id)
+        self.promised[handle.sandbox_id] = self.world.now + RETAIN
+        self.written[handle.sandbox_id] = {}
+
+    @rule(task=st.sampled_from("ab"), fault=FAULTS)
+    def allocate(self, task, fault):
+        with self.suffering(fault):
+            self.own(self.provider.allocate(task, spec()))
+
+    @rule(step=st.integers(1, 3))
+    def back_up_in_the_middle_of_an_allocation(self, step):
+        count = itertools.count()
+        self.world.before_effect = lambda: (
+            self.copies.append(backup(self.folder)) if next(count) == step else None
+        )
+        self.own(self.provider.allocate("a", spec()))
+        self.world.before_effect = lambda: None
+
+    @with_sandboxes
+    @rule(pick=PICK, name=st.sampled_from("xy"), fault=FAULTS)
+    def write(self, pick, name, fault):
+        with self.using(pick, fault) as sandbox_id:
+            if (record := self.ledger.get(sandbox_id)) and record.unfinished:
+                self.provider.reap()  # which finds that the ledger is behind
+            content = f"{len(self.written[sandbox_id])} {self.world.now}"
+            Sandbox(self.provider.attach(sandbox_id)).files.write(name, content)
+            self.written[sandbox_id][name] = content
+            self.promise(sandbox_id)
+
+    @with_sandboxes
+    @rule(pick=PICK, fault=FAULTS)
+    def checkpoint(self, pick, fault):
+        with self.using(pick, fault) as sandbox_id:
+            self.archives[self.provider.checkpoint(sandbox_id).sha256] = float("inf")
+            self.promise(sandbox_id)
+
+    @with_sandboxes
+    @rule(pick=PICK, fault=FAULTS, by_itself=st.booleans())
+    def stop(self, pick, fault, by_itself):
+        with self.using(pick, fault) as sandbox_id:
+            (self.world.halt if by_itself else self.provider.stop)(sandbox_id)
+
+    @rule(task=st.sampled_from("ab"), fault=FAULTS)
+    def release(self, task, fault):
+        with self.suffering(fault):
             self.provider.release(task)
 
-    @precondition(lambda self: self.ids)
-    @rule(pick=st.integers(0, 9), steps=STEPS, by_hand=st.booleans())
-    def destroy(self, pick, steps, by_hand):
+    @with_sandboxes
+    @rule(pick=PICK, fault=FAULTS, by_hand=st.booleans())
+    def destroy(self, pick, fault, by_hand):
         sandbox_id = self.ids[pick % len(self.ids)]
         self.promised.pop(sandbox_id, None)
         if by_hand:
-            self.world.phases.pop(sandbox_id, None)
+            self.world.containers.pop(sandbox_id, None)
             return
-        with self.dying_after(steps):
+        with self.suffering(fault):
             self.provider.destroy(sandbox_id)
-            assert sandbox_id not in self.world.phases
+            assert fault or sandbox_id not in self.world.containers
 
-    @rule(steps=STEPS, seconds=st.sampled_from([0, RETAIN / 3, RETAIN]))
-    def reap_later(self, steps, seconds):
-        self.now += seconds
-        with self.dying_after(steps):
-            assert "failed" not in [reaped.action for reaped in self.provider.reap()]
+    @rule(fault=FAULTS, seconds=st.sampled_from([0, RETAIN / 3, RETAIN * 0.9, RETAIN]))
+    def reap_later(self, fault, seconds):
+        self.world.now += seconds
+        with self.suffering(fault):
+            actions = [reaped.action for reaped in self.provider.reap()]
+            assert fault or "failed" not in actions
+
+    @rule(seconds=st.sampled_from([-RETAIN / 2, -5 * RETAIN, RETAIN / 2]))
+    def jump_the_clock(self, seconds):
+        self.world.now += seconds
+        for name in self.archives.keys() - self.ledger.artifacts():
+            self.archives[name] = min(self.archives[name], self.world.now + RETAIN)
+
+    @rule()
+    def back_up(self):
+        self.copies.append(backup(self.folder))
+
+    # A cluster's records and pods are in one store, and go back together.
+    @precondition(lambda self: not self.world.forgetful)
+    @rule(pick=PICK)
+    def put_another_ledger_back(self, pick):
+        self.back_up()
+        self.provider.close()
+        put_back(self.folder, self.copies[pick % len(self.copies)])
+        self.ended = set()
+        for name in self.archives.keys() - self.ledger.artifacts():
+            self.archives[name] = min(self.archives[name], self.world.now + RETAIN)
+        for record in self.ledger.due(float("inf")):
+            if record.ended:  # its end was lawful when it was written
+                self.promised.pop(record.id, None)
 
     @invariant()
-    def nothing_is_lost_leaked_or_revived(self):
+    def a_file_is_gone_only_after_a_destroy_or_the_end_of_retain(self):
+        self.latest = max(self.latest, self.world.now)
+        assert self.broken_promises == []
+        for name in self.promised:
+            assert self.written[name].items() <= self.world.containers[name].files.items()
+        present = {path.name for path in self.folder.glob("checkpoints/*/*")}
+        for name in self.archives.keys() - present:
+            assert self.archives.pop(name) <= self.world.now
+
+    @invariant()
+    def nothing_is_leaked_or_revived(self):
         records = {record.id: record for record in self.ledger.due(float("inf"))}
         for record in records.values():
             assert fold(self.ledger.events(record.id)) == record
-        assert all(records[name].state != "destroyed" for name in self.world.phases)
-        for name, until in self.promised.items():
-            assert until <= self.now or (name in self.world.phases and not records[name].ended)
+            assert record.state != "destroyed" or record.id not in self.world.containers
         ended = {name for name, record in records.items() if record.ended}
         assert ended >= self.ended
+        for name in ended - self.ended:
+            assert self.promised.pop(name, 0) <= self.world.now
         self.ended = ended
 
 
 TestLifecycle = Machine.TestCase
 TestLifecycle.settings = settings(
-    derandomize=True, deadline=None, database=None, max_examples=80, stateful_step_count=20
+    derandomize=True,
+    deadline=None,
+    database=None,
+    max_examples=100,
+    stateful_step_count=25,
+    phases=[Phase.generate],  # shrinking a failure takes many minutes
 )

@@ -21,6 +21,7 @@ from noeta_sandbox.cli.gc import gc
 from noeta_sandbox.cli.manage import history, logs, ls, rm, stop
 from noeta_sandbox.cli.mcp import mcp
 from noeta_sandbox.cli.port import port
+from noeta_sandbox.cli.prune import prune
 from noeta_sandbox.cli.pull import pull
 from noeta_sandbox.cli.run import exec_, run
 from noeta_sandbox.cli.serve import serve
@@ -44,7 +45,7 @@ class _Commands(click.Group):
 @click.group(
     cls=_Commands,
     commands=[
-        *(build, demo, doctor, gc, serve),
+        *(build, demo, doctor, gc, prune, serve),
         *(run, exec_, shell, cp, pull, port, mcp),
         *(ls, logs, history, stop, rm, checkpoint, restore),
     ],

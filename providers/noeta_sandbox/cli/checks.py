@@ -13,6 +13,7 @@ from noeta.sdk import SandboxSpec
 
 from noeta_sandbox import variables
 from noeta_sandbox.cli.common import open_provider, provider_name, show_warnings
+from noeta_sandbox.cli.prune import describe_set_aside
 from noeta_sandbox.engines.docker import image
 from noeta_sandbox.engines.docker.api import connect, translated
 from noeta_sandbox.engines.kubernetes.settings import KubernetesSettings
@@ -60,6 +61,7 @@ def _checks() -> list[_Check]:
             return [
                 *common,
                 ("engine", _provider, ["settings"]),
+                ("set aside", _set_aside, ["state folder", "engine"]),
                 ("round trip", _round_trip, ["state folder", "engine"]),
             ]
     return [
@@ -68,6 +70,7 @@ def _checks() -> list[_Check]:
         ("permission", _permission, ["engine"]),
         ("limits", _limits, ["permission"]),
         ("image", _image, ["settings", "permission"]),
+        ("set aside", _set_aside, ["state folder", "permission"]),
         ("round trip", _round_trip, ["state folder", "image"]),
         ("separation", _separation, ["round trip"]),
     ]
@@ -148,6 +151,11 @@ def _image() -> str:
     if name:
         raise SandboxError(f"The engine does not have {name}. Run `docker pull {name}`.")
     raise SandboxError(f"{image.default_tag()} is not built yet. Run `noeta-sandbox build`.")
+
+
+def _set_aside() -> str:
+    with open_provider() as provider:
+        return describe_set_aside(provider) or "nothing"
 
 
 def _round_trip() -> str:

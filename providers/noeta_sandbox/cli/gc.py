@@ -3,6 +3,7 @@
 import click
 
 from noeta_sandbox.cli.common import json_option, open_provider, show
+from noeta_sandbox.views import Reaped
 
 
 @click.command()
@@ -11,7 +12,10 @@ from noeta_sandbox.cli.common import json_option, open_provider, show
 def gc(dry_run: bool, as_json: bool) -> None:
     """Destroy expired sandboxes, and finish what dead processes began."""
     with open_provider() as provider:
-        reaped = provider.reap(dry_run=dry_run)
+        report(provider.reap(dry_run=dry_run), dry_run, as_json)
+
+
+def report(reaped: list[Reaped], dry_run: bool, as_json: bool) -> None:
     show(reaped, as_json, empty="Nothing to do.")
     if dry_run and reaped and not as_json:
         click.echo("This was a dry run: nothing was changed.", err=True)

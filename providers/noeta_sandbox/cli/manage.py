@@ -16,6 +16,7 @@ from noeta_sandbox.cli.common import (
     show,
 )
 from noeta_sandbox.cli.options import identifier
+from noeta_sandbox.cli.prune import describe_set_aside
 from noeta_sandbox.errors import SandboxError
 from noeta_sandbox.text import printable
 
@@ -32,10 +33,13 @@ def ls(quiet: bool, as_json: bool) -> None:
     """List the sandboxes, oldest first."""
     with open_provider() as provider:
         sandboxes = provider.list()
+        set_aside = None if quiet else describe_set_aside(provider)
     if quiet:
         _print_ids([info.sandbox_id for info in sandboxes], as_json)
     else:
         show(sandboxes, as_json, empty="No sandboxes.", hide=["image", "created_at"])
+    if set_aside:
+        say(set_aside)
 
 
 @click.command()

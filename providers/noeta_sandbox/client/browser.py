@@ -5,6 +5,7 @@ from collections.abc import Callable
 
 from pydantic import Base64Bytes, BaseModel
 
+from noeta_sandbox.arguments import checked_methods
 from noeta_sandbox.client.link import Call, Link
 from noeta_sandbox.client.replies import CALL_SECONDS, parsed
 from noeta_sandbox.errors import BrowserError
@@ -24,6 +25,7 @@ class _Result(BaseModel):
         return "\n".join(block.text for block in self.content if block.text)
 
 
+@checked_methods
 class Browser:
     """What the page or the browser refuses is a `BrowserError`. See `docs/browser.md`."""
 

@@ -9,6 +9,7 @@ from typing import Any, Literal
 
 from pydantic import Base64Bytes, BaseModel, Field
 
+from noeta_sandbox.arguments import checked_methods
 from noeta_sandbox.client import runs
 from noeta_sandbox.client.link import Call, Link
 from noeta_sandbox.client.replies import CALL_SECONDS, ask, native, parsed
@@ -56,6 +57,7 @@ class _JobList(BaseModel):
     jobs: list[_JobReply]
 
 
+@checked_methods
 class Jobs:
     """An unknown job raises `ProcessLookupError`. A restart of the sandbox forgets them all."""
 

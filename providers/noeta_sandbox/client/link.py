@@ -29,6 +29,10 @@ _LONGEST_PAUSE = 0.5
 # Gives up on a connection that breaks again and again, each time soon after it is made.
 _FLAPPING_SECONDS = 60
 _STEADY_SECONDS = 5
+_LONGEST_PATIENCE = 86400
+
+#: In a relayed request: the seconds within which the sandbox must be reached, or not at all.
+PATIENCE_HEADER = "x-noeta-patience"
 
 #: The remote host in whose name a provisioner is asking. The daemon arbitrates a release by host.
 acting_for: ContextVar[str | None] = ContextVar("acting_for", default=None)
@@ -52,6 +56,11 @@ class Call:
     operation: str | None = None
     #: Whether it is worth asking again after a broken connection.
     repeat: bool = True
+    #: When it may first have reached the daemon. Until then, the time went into waking.
+    sent_at: float | None = None
+
+    def has_had(self, seconds: float) -> bool:
+        return self.sent_at is not None and time.monotonic() - self.sent_at >= seconds
 
 
 class Reply(NamedTuple):
@@ -107,19 +116,21 @@ class Link:
         journal_at_first = self._journal or ""
         pause, failing_since = _FIRST_PAUSE, time.monotonic()
         while True:
-            began = time.monotonic()
+            began, sent_before = time.monotonic(), call.sent_at
             deadline = None if call.timeout is None else first_began + call.timeout
             try:
                 with self._send(call, operation, deadline) as response:
                     if not _refused_as_stopping(response):
                         return read(response)
                 fault = "the sandbox is stopping"
+                call.sent_at = sent_before
             except CallbackFailed as failure:
                 assert failure.__cause__ is not None
                 raise failure.__cause__ from None
             except httpx.TimeoutException as error:
                 raise self._timeout(call, "it did not answer") from error
             except (SandboxTimeout, EngineError) as error:
+                call.sent_at = sent_before  # these come of dialling, here or in a provisioner
                 if wire.JOURNAL_HEADER not in operation:
                     raise
                 raise self._timeout(call, str(error).rstrip(".")) from error
@@ -141,6 +152,9 @@ class Link:
         if request.extensions["wake"]:
             self._on_use()
         request.headers[wire.KEY_HEADER] = self.key
+        with contextlib.suppress(KeyError, ValueError):
+            if 0 < (patience := float(request.headers[PATIENCE_HEADER])) < _LONGEST_PATIENCE:
+                request.extensions["dial_by"] = time.monotonic() + patience
         return self._transport.handle_request(request)
 
     def disconnect(self) -> None:
@@ -155,12 +169,17 @@ class Link:
             headers[wire.HOST_HEADER] = host
         if (held := ticket.current.get()) and held.sandbox_id == self.sandbox_id:
             headers[wire.TICKET_HEADER] = json.dumps([held.task_id, held.number])
+
+        def on_stream(_: object) -> None:
+            call.sent_at = call.sent_at or time.monotonic()
+
+        extensions = {"deadline": deadline, "wake": call.wake, "on_stream": on_stream}
         request = httpx.Request(
             call.method,
             _url(call.path),
             headers=headers,
             content=call.content if isinstance(call.content, bytes) else call.content(),
-            extensions={"deadline": deadline, "wake": call.wake, "timeout": {"read": call.silence}},
+            extensions=extensions | {"timeout": {"read": call.silence}},
         )
         with contextlib.closing(self._transport.handle_request(request)) as response:
             position = response.headers.get(wire.JOURNAL_HEADER, "")
@@ -176,7 +195,7 @@ class Link:
             yield response
 
     def _timeout(self, call: Call, fault: str) -> SandboxTimeout:
-        after = " The command may still be running." if call.mutates else ""
+        after = " The command may still be running." if call.mutates and call.sent_at else ""
         return SandboxTimeout(f"Timed out waiting for sandbox {self.sandbox_id}: {fault}.{after}")
 
 

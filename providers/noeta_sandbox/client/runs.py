@@ -152,13 +152,12 @@ class Run:
         # Heartbeats show that the daemon lives, where no deadline would end the wait.
         call.silence = None if timeout else _MISSED_HEARTBEATS * wire.HEARTBEAT_SECONDS
         self._ask_from_where_we_are(call)
-        began = time.monotonic()
         try:
             with body_of(self._spec, stdin) as call.content:
                 ending = self._link.exchange(call, lambda response: self._read(call, response))
         except BaseException as error:
-            overdue = timeout and time.monotonic() - began >= timeout
-            if isinstance(error, SandboxTimeout) and overdue:
+            # Time that went into waking the sandbox is no fault of the command's.
+            if isinstance(error, SandboxTimeout) and timeout and call.has_had(timeout):
                 self._kept[1].extend(f"\n{error}\n".encode())
                 return Result(-1, bytes(self._kept[0]), bytes(self._kept[1]), timed_out=True)
             if isinstance(error, OutcomeUnknown) and self._killed:

@@ -1,11 +1,12 @@
 """`Sandbox`: using a sandbox from Python, with or without an agent."""
 
-import threading
 from collections.abc import Mapping
 from typing import Self
 
 from noeta.sdk import SandboxHandle
 
+from noeta_sandbox import forking
+from noeta_sandbox.arguments import checked_methods
 from noeta_sandbox.client import runs
 from noeta_sandbox.client.access import Access
 from noeta_sandbox.client.browser import Browser
@@ -16,6 +17,7 @@ from noeta_sandbox.client.runs import Command, Input, Result, Sink, StrPath
 from noeta_sandbox.views import Checkpoint, Pulled
 
 
+@checked_methods
 class Sandbox:
     """Safe to share between threads. Any call wakes a sandbox that has stopped."""
 
@@ -27,7 +29,7 @@ class Sandbox:
         self.jobs = Jobs(self._access.link)
         self.browser = Browser(self._access.link)
         self._forwards: dict[tuple[int, int], Forward] = {}
-        self._lock = threading.Lock()
+        self._lock = forking.lock()
 
     def run(
         self,

@@ -1,12 +1,12 @@
 """An httpx transport over dialled connections, which it pools."""
 
 import contextlib
-import threading
 from collections.abc import Callable, Iterator
 
 import httpcore
 import httpx
 
+from noeta_sandbox import forking
 from noeta_sandbox.engines.stream import HTTP_FAULTS, ORIGIN, Stream
 
 #: Takes a deadline, and whether a stopped sandbox should be woken.
@@ -18,21 +18,23 @@ _SMALL = 64 * 1024
 
 
 class DialTransport(httpx.BaseTransport):
-    """Reads three request extensions.
+    """Reads four request extensions.
 
-    `deadline` is on the monotonic clock, `wake` goes to the dial, and `on_stream` is called with
-    the connection before anything is sent.
+    `deadline` is on the monotonic clock, and `dial_by` an earlier one for the dial alone. `wake`
+    goes to the dial, and `on_stream` is called with the connection before anything is sent.
+    In a forked child, the parent's connections look closed.
     """
 
     def __init__(self, dial: Dial) -> None:
         self._dial = dial
         self._idle: list[tuple[httpcore.HTTP11Connection, Stream]] = []
         self._max_idle = _MAX_IDLE
-        self._lock = threading.Lock()
+        self._lock = forking.lock()
 
     def handle_request(self, request: httpx.Request) -> httpx.Response:
         deadline = request.extensions.get("deadline")
-        connection, stream = self._take() or self._open(deadline, request.extensions["wake"])
+        dial_by = request.extensions.get("dial_by", deadline)
+        connection, stream = self._take() or self._open(dial_by, request.extensions["wake"])
         stream.deadline = deadline
         if on_stream := request.extensions.get("on_stream"):
             try:

@@ -6,7 +6,6 @@ A tunnel lasts only while it has connections, so a forward without any keeps no 
 import contextlib
 import itertools
 import logging
-import os
 import secrets
 import select
 import socket
@@ -18,10 +17,10 @@ from typing import Protocol
 
 import httpx
 
+from noeta_sandbox import forking
 from noeta_sandbox.client import replies
 from noeta_sandbox.client.link import Call, Link, read_reply
 from noeta_sandbox.errors import ProtocolError, SandboxError
-from noeta_sandbox.loopback import keep_from_children
 from noeta_sandbox.text import printable
 from noeta_sandbox_tools import wire
 from noeta_sandbox_tools.wire import Kind, Leg, Message
@@ -68,8 +67,8 @@ class Tunnel:
         self._told = threading.Event()
         self._bell, self._ringer = socket.socketpair()
         self._ringer.setblocking(False)
-        keep_from_children(self._bell)
-        keep_from_children(self._ringer)
+        forking.keep_from_child(self._bell)
+        forking.keep_from_child(self._ringer)
 
     def start(self) -> None:
         threading.Thread(target=self._run, name="noeta-tunnel-in", daemon=True).start()
@@ -295,16 +294,7 @@ class Tunnel:
 
 
 _tunnels = weakref.WeakValueDictionary[Link, Tunnel]()
-_choosing = threading.Lock()
-
-
-def _forget_the_parents() -> None:
-    global _choosing
-    _choosing = threading.Lock()
-    _tunnels.clear()
-
-
-os.register_at_fork(after_in_child=_forget_the_parents)
+_choosing = forking.lock()
 
 
 def carry(leg: Leg, route: Route) -> Tunnel:

@@ -17,6 +17,13 @@ class Status(NamedTuple):
     stopped_at: float = 0
 
 
+class Traces(NamedTuple):
+    """What the engine itself knows of a sandbox that has lost its record. 0 is unknown."""
+
+    retain: float = 0
+    stopped_at: float = 0
+
+
 class Engine(Protocol):
     """Every method can be repeated, also while another process is calling it."""
 
@@ -37,7 +44,7 @@ class Engine(Protocol):
 
     def start(self, record: Record) -> None: ...
 
-    def stop(self, record: Record) -> None:
+    def stop(self, sandbox_id: str) -> None:
         """Ends the processes and keeps the files."""
 
     def tidy(self, sandbox_id: str | None = None) -> None:
@@ -45,7 +52,13 @@ class Engine(Protocol):
 
     def remove(self, sandbox_id: str) -> None: ...
 
-    def status(self, record: Record) -> Status: ...
+    def status(self, record: Record) -> Status:
+        """`missing` only on the engine's own word. Any doubt raises."""
+
+    def traces(self, sandbox_id: str) -> Traces: ...
+
+    def shows(self, record: Record, path: str) -> bool:
+        """Whether the sandbox is seen to hold this file, without waking it."""
 
     def inventory(self) -> dict[str, Phase]:
         """Every sandbox of our ledger of which the engine holds anything."""

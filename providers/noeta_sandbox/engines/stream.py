@@ -9,6 +9,7 @@ from typing import Any, Protocol
 
 import httpcore
 
+from noeta_sandbox import forking
 from noeta_sandbox.errors import IncompatibleSandbox
 from noeta_sandbox.ledger.record import Record
 from noeta_sandbox_tools import wire
@@ -36,6 +37,11 @@ class Stream(httpcore.NetworkStream):
         self.channel = channel
         self.deadline: float | None = None
         self._held: bytes | None = None
+        self._closed = False
+        forking.keep_from_child(self)
+
+    def fileno(self) -> int:
+        return -1 if self._closed else self.channel.fileno()
 
     def join_next_two_writes(self) -> None:
         """A head and a small body that arrive together wake the daemon once."""
@@ -61,6 +67,7 @@ class Stream(httpcore.NetworkStream):
             raise (httpcore.WriteTimeout if _ours(error) else httpcore.WriteError)(error) from error
 
     def close(self) -> None:
+        self._closed = True
         self.channel.close()
 
     def get_extra_info(self, info: str) -> Any:
@@ -110,7 +117,7 @@ def verified(channel: Channel, record: Record, deadline: float, address: str = "
                 f"{record.wire}. Rebuild the image on this release's (`noeta-sandbox build`)."
             )
     except BaseException:
-        channel.close()
+        stream.close()
         raise
     return stream
 

@@ -91,9 +91,9 @@ def _exec(link: Link, call: Call, request: dict[str, Any]) -> Reply:
     call.timeout = limit + _EXEC_SLACK
     try:
         return link.request(call)
-    except SandboxTimeout as error:
-        return reply(wire.stock_reply({"status": "hard_timeout", "output": str(error)}))
     except SandboxError as error:
+        if isinstance(error, SandboxTimeout) and call.has_had(limit):
+            return reply(wire.stock_reply({"status": "hard_timeout", "output": str(error)}))
         return reply(wire.stock_failure(str(error)))
 
 

@@ -1,9 +1,9 @@
 """The gateway as a thread of the host process. The SDK caches its address for good."""
 
 import contextlib
-import threading
 from http.server import BaseHTTPRequestHandler
 
+from noeta_sandbox import forking
 from noeta_sandbox.client.link import Reply
 from noeta_sandbox.errors import SandboxError
 from noeta_sandbox.gateway import proxy_bypass
@@ -17,8 +17,9 @@ _CLIENT_STALL_SECONDS = 120
 class LoopbackGateway:
     def __init__(self, gateway: Gateway) -> None:
         self._gateway = gateway
-        self._lock = threading.Lock()
+        self._lock = forking.lock()
         self._server: _Server | None = None
+        forking.renew_in_child(self._leave_to_parent)
 
     def start(self) -> str:
         """Returns its URL."""
@@ -38,6 +39,10 @@ class LoopbackGateway:
         if server:
             server.stop()
             proxy_bypass.withdraw(server.authority)
+
+    def _leave_to_parent(self) -> None:
+        """Its thread is the parent's. Handles from before the fork go on using it there."""
+        self._server = None
 
 
 class _Server(LoopbackServer):

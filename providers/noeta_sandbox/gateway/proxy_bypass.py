@@ -5,10 +5,11 @@ Its adapters use urllib, which sends even 127.0.0.1 to a proxy and heeds only `n
 
 import os
 import sys
-import threading
 import urllib.request
 
-_lock = threading.Lock()
+from noeta_sandbox import forking
+
+_lock = forking.lock()
 
 
 def exempt(authority: str) -> None:

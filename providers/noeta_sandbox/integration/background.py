@@ -5,14 +5,14 @@ import contextlib
 import logging
 import os
 import threading
-import weakref
 from collections.abc import Callable, Iterator
+
+from noeta_sandbox import forking
 
 _log = logging.getLogger("noeta_sandbox")
 _FORK_WAIT_SECONDS = 5
 _calls_changed = threading.Condition()
 _calls = 0
-_all: "weakref.WeakSet[Background]" = weakref.WeakSet()
 
 
 class Background:
@@ -22,7 +22,7 @@ class Background:
 
     def __init__(self) -> None:
         self._reset()
-        _all.add(self)
+        forking.renew_in_child(self._reset)
 
     def submit(self, work: Callable[[], None], *, on_failure: str) -> None:
         with self._changed:
@@ -86,8 +86,6 @@ def _after_fork_in_parent() -> None:
 def _after_fork_in_child() -> None:
     global _calls, _calls_changed
     _calls, _calls_changed = 0, threading.Condition()
-    for background in _all:
-        background._reset()
 
 
 os.register_at_fork(

@@ -1,15 +1,28 @@
-"""Checkpoint archives: files named by the SHA-256 of their content."""
+"""Checkpoint archives: files named by the SHA-256 of their content.
+
+An archive that no record names has an empty note beside it, whose time says when it may go.
+"""
 
 import fcntl
 import hashlib
 import os
+import re
 import tempfile
-from collections.abc import Callable, Iterator
+import time
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO
 
+from noeta_sandbox import forking
 from noeta_sandbox.errors import CheckpointError
+from noeta_sandbox.units import format_duration
+from noeta_sandbox.views import UNNAMED, Reaped
+
+_ARCHIVE = re.compile("[0-9a-f]{64}")
+_NOTE, _PARTIAL = ".until", ".partial"
+# On NFS the folder's lock holds for one machine only, so a writer must have been silent too.
+_ABANDONED_SECONDS = 900
 
 
 class Artifacts:
@@ -29,11 +42,12 @@ class Artifacts:
         """
         for folder in (self._folder.parent.parent, self._folder.parent, self._folder):
             folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-        with self._locked(fcntl.LOCK_SH) as folder_fd:
-            descriptor, partial = tempfile.mkstemp(".partial", dir=self._folder)
+        with forking.file_lock(self._folder, fcntl.LOCK_SH) as folder_fd:
+            descriptor, partial = tempfile.mkstemp(_PARTIAL, dir=self._folder)
 
             def keep(sha256: str) -> None:
                 os.fsync(descriptor)
+                self._note(sha256).unlink(missing_ok=True)
                 os.replace(partial, self._folder / sha256)
                 os.fsync(folder_fd)
 
@@ -58,24 +72,65 @@ class Artifacts:
                 )
             yield file
 
-    def sweep(self, named: Callable[[], set[str]], *, dry_run: bool) -> list[Path]:
-        """Removes files that no record names. Does nothing while a checkpoint is being taken."""
+    def let_go(self, hashes: Iterable[str]) -> None:
+        """A record has dropped these. The next sweep removes those that no other record names."""
+        for sha256 in hashes:
+            with suppress(OSError):  # then it is only kept longer
+                if (self._folder / sha256).exists():
+                    self._keep_until(sha256, 0)
+
+    def sweep(
+        self, named: Callable[[], set[str]], retain: float | None, *, dry_run: bool
+    ) -> list[Reaped]:
+        """Keeps an archive that no record names for `retain`, or with None removes it now.
+
+        Does nothing while a checkpoint is being taken.
+        """
+        if not self._folder.is_dir():
+            return []
         with (
-            suppress(BlockingIOError, FileNotFoundError),
-            self._locked(fcntl.LOCK_EX | fcntl.LOCK_NB),
+            suppress(BlockingIOError),
+            forking.file_lock(self._folder, fcntl.LOCK_EX | fcntl.LOCK_NB),
         ):
-            keep = named()
-            litter = [path for path in self._folder.iterdir() if path.name not in keep]
-            for path in [] if dry_run else litter:
-                path.unlink()
-            return litter
+            # In this order, so that an archive which another machine has just added is named.
+            present = {path.name for path in self._folder.iterdir()}
+            unnamed = set(filter(_ARCHIVE.fullmatch, present)) - named()
+            done = [self._judge(sha256, retain, dry_run) for sha256 in sorted(unnamed)]
+            for name in () if dry_run else present:
+                if self._is_litter(name, unnamed):
+                    (self._folder / name).unlink(missing_ok=True)
+            return list(filter(None, done))
         return []
 
-    @contextmanager
-    def _locked(self, mode: int) -> Iterator[int]:
-        folder = os.open(self._folder, os.O_RDONLY)
-        try:
-            fcntl.flock(folder, mode)
-            yield folder
-        finally:
-            os.close(folder)
+    def _judge(self, sha256: str, retain: float | None, dry_run: bool) -> Reaped | None:
+        path, note, now = self._folder / sha256, self._note(sha256), time.time()
+        until = note.stat().st_mtime if note.exists() else None
+        if retain is None or (until is not None and until <= now):
+            for each in () if dry_run else (path, note):
+                each.unlink(missing_ok=True)
+            deleted = "its checkpoint was deleted"
+            return Reaped(str(path), "swept", deleted if until == 0 else UNNAMED)
+        if until is not None:
+            return None
+        if not dry_run:
+            self._keep_until(sha256, now + retain)
+        kept = format_duration(retain)
+        return Reaped(str(path), "set aside", f"{UNNAMED}, so it is kept for {kept}")
+
+    def _is_litter(self, name: str, unnamed: set[str]) -> bool:
+        if name.endswith(_NOTE):
+            return name.removesuffix(_NOTE) not in unnamed
+        with suppress(FileNotFoundError):
+            silent_for = time.time() - (self._folder / name).stat().st_mtime
+            return name.endswith(_PARTIAL) and silent_for > _ABANDONED_SECONDS
+        return False
+
+    def _keep_until(self, sha256: str, moment: float) -> None:
+        # Under its name only with its time set: the time of its making would mean "now".
+        descriptor, new = tempfile.mkstemp(_PARTIAL, dir=self._folder)
+        os.close(descriptor)
+        os.utime(new, (moment, moment))
+        os.replace(new, self._note(sha256))
+
+    def _note(self, sha256: str) -> Path:
+        return self._folder / f"{sha256}{_NOTE}"

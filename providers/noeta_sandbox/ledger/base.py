@@ -32,7 +32,12 @@ class Ledger(Protocol):
     def purge(self, record: Record) -> None:
         """Forgets a destroyed sandbox, unless its record has changed."""
 
-    def exclusive(self, name: str) -> AbstractContextManager[None]:
+    def set_aside(self) -> dict[str, float]:
+        """Until when each sandbox that has no record is kept. Losing this only keeps it longer."""
+
+    def note_set_aside(self, kept_until: dict[str, float]) -> None: ...
+
+    def exclusive(self, name: str) -> AbstractContextManager[object]:
         """A lock among all users of this ledger, which a dead holder gives up."""
 
     def close(self) -> None: ...

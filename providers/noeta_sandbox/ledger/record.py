@@ -12,6 +12,8 @@ from noeta_sandbox.errors import SandboxGone
 
 State = Literal["creating", "active", "released", "destroying", "destroyed"]
 
+LOST = "its container or volume was removed by another program"
+
 # No task names a sandbox until `allocate` returns, so one still being created by now is litter.
 _CREATION_SECONDS = 15 * 60
 # `retain=0` destroys at release. This is for a host that dies, and never releases.
@@ -101,31 +103,56 @@ class Record(Stored):
     restoring: Restoring | None = None
     #: It waits in the warm pool, and nobody has used it.
     pooled: bool = False
+    #: Its maker's `start_timeout`: for so long, a slow creation is not a dead one.
+    patience: float = 0
+    #: It runs, but its maker has yet to say that it is filled and that its id has arrived.
+    pending: bool = False
+    #: The id that its maker gave to the allocation, by which that is repeated or undone.
+    request: str = ""
+    #: Void once `last_used_at` is later.
+    stopped_at: float | None = None
 
     @property
     def ended(self) -> bool:
         return self.state in ("destroying", "destroyed")
 
     @property
+    def lost(self) -> bool:
+        """It ended because the engine did not show it, and not because anyone wanted that."""
+        return self.state == "destroyed" and self.reason == LOST
+
+    @property
+    def unfinished(self) -> bool:
+        return self.state == "creating" or self.pending
+
+    @property
+    def has_stopped(self) -> bool:
+        return self.stopped_at is not None and self.stopped_at >= self.last_used_at
+
+    @property
+    def quiet_since(self) -> float:
+        return max(self.last_used_at, self.stopped_at or 0)
+
+    @property
     def retention(self) -> float:
-        """For how long after its last use the sandbox is kept."""
+        """For how long after `quiet_since` the sandbox is kept."""
         return self.retain or (0 if self.state == "released" else _UNRELEASED_SECONDS)
 
     @property
     def due_at(self) -> float:
         """When the reaper should next look at it."""
         match self.state:
-            case "creating":
-                return self.created_at + _CREATION_SECONDS
             case "destroying":
                 return 0
             case "destroyed":
                 return (self.ended_at or 0) + self.keep_history
+        if self.unfinished:
+            return self.created_at + self.patience + _CREATION_SECONDS
         return 0 if self.restoring else self.expires_at
 
     @property
     def expires_at(self) -> float:
-        return min(self.last_used_at + self.retention, self.deadline or float("inf"))
+        return min(self.quiet_since + self.retention, self.deadline or float("inf"))
 
     def gone(self) -> SandboxGone:
         return SandboxGone(self.id, self.reason, moment(self.ended_at or self.last_used_at))

@@ -1,20 +1,23 @@
 """The ledger of one machine: a SQLite file that any number of processes share."""
 
-import fcntl
 import os
 import sqlite3
 import threading
+import weakref
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 
-from pydantic import ValidationError
+from pydantic import TypeAdapter, ValidationError
 
+from noeta_sandbox import forking
 from noeta_sandbox.errors import LedgerError, VersionConflict
 from noeta_sandbox.ledger.record import Event, Record
 
 _APPLICATION_ID = int.from_bytes(b"NoSb")
 _BUSY_SECONDS = 30
+_NO_ROOM_TO_SHARE = (sqlite3.SQLITE_IOERR_SHMSIZE, sqlite3.SQLITE_FULL)
+_TIMES = TypeAdapter(dict[str, float])
 
 # The schema version is the number of these that have run. Never edit one; append the next.
 MIGRATIONS = [
@@ -52,8 +55,10 @@ MIGRATIONS = [
 class SqliteLedger:
     def __init__(self, state_dir: Path) -> None:
         self._path = state_dir / "ledger.db"
+        self._set_aside = state_dir / "set-aside.json"
         self._lock = threading.Lock()
         self._connection: sqlite3.Connection | None = None
+        _across_forks.add(self)
         with self._database() as database:
             self.id: str = database.execute("SELECT id FROM identity").fetchone()[0]
 
@@ -118,27 +123,45 @@ class SqliteLedger:
                 "DELETE FROM records WHERE id = ? AND version = ?", (record.id, record.version)
             )
 
-    @contextmanager
-    def exclusive(self, name: str) -> Iterator[None]:
-        lock = os.open(self._path.with_name(f"{name}.lock"), os.O_RDWR | os.O_CREAT, 0o600)
-        try:
-            fcntl.flock(lock, fcntl.LOCK_EX)
-            yield
-        finally:
-            os.close(lock)
+    def set_aside(self) -> dict[str, float]:
+        with suppress(FileNotFoundError, ValidationError):
+            return _TIMES.validate_json(self._set_aside.read_bytes())
+        return {}
+
+    def note_set_aside(self, kept_until: dict[str, float]) -> None:
+        with self.exclusive("set-aside"):
+            (new := self._set_aside.with_suffix(".new")).write_bytes(_TIMES.dump_json(kept_until))
+            new.replace(self._set_aside)
+
+    def exclusive(self, name: str) -> AbstractContextManager[object]:
+        return forking.file_lock(self._path.with_name(f"{name}.lock"))
 
     def close(self) -> None:
+        with self._closed():
+            pass
+
+    @contextmanager
+    def _closed(self) -> Iterator[None]:
         with self._lock:
             if self._connection:
                 self._connection.close()
                 self._connection = None
+            yield
 
     @contextmanager
     def _database(self) -> Iterator[sqlite3.Connection]:
         try:
-            with self._lock:
-                self._connection = self._connection or self._open()
-                yield self._connection
+            with self._lock, ExitStack() as stack:
+                try:
+                    database = self._connection = self._connection or self._open()
+                except sqlite3.OperationalError as error:
+                    if error.sqlite_errorcode not in _NO_ROOM_TO_SHARE:
+                        raise
+                    # Whoever is to free a full disk must be able to read. This keeps others out.
+                    database = stack.enter_context(closing(self._connect(self._path, "EXCLUSIVE")))
+                yield database
+        except sqlite3.ProgrammingError:
+            raise  # our own mistake, and no reason to send anyone for a backup
         except (OSError, sqlite3.OperationalError) as error:
             raise LedgerError(
                 f"Cannot use the ledger {self._path}: {error}. Check that its folder is writable "
@@ -149,7 +172,7 @@ class SqliteLedger:
             cause = "a record is unreadable" if isinstance(error, ValidationError) else error
             raise LedgerError(
                 f"The ledger {self._path} is damaged ({cause}). Restore it from a backup, or move "
-                "it away to start a new one; its containers are left alone."
+                "it away to start a new one. Neither deletes a sandbox that it does not name."
             ) from (None if isinstance(error, ValidationError) else error)
 
     def _open(self) -> sqlite3.Connection:
@@ -166,11 +189,12 @@ class SqliteLedger:
                 raise sqlite3.DatabaseError("it is empty")
             return self._connect(self._path)
 
-    def _connect(self, path: Path) -> sqlite3.Connection:
+    def _connect(self, path: Path, locking: str = "NORMAL") -> sqlite3.Connection:
         database = sqlite3.connect(
             path, timeout=_BUSY_SECONDS, isolation_level=None, check_same_thread=False
         )
         try:
+            database.execute(f"PRAGMA locking_mode = {locking}")
             self._migrate(database)
         except BaseException:
             database.close()
@@ -194,6 +218,34 @@ class SqliteLedger:
         )
         for number, script in enumerate(MIGRATIONS[version:], version + 1):
             database.executescript(f"BEGIN; {script}; PRAGMA user_version = {number}; COMMIT;")
+
+
+class _AcrossForks:
+    """No connection is open at a fork. SQLite in the child would count on the parent's locks."""
+
+    def __init__(self) -> None:
+        self._ledgers: weakref.WeakSet[SqliteLedger] = weakref.WeakSet()
+        self._lock = threading.Lock()
+        self._held = ExitStack()
+        os.register_at_fork(
+            before=self._close, after_in_parent=self._reopen, after_in_child=self._reopen
+        )
+
+    def add(self, ledger: SqliteLedger) -> None:
+        with self._lock:
+            self._ledgers.add(ledger)
+
+    def _close(self) -> None:
+        self._lock.acquire()
+        for ledger in list(self._ledgers):
+            self._held.enter_context(ledger._closed())
+
+    def _reopen(self) -> None:
+        self._held.close()
+        self._lock.release()
+
+
+_across_forks = _AcrossForks()
 
 
 def _select(database: sqlite3.Connection, condition: str, *values: object) -> list[Record]:

@@ -1,15 +1,18 @@
 """This host's links to its sandboxes, and asking their daemons to stop."""
 
 import contextlib
+import enum
 import functools
 import json
 import secrets
-import threading
 import time
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
+from typing import NamedTuple
 
+from noeta_sandbox import forking
 from noeta_sandbox.client.link import Call, Link
 from noeta_sandbox.client.transport import DialTransport
+from noeta_sandbox.engines.stream import Stream
 from noeta_sandbox.errors import (
     ConfigError,
     EngineError,
@@ -22,33 +25,50 @@ from noeta_sandbox.errors import (
 )
 from noeta_sandbox.ledger.record import Record
 from noeta_sandbox.lifecycle.reconcile import Asleep, Lifecycle
+from noeta_sandbox.waiting import finished_by
 
 # A daemon that is silent for this long is serving nobody.
 _DRAIN_SECONDS = 10
 _EXIT_POLL, _LONGEST_POLL = 0.005, 0.25
 # The last use is written down this often at most, to keep the disk off the hot path.
 _TOUCH_SECONDS = 3600
+# A dial that keeps to its deadline gets this long to say why it failed.
+_LAST_WORD_SECONDS = 0.5
+
+
+class Drained(enum.Enum):
+    IN_USE = enum.auto()
+    #: Stopped, on its daemon's word that nobody needs it.
+    AGREED = enum.auto()
+    #: Stopped, before the question or by force.
+    UNANSWERED = enum.auto()
+
+
+class _Held(NamedTuple):
+    link: Link
+    record: Record
 
 
 class Links:
     def __init__(self, lifecycle: Lifecycle) -> None:
         self._lifecycle = lifecycle
-        self._host = secrets.token_hex(8)
-        self._lock = threading.Lock()
-        self._links: dict[str, Link] = {}
-        #: These name no host, so that no daemon waits for the host that merely tended it.
-        self._pooled: dict[str, Link] = {}
+        self._lock = forking.lock()
+        self._become_a_new_host()
+        forking.renew_in_child(self._become_a_new_host)
 
     def get(self, sandbox_id: str) -> Link:
         """Raises `SandboxGone` only for an unknown id; a destroyed sandbox says so when called."""
-        if link := self._links.get(sandbox_id):
-            return link
-        record = self._lifecycle.find(sandbox_id)
+        return self.way_to(sandbox_id)()
+
+    def way_to(self, sandbox_id: str) -> Callable[[], Link]:
+        """`get`, with the record read now, so that no call waits for it outside its timeout."""
+        held = self._links.get(sandbox_id)
+        record = held.record if held else self._lifecycle.find(sandbox_id)
         if record.pooled and not record.ended:  # what was done in it would reach a stranger
             raise ConfigError(
                 f"Sandbox {sandbox_id} waits in the warm pool. Allocate a sandbox to get one."
             )
-        return self.of(record)
+        return functools.partial(self.of, record)
 
     def of(self, record: Record) -> Link:
         """A member of the pool keeps its connections when it is claimed."""
@@ -57,11 +77,23 @@ class Links:
             return link
         with self._lock:
             if record.id in self._links:
-                return self._links[record.id]
+                return self._links[record.id].link
             link = self._pooled.get(record.id) or self._link(record)
-            self._pooled.pop(record.id, None)
             link.speak_for("" if record.pooled else self._host)
-            return (self._pooled if record.pooled else self._links).setdefault(record.id, link)
+            if record.pooled:
+                self._pooled[record.id] = link
+            else:
+                self._pooled.pop(record.id, None)
+                self._links[record.id] = _Held(link, record)
+            return link
+
+    def await_first_start(self, record: Record) -> None:
+        """On this thread: whoever gives up here removes the sandbox, and nothing may remake it."""
+        self._creating.add(record.id)
+        try:
+            self.of(record).greet(self._lifecycle.settings.start_timeout)
+        finally:
+            self._creating.discard(record.id)
 
     def drop_member(self, sandbox_id: str) -> None:
         """Spares the link if the member has been claimed here meanwhile."""
@@ -80,8 +112,8 @@ class Links:
 
     def drop(self, sandbox_id: str) -> None:
         self.drop_member(sandbox_id)
-        if link := self._links.pop(sandbox_id, None):
-            link.disconnect()
+        if held := self._links.pop(sandbox_id, None):
+            held.link.disconnect()
 
     @contextlib.contextmanager
     def visiting(self, sandbox_id: str) -> Iterator[None]:
@@ -95,50 +127,71 @@ class Links:
 
     def drain(
         self, record: Record, *, releasing: bool, unused_for: float = 0, dry_run: bool = False
-    ) -> bool:
-        """Stops the sandbox unless its daemon says that it is in use. True if it is stopped."""
+    ) -> Drained:
+        """Stops the sandbox unless its daemon says that it is in use."""
         engine = self._lifecycle.engine
         before = engine.status(record)
         question = {"releasing": releasing, "unused_for": unused_for, "dry_run": dry_run}
         question["end_jobs"] = record.retention == 0  # nobody will come back for them
-        agreed = before.phase != "running" or self._ask(record, json.dumps(question).encode())
-        if agreed is False or dry_run:
-            return agreed is not False
-        if agreed is None:
-            engine.stop(record)
+        answer = Drained.UNANSWERED
+        if before.phase == "running":
+            answer = self._ask(record, json.dumps(question).encode())
+        if answer is Drained.IN_USE or dry_run:
+            return answer
         self.drop(record.id)
-        give_up, pause = time.monotonic() + _DRAIN_SECONDS, _EXIT_POLL
+        force_at = time.monotonic() + (_DRAIN_SECONDS if answer is Drained.AGREED else 0)
+        pause = _EXIT_POLL
         while (status := engine.status(record)).phase == "running":
-            if status.run != before.run:  # another host has woken it already
-                return False
-            if time.monotonic() > give_up:
-                engine.stop(record)
+            if status.run != before.run or before.phase != "running":  # woken by another host
+                return Drained.IN_USE
+            if time.monotonic() >= force_at:
+                engine.stop(record.id)
             time.sleep(pause := min(1.5 * pause, _LONGEST_POLL))
-        return True
+        return answer
 
-    def _ask(self, record: Record, question: bytes) -> bool | None:
-        """None if the daemon gives no answer that can be used."""
+    def _ask(self, record: Record, question: bytes) -> Drained:
         call = Call("POST", "/v2/drain", _DRAIN_SECONDS, question, wake=False)
         try:
             with self.visiting(record.id):
-                return self.of(record).request(call).json().get("stopping") is True
-        except (Asleep, SandboxGone):
-            return True
-        except (SandboxTimeout, ProtocolError, ImageError, StartFailed):
-            return None
+                stopping = self.of(record).request(call).json().get("stopping") is True
+        except (Asleep, SandboxGone, SandboxTimeout, ProtocolError, ImageError, StartFailed):
+            return Drained.UNANSWERED
+        return Drained.AGREED if stopping else Drained.IN_USE
+
+    def _become_a_new_host(self) -> None:
+        self._host = secrets.token_hex(8)
+        self._links: dict[str, _Held] = {}
+        #: These name no host, so that no daemon waits for the host that merely tended it.
+        self._pooled: dict[str, Link] = {}
+        self._creating: set[str] = set()
+
+    def _dial(self, sandbox_id: str, deadline: float | None, wake: bool) -> Stream:
+        """The engines' libraries know no deadline for a wake, so it is waited for from outside."""
+        connect = functools.partial(self._lifecycle.connect, sandbox_id, deadline, wake)
+        if deadline is None or sandbox_id in self._creating:
+            return connect()
+        if stream := finished_by(deadline + _LAST_WORD_SECONDS, connect, Stream.close):
+            return stream
+        raise SandboxTimeout(
+            f"Sandbox {sandbox_id} did not wake in time. Try again, and check "
+            "the engine if this repeats."
+        )
 
     def _link(self, record: Record) -> Link:
         retain = self._lifecycle.settings.retain if record.pooled else record.retain
         interval = min(_TOUCH_SECONDS, max(1, retain / 10)) if retain else _TOUCH_SECONDS
         touched_at = time.time()
 
+        def write_down(now: float) -> None:
+            # The daemon and the engine know the last use too, so a call need not fail, or wait.
+            with contextlib.suppress(LedgerError, EngineError, SandboxGone):
+                self._lifecycle.update(record.id, "used", last_used_at=now)
+
         def touch() -> None:
             nonlocal touched_at
             if (now := time.time()) - touched_at > interval:
                 touched_at = now
-                # The daemon and the engine know the last use too, so a call need not fail.
-                with contextlib.suppress(LedgerError, EngineError, SandboxGone):
-                    self._lifecycle.update(record.id, "used", last_used_at=now)
+                finished_by(time.monotonic() + _LAST_WORD_SECONDS, lambda: write_down(now))
 
-        transport = DialTransport(functools.partial(self._lifecycle.connect, record.id))
+        transport = DialTransport(functools.partial(self._dial, record.id))
         return Link(record.id, record.key, transport, host="", on_use=touch)

@@ -13,14 +13,16 @@ from collections.abc import Callable, Iterable
 
 from noeta.sdk import SandboxSpec
 
+from noeta_sandbox import forking
 from noeta_sandbox.client.browser import Browser
-from noeta_sandbox.client.link import Call
+from noeta_sandbox.client.replies import ask, native
 from noeta_sandbox.errors import BrowserError, SandboxError, SandboxGone, VersionConflict
 from noeta_sandbox.ledger.record import Blueprint, Record
 from noeta_sandbox.lifecycle.blueprint import draw
 from noeta_sandbox.lifecycle.links import Links
-from noeta_sandbox.lifecycle.reconcile import Lifecycle
+from noeta_sandbox.lifecycle.reconcile import HANDED_OVER, RECOVERED, Lifecycle
 from noeta_sandbox.lifecycle.shape import Shape, shape_of
+from noeta_sandbox.waiting import Loop, surviving
 
 _log = logging.getLogger("noeta_sandbox")
 _TEND_SECONDS = 10
@@ -41,13 +43,11 @@ class Pool:
         self._group: str | None = None
         self._last_wanted_at = -math.inf
         self._last_miss: str | None = None
-        #: The members that this provider made, and must take away.
-        self._made: set[str] = set()
-        self._lock = threading.Lock()
-        self._changed = threading.Event()
-        self._background: tuple[threading.Thread, threading.Event] | None = None
+        self._background = Loop("noeta-pool")
+        self._begin_empty()
+        forking.renew_in_child(self._begin_empty)
 
-    def claim(self, task_id: str, prepared: Blueprint) -> Record | None:
+    def claim(self, task_id: str, prepared: Blueprint, **sets: object) -> Record | None:
         """A running sandbox for this blueprint, which now belongs to the task, if there is one."""
         if not (shape := self._shape_of(prepared)):
             return None
@@ -57,7 +57,7 @@ class Pool:
             for member in self._members(shape):
                 if member.state == "active" and not self._fault_of(member, shape):
                     with contextlib.suppress(VersionConflict):  # another claimer was quicker
-                        if record := self._take(member, task_id, prepared):
+                        if record := self._take(member, prepared, task_id=task_id, **sets):
                             return record
             return None
         finally:
@@ -74,52 +74,51 @@ class Pool:
             self._last_miss = shape.group
 
     def run_in_background(self) -> None:
-        with self._lock:
-            if self._settings.pool_size and self._background is None:
-                stop = threading.Event()
-                thread = threading.Thread(
-                    target=self._loop, args=(stop,), name="noeta-pool", daemon=True
-                )
-                self._background = thread, stop
-                thread.start()
-                atexit.register(self.close)
+        if self._settings.pool_size and self._background.start(self._loop):
+            atexit.register(self.close)
 
     def close(self) -> None:
-        with self._lock:
-            background, self._background = self._background, None
-        if background:
+        if self._background.stop(self._changed.set):
             atexit.unregister(self.close)
-            background[1].set()
-            self._changed.set()
-            background[0].join()
-            try:
+            with surviving("The warm pool is left for the reaper"):
                 self._discard_made("its pool was closed")
-            except SandboxError as error:
-                _log.warning("The warm pool is left for the reaper: %s", error)
 
-    def _take(self, member: Record, task_id: str, blueprint: Blueprint) -> Record | None:
+    def _begin_empty(self) -> None:
+        #: The members that this provider made, and must take away.
+        self._made: set[str] = set()
+        #: Claims that may have been written without our hearing of it, and when each was made.
+        self._doubted: dict[str, float] = {}
+        self._changed = threading.Event()
+
+    def _take(self, member: Record, blueprint: Blueprint, **sets: object) -> Record | None:
         now = time.time()
-        record = self._lifecycle.commit(
-            member,
-            "claimed",
-            pooled=False,
-            task_id=task_id,
-            blueprint=blueprint.model_dump(mode="json"),
-            spec_hash=blueprint.digest(),
-            retain=self._settings.retain,
-            keep_history=self._settings.keep_history,
-            created_at=now,
-            last_used_at=now,
-        )
-        answers = False
         try:
-            answers = self._answers(record)
-        finally:
-            if not answers:  # its removal may take minutes, and the caller is waiting
-                self._links.drop(record.id)
-                self._lifecycle.condemn(record, "it did not answer its claim")
-                self._made.add(record.id)
-        return record if answers else None
+            record = self._lifecycle.commit(
+                member,
+                "claimed",
+                pooled=False,
+                blueprint=blueprint.model_dump(mode="json"),
+                spec_hash=blueprint.digest(),
+                retain=self._settings.retain,
+                keep_history=self._settings.keep_history,
+                created_at=now,
+                last_used_at=now,
+                **sets,
+            )
+            if self._answers(record):
+                return record
+        except VersionConflict:
+            raise
+        except BaseException:
+            self._doubted[member.id] = now
+            raise
+        self._links.drop(record.id)
+        self._doubted[member.id] = now  # should the rest fail
+        if self._lifecycle.engine.shows(record, HANDED_OVER):
+            self._lifecycle.recover(record, ownerless=True)
+        else:  # its removal may take minutes, and the caller is waiting
+            self._lifecycle.condemn(record, "it did not answer its claim")
+        return None
 
     def _shape_of(self, prepared: Blueprint) -> Shape | None:
         return shape_of(self._lifecycle, prepared) if self._settings.pool_size else None
@@ -129,12 +128,10 @@ class Pool:
         pause = interval = min(_TEND_SECONDS, self._settings.idle_timeout / 3)
         while not stop.is_set():
             self._changed.clear()
-            try:
+            pause = min(2 * pause, _LONGEST_PAUSE)
+            with surviving("The warm pool will try again"):
                 self._tend(stop)
                 pause = interval
-            except (SandboxError, OSError) as error:
-                pause = min(2 * pause, _LONGEST_PAUSE)
-                _log.warning("The warm pool will try again: %s", error)
             if self._changed.wait(pause):
                 stop.wait(_REFILL_DELAY)
 
@@ -145,8 +142,11 @@ class Pool:
         kept = set()
         for member in self._members(shape):
             fault = self._fault_of(member, shape)
-            if not fault and member.state == "active" and not self._answers(member):
-                fault = "it had stopped in the pool"
+            try:
+                if not fault and member.state == "active" and not self._answers(member):
+                    fault = "it had stopped in the pool"
+            except VersionConflict:  # it is somebody's now
+                continue
             if fault:
                 self._discard(member, fault)
                 self._made.discard(member.id)
@@ -170,12 +170,11 @@ class Pool:
             self._changed.set()
 
     def _start(self, member: Record) -> None:
-        link = self._links.of(member)
         try:
-            link.greet(self._settings.start_timeout)
+            self._links.await_first_start(member)
             if self._settings.pool_browser:
                 with contextlib.suppress(BrowserError):  # its session will hear why
-                    Browser(lambda: link).navigate("about:blank")
+                    Browser(lambda: self._links.of(member)).navigate("about:blank")
             self._lifecycle.update(member.id, "started", state="active", last_used_at=time.time())
         except SandboxError:
             self._discard(member, "it failed to start")
@@ -190,15 +189,21 @@ class Pool:
         if member.spec_hash != shape.blueprint.digest():
             return "its image was outdated"
         if member.state == "creating":
-            return "its host died" if age > 2 * self._settings.start_timeout else None
+            patience = max(member.patience, self._settings.start_timeout)
+            return "its host died" if age > 2 * patience else None
         # Its deadline was fixed when it was made, and whoever claims it should get nearly all.
         return "it had waited too long" if lifetime and age > lifetime / 10 else None
 
     def _answers(self, record: Record) -> bool:
-        with contextlib.suppress(SandboxError):
-            call = Call("GET", "/v1/sandbox", _ANSWER_SECONDS, wake=False)
-            return self._links.of(record).request(call).status == 200
-        return False
+        """And says that nobody has had it."""
+        call = native("GET", "/v2/stat", _ANSWER_SECONDS, path=HANDED_OVER, follow=False)
+        call.wake = False
+        try:
+            ask(self._links.of(record), call)
+        except (SandboxError, OSError) as error:
+            return isinstance(error, FileNotFoundError)
+        self._lifecycle.recover(record, ownerless=True)
+        raise VersionConflict(f"Sandbox {record.id} has left the pool.")
 
     def _room(self) -> int:
         if (cap := self._settings.max_running) is None:
@@ -206,18 +211,28 @@ class Pool:
         return cap - list(self._lifecycle.engine.inventory().values()).count("running")
 
     def _discard_made(self, reason: str, but: set[str] | None = None) -> None:
+        doubted = dict(self._doubted)
         names = self._made - (but or set())
+        for record in filter(None, map(self._lifecycle.ledger.get, doubted)):
+            if record.created_at == doubted[record.id] and record.task_id != RECOVERED:
+                self._links.drop(record.id)
+                self._discard(record, "its claim was cut short")
         records = map(self._lifecycle.ledger.get, names)
         members = [record for record in records if record and (record.pooled or record.ended)]
         _all_at_once(lambda member: self._discard(member, reason), members)
         self._made -= names
+        for name in doubted:
+            self._doubted.pop(name, None)
 
     def _discard(self, member: Record, reason: str) -> None:
         """The version check spares a member that has been claimed since it was read."""
         self._links.drop_member(member.id)
         try:
             with contextlib.suppress(VersionConflict, SandboxGone):
-                self._lifecycle.destroy_unchanged(member, reason)
+                if not member.ended and self._lifecycle.engine.shows(member, HANDED_OVER):
+                    self._lifecycle.recover(member, ownerless=True)
+                else:
+                    self._lifecycle.destroy_unchanged(member, reason)
         except SandboxError as error:
             _log.warning("Sandbox %s is left for the reaper: %s", member.id, error)
 

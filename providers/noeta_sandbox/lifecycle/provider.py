@@ -11,13 +11,16 @@ import weakref
 from noeta.sdk import SandboxHandle, SandboxSpec
 
 from noeta_sandbox.client.access import Access
+from noeta_sandbox.client.replies import ask, native
 from noeta_sandbox.engines.base import Engine
 from noeta_sandbox.errors import (
     ClaimUnbound,
     ConfigError,
+    EngineError,
     ImageError,
     LimitReached,
     QuotaExceeded,
+    SandboxError,
     SandboxGone,
     SandboxTimeout,
     Unschedulable,
@@ -30,10 +33,10 @@ from noeta_sandbox.ledger.base import Ledger
 from noeta_sandbox.ledger.record import Artifact, Blueprint, Event, Record, moment
 from noeta_sandbox.lifecycle.blueprint import draw
 from noeta_sandbox.lifecycle.checkpoints import Checkpoints
-from noeta_sandbox.lifecycle.links import Links
+from noeta_sandbox.lifecycle.links import Drained, Links
 from noeta_sandbox.lifecycle.pool import Pool
 from noeta_sandbox.lifecycle.reaper import Reaper
-from noeta_sandbox.lifecycle.reconcile import RELEASED, Lifecycle, loss_of
+from noeta_sandbox.lifecycle.reconcile import HANDED_OVER, RELEASED, Lifecycle, loss_of
 from noeta_sandbox.provider import Provider, checkpoint_id, sandbox_id_of
 from noeta_sandbox.settings import DEFAULT_RETAIN, Settings
 from noeta_sandbox.text import printable
@@ -44,6 +47,7 @@ from noeta_sandbox_tools import wire
 _log = logging.getLogger("noeta_sandbox")
 
 _MAY_PASS = (LimitReached, QuotaExceeded, Unschedulable, ClaimUnbound, ImageError, SandboxTimeout)
+_MARK_SECONDS = 5
 
 
 class EngineProvider(Provider):
@@ -66,7 +70,11 @@ class EngineProvider(Provider):
         self._pool.run_in_background()
 
     def _allocate(
-        self, root_task_id: str, spec: SandboxSpec, checkpoint: Checkpoint | str | None
+        self,
+        root_task_id: str,
+        spec: SandboxSpec,
+        checkpoint: Checkpoint | str | None,
+        request: str = "",
     ) -> SandboxHandle:
         blueprint = draw(spec, self._settings)
         if checkpoint:
@@ -77,8 +85,9 @@ class EngineProvider(Provider):
                     "both. To replace what is in the mount, allocate first and then `restore`."
                 )
         prepared = self._lifecycle.engine.prepare(blueprint)
-        record = self._pool.claim(root_task_id, prepared)
-        record = record or self._lifecycle.begin(root_task_id, prepared)
+        pending = bool(request or checkpoint)
+        record = self._pool.claim(root_task_id, prepared, request=request, pending=pending)
+        record = record or self._lifecycle.begin(root_task_id, prepared, request=request)
         with self._discarded_on_failure(record.id, "it failed to start"):
             if is_cold := record.state == "creating":
                 self._await_daemon(record)
@@ -88,7 +97,21 @@ class EngineProvider(Provider):
                 now = time.time()
                 self._lifecycle.update(record.id, "started", state="active", last_used_at=now)
                 self._pool.note_cold_start(blueprint, prepared)
+            if not request:
+                self._give_out(record)
             return self._handle(record.id)
+
+    def _hand_over(self, sandbox_id: str) -> None:
+        if (record := self._lifecycle.living(sandbox_id)).pending:
+            self._give_out(record)
+
+    def _give_out(self, record: Record) -> None:
+        if record.pending:
+            self._lifecycle.update(
+                record.id, "handed over", pending=False, last_used_at=time.time()
+            )
+        with contextlib.suppress(SandboxError, OSError):  # only an older ledger would miss it
+            ask(self._links.of(record), native("PUT", "/v2/file", _MARK_SECONDS, path=HANDED_OVER))
 
     def attach(self, exec_env_ref: str) -> SandboxHandle:
         record = self._lifecycle.patiently(lambda: self._take_up(sandbox_id_of(exec_env_ref)))
@@ -110,9 +133,19 @@ class EngineProvider(Provider):
                 self._release_one(record, bool(keep) or record in unknown)
 
     def list(self) -> builtins.list[SandboxInfo]:
-        records = [record for record in self._lifecycle.ledger.live() if not record.ended]
-        phases = self._lifecycle.engine.inventory() if records else {}
-        return [
+        live = {record.id: record for record in self._lifecycle.ledger.live()}
+        records = [record for record in live.values() if not record.ended]
+        try:
+            phases = self._lifecycle.engine.inventory()
+        except EngineError:
+            if records:
+                raise
+            return []
+        strays = self._reaper.strays
+        set_aside = [
+            strays.describe(name, phases[name]) for name in strays.among(phases.keys() - live)
+        ]
+        return set_aside + [
             SandboxInfo(
                 sandbox_id=record.id,
                 task_id=record.task_id,
@@ -127,6 +160,9 @@ class EngineProvider(Provider):
 
     def reap(self, *, dry_run: bool = False) -> builtins.list[Reaped]:
         return self._reaper.reap(dry_run=dry_run)
+
+    def prune(self, *, dry_run: bool = False) -> builtins.list[Reaped]:
+        return self._reaper.prune(dry_run=dry_run)
 
     def history(self, sandbox_id: str) -> builtins.list[HistoryEntry]:
         events = self._lifecycle.ledger.events(self._lifecycle.find(sandbox_id).id)
@@ -149,22 +185,22 @@ class EngineProvider(Provider):
         return _view(self._checkpoints.restore(sandbox_id, checkpoint_id(checkpoint)))
 
     def delete_checkpoint(self, checkpoint: Checkpoint | str) -> None:
-        self._checkpoints.delete(checkpoint_id(checkpoint))
+        _, artifact = self._checkpoints.find(checkpoint_id(checkpoint))
+        self._checkpoints.delete(artifact.id)
+        self._checkpoints.artifacts.let_go([artifact.sha256])
 
     def close(self) -> None:
         self._close()
 
     def stop(self, sandbox_id: str) -> None:
-        record = self._lifecycle.living(sandbox_id)
-        self._lifecycle.require_engine(record)
         self._links.drop(sandbox_id)
-        self._lifecycle.engine.stop(self._lifecycle.update(sandbox_id, "stopped"))
+        self._lifecycle.stop(sandbox_id)
 
     def logs(self, sandbox_id: str, *, lines: int = 200) -> str:
         return printable(self._lifecycle.engine.logs(self._lifecycle.living(sandbox_id), lines))
 
     def _access(self, sandbox_id: str) -> Access:
-        link = functools.partial(self._links.get, sandbox_id)
+        link = self._links.way_to(sandbox_id)
         return Access(self, link, self._settings.max_archive_size, self._gateway.bypass_proxy)
 
     def _shares_files(self, path: str) -> bool:
@@ -172,14 +208,14 @@ class EngineProvider(Provider):
 
     def _await_daemon(self, record: Record) -> None:
         try:
-            self._links.of(record).greet(self._settings.start_timeout)
+            self._links.await_first_start(record)
         except SandboxTimeout as error:
             waited = format_duration(self._settings.start_timeout)
             raise self._lifecycle.start_failure(record, f"was silent for {waited}") from error
 
     def _take_up(self, sandbox_id: str) -> Record:
-        if self._lifecycle.usable(sandbox_id).state == "creating":
-            raise SandboxGone(sandbox_id, "its creation has not finished")
+        if self._lifecycle.usable(sandbox_id).unfinished:
+            raise SandboxGone(sandbox_id, "its creation, or the copy into it, has not finished")
         now = time.time()
         return self._lifecycle.update(sandbox_id, "attached", state="active", last_used_at=now)
 
@@ -192,19 +228,23 @@ class EngineProvider(Provider):
         if record.ended:
             self._lifecycle.reconcile(record, awake=False)
             return
-        if record.state == "creating":
+        if record.unfinished:
             return  # its `allocate` is still at work, or has died and left it to the reaper
         self._lifecycle.require_engine(record)
         stated = "retain" in self._settings.model_fields_set
         retain = self._settings.retain if stated else record.retain
         retain = retain or keep * DEFAULT_RETAIN
         if (record.state, record.retain) != ("released", retain):
+            now = time.time()
+            times = {"last_used_at": now, "stopped_at": now}
             record = self._lifecycle.update(
-                record.id, "released", state="released", last_used_at=time.time(), retain=retain
+                record.id, "released", state="released", retain=retain, **times
             )
         if keep and record.blueprint.ephemeral:
             return  # it keeps its files only by running, until its idle timeout
-        if not self._links.drain(record, releasing=True):
+        if self._links.drain(record, releasing=True) is Drained.IN_USE:
+            if record.has_stopped and retain:
+                self._lifecycle.commit(record, "in use", stopped_at=None)
             _log.info("Sandbox %s is in use, and will stop when that ends.", record.id)
         elif not retain or record.blueprint.ephemeral:
             self._lifecycle.destroy_unchanged(record, loss_of(record) if retain else RELEASED)
@@ -215,7 +255,12 @@ class EngineProvider(Provider):
         # First: a connection closed after its container is gone leaves a pending ARP request,
         # which delays the next container at that address by up to a second.
         self._links.drop(sandbox_id)
-        self._lifecycle.destroy(sandbox_id, reason)
+        try:
+            self._lifecycle.destroy_on_request(sandbox_id, reason)
+        except SandboxGone:
+            if sandbox_id not in [info.sandbox_id for info in self.list()]:
+                raise
+            self._reaper.strays.remove(sandbox_id, dry_run=False)
 
 
 def _close(
@@ -232,7 +277,7 @@ def _close(
 
 
 def _state(record: Record, phase: str) -> str:
-    if record.state == "creating":
+    if record.unfinished:
         return "creating"
     return "warm" if record.pooled and phase == "running" else phase
 

@@ -5,6 +5,7 @@ crash anywhere is mended by whoever reconciles that record next.
 """
 
 import contextlib
+import logging
 import secrets
 import time
 from collections.abc import Callable, Iterator
@@ -17,6 +18,7 @@ from noeta_sandbox.errors import (
     EngineUnavailable,
     ImageError,
     IncompatibleSandbox,
+    LedgerError,
     LimitReached,
     SandboxError,
     SandboxGone,
@@ -25,11 +27,17 @@ from noeta_sandbox.errors import (
     VersionConflict,
 )
 from noeta_sandbox.ledger.base import Ledger
-from noeta_sandbox.ledger.record import Blueprint, Event, Record
-from noeta_sandbox.settings import Settings
+from noeta_sandbox.ledger.record import LOST, Blueprint, Event, Record
+from noeta_sandbox.settings import DEFAULT_RETAIN, Settings
 from noeta_sandbox.text import printable
 from noeta_sandbox_tools import wire
 
+_log = logging.getLogger("noeta_sandbox")
+
+#: In each sandbox that somebody has been given. An older copy of the ledger may not know that.
+HANDED_OVER = f"{wire.STATE_DIR}/handed-over"
+#: Stands as the task of such a sandbox, if the ledger still had it in the pool.
+RECOVERED = "recovered"
 LIFETIME_OVER = "it reached its maximum lifetime"
 RELEASED = "it was released, and retain is 0"
 _LOG_LINES = 20
@@ -54,7 +62,14 @@ class Lifecycle:
         self.ledger = ledger
         self.engine = engine
 
-    def begin(self, task_id: str, blueprint: Blueprint, *, pooled: bool = False) -> Record:
+    @property
+    def grace(self) -> float:
+        """For how long to keep what no record speaks for. `retain=0` is about releases alone."""
+        return self.settings.retain or DEFAULT_RETAIN
+
+    def begin(
+        self, task_id: str, blueprint: Blueprint, *, pooled: bool = False, request: str = ""
+    ) -> Record:
         """Always a new sandbox, whatever an earlier task of this id has left."""
         now, lifetime = time.time(), self.settings.max_lifetime
         record = Record(
@@ -68,6 +83,9 @@ class Lifecycle:
             blueprint=blueprint,
             spec_hash=blueprint.digest(),
             pooled=pooled,
+            patience=self.settings.start_timeout,
+            pending=bool(request),
+            request=request,
             retain=_POOL_RETAIN if pooled else self.settings.retain,
             keep_history=self.settings.keep_history,
             created_at=now,
@@ -79,6 +97,9 @@ class Lifecycle:
         )
 
     def commit(self, record: Record, kind: str, /, **sets: Any) -> Record:
+        if "last_used_at" in sets:  # a clock that is set back must not shorten its life
+            latest = max(record.last_used_at, sets["last_used_at"])
+            sets = {"stopped_at": None} | sets | {"last_used_at": latest}
         return self.ledger.commit(record.id, record.version, Event(kind=kind, sets=sets))
 
     def update(self, sandbox_id: str, kind: str, /, **sets: Any) -> Record:
@@ -129,6 +150,45 @@ class Lifecycle:
                 f"Sandbox {record.id} is on the engine at {record.engine}, not on the one at "
                 f"{self.engine.name}. Point this process at that engine."
             )
+
+    def is_behind_on(self, record: Record) -> bool:
+        """Whether the record says that nobody has the sandbox yet, and the sandbox disagrees."""
+        unused = (record.pooled or record.unfinished) and not record.ended
+        return unused and self.engine.shows(record, HANDED_OVER)
+
+    def recover(self, record: Record, *, ownerless: bool) -> None:
+        """Makes an ordinary sandbox of one on which the ledger is behind."""
+        self.commit(
+            record,
+            "recovered",
+            state="active",
+            pooled=False,
+            pending=False,
+            retain=max(record.retain, self.grace),
+            last_used_at=time.time(),
+            task_id=RECOVERED if ownerless else record.task_id,
+        )
+
+    def stop(self, sandbox_id: str) -> None:
+        self.require_engine(self.living(sandbox_id))
+        try:
+            self.update(sandbox_id, "stopped", stopped_at=time.time())
+        except LedgerError as error:  # it may be this sandbox that is filling the disk
+            _log.warning("The stop of sandbox %s is not in its history: %s", sandbox_id, error)
+        self.engine.stop(sandbox_id)
+
+    def destroy_on_request(self, sandbox_id: str, reason: str) -> None:
+        """The caller's word is proof enough, so a ledger with no room to note it cannot refuse."""
+        record = self.find(sandbox_id)
+        try:
+            self.destroy(sandbox_id, reason)
+        except LedgerError:
+            self.require_engine(record)
+            self.engine.remove(sandbox_id)
+            try:
+                self.destroy(sandbox_id, reason)
+            except LedgerError as error:
+                _log.warning("Sandbox %s is removed, but still listed: %s", sandbox_id, error)
 
     def destroy(self, sandbox_id: str, reason: str) -> Record:
         return retrying(lambda: self.destroy_unchanged(self.find(sandbox_id), reason))
@@ -199,7 +259,9 @@ class Lifecycle:
             if time.monotonic() + pause >= limit:
                 if isinstance(fault, EngineError):
                     raise fault
-                raise SandboxTimeout(f"Sandbox {sandbox_id} did not answer: {fault}.") from fault
+                raise SandboxTimeout(
+                    f"Sandbox {sandbox_id} did not answer: {fault}. Try again, or allow more time."
+                ) from fault
             time.sleep(pause)
             pause = min(2 * pause, _LONGEST_PAUSE)
 
@@ -245,7 +307,7 @@ class Lifecycle:
 
     def _evict_pooled(self, running: set[str]) -> bool:
         for member in self.ledger.live():
-            if member.pooled and member.id in running:
+            if member.pooled and member.id in running and not self.is_behind_on(member):
                 with contextlib.suppress(VersionConflict):
                     self.destroy_unchanged(member, "it made room for a session")
                     return True
@@ -262,4 +324,4 @@ def retrying(write: Callable[[], Record]) -> Record:
 def loss_of(record: Record) -> str:
     if record.blueprint.ephemeral:
         return "it stopped, and its workspace was ephemeral"
-    return "its container or volume was removed by another program"
+    return LOST

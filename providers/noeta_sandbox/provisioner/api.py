@@ -73,6 +73,23 @@ def _routes(service: Service) -> APIRouter:
         """A fresh, running sandbox. Each request makes another."""
         return await threaded(service.allocate, request)
 
+    @router.put("/allocations/{request_id}", name="allocate", operation_id="allocate_once")
+    async def allocate_once(request_id: protocol.RequestId, request: protocol.Allocation) -> Grant:
+        """As `allocate`, under a random id of yours, so that a repeat gets the same sandbox.
+
+        Confirm it once it is filled. Until then it cannot be attached to, and is soon reaped.
+        """
+        return await threaded(service.allocate, request, request_id)
+
+    @router.delete("/allocations/{request_id}", status_code=204)
+    async def undo_allocation(request_id: protocol.RequestId, task_id: protocol.Name) -> None:
+        """Destroys what that request made, unless it was confirmed."""
+        await threaded(service.allocations.undo, request_id, task_id)
+
+    @router.post("/sandboxes/{sandbox_id}/confirm", status_code=204)
+    async def confirm(name: SandboxId) -> None:
+        await threaded(service.confirm, name)
+
     @router.get("/sandboxes")
     async def list_sandboxes() -> list[SandboxInfo]:
         """Every sandbox that is not destroyed, oldest first."""
@@ -137,6 +154,11 @@ def _routes(service: Service) -> APIRouter:
     async def reap(dry_run: bool = False) -> list[Reaped]:
         """Destroys what has expired, now."""
         return await threaded(provider.reap, dry_run=dry_run)
+
+    @router.post("/prune")
+    async def prune(dry_run: bool = False) -> list[Reaped]:
+        """Removes the sandboxes and checkpoints that are set aside, now."""
+        return await threaded(provider.prune, dry_run=dry_run)
 
     return router
 

@@ -6,6 +6,7 @@ from noeta_sandbox.client.link import Link
 from noeta_sandbox.errors import CheckpointError, ConfigError
 from noeta_sandbox.lifecycle.provider import EngineProvider
 from noeta_sandbox.provider import Provider
+from noeta_sandbox.provisioner.allocations import Allocations
 from noeta_sandbox.provisioner.policy import Policy, Quota
 from noeta_sandbox.provisioner.settings import ProvisionerSettings
 from noeta_sandbox.remote.protocol import (
@@ -28,20 +29,31 @@ class Service:
         self.provider = provider
         self._policy = Policy(settings, provider._settings)
         self._quota = Quota(settings.max_sandboxes, provider._lifecycle.ledger.live)
+        self.allocations = Allocations(provider._lifecycle.ledger.live, self.destroy)
 
     def start(self) -> None:
         """Fails now if the ledger cannot be read, and not at the first request."""
         self.provider._lifecycle.ledger.live()
         self.provider._reaper.run_in_background()
 
-    def allocate(self, request: Allocation) -> Grant:
+    def allocate(self, request: Allocation, request_id: str = "") -> Grant:
         mounts = (MountSpec(m.source, m.target, m.mode, m.kind) for m in request.mounts)
         spec = SandboxSpec(request.image, tuple(mounts), request.resources, request.env)
         self._policy.check(spec)
         checkpoint = self._archived(request.checkpoint) if request.checkpoint else None
-        with self._quota.room(request.task_id):
-            handle = self.provider._allocate(request.task_id, spec, checkpoint)
-        return self._grant(handle.sandbox_id, request.task_id)
+        task_id = request.task_id
+
+        def make() -> str:
+            with self._quota.room(task_id):
+                return self.provider._allocate(task_id, spec, checkpoint, request_id).sandbox_id
+
+        if not request_id:
+            return self._grant(make(), task_id)
+        made = self.allocations.once(request_id, task_id, make, reuse=checkpoint is None)
+        return self._grant(made, task_id)
+
+    def confirm(self, sandbox_id: str) -> None:
+        self.provider._hand_over(sandbox_id)
 
     def attach(self, sandbox_id: str) -> Grant:
         return self.grant(self.provider.attach(sandbox_id).sandbox_id)

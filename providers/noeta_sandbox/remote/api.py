@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 import httpx
 from pydantic import BaseModel, TypeAdapter, ValidationError
 
+from noeta_sandbox import forking
 from noeta_sandbox.client.link import read_reply
 from noeta_sandbox.errors import EngineUnavailable, ProtocolError, SandboxTimeout
 from noeta_sandbox.remote import protocol
@@ -29,14 +30,14 @@ _LONGEST_PAUSE = 1.0
 class Api:
     def __init__(self, endpoint: Endpoint, token: str) -> None:
         self.endpoint = endpoint
-        #: Daemons know this host by it, whichever replica speaks for it.
-        self.host = secrets.token_hex(8)
-        self._headers = {
-            "authorization": f"Bearer {token}",
-            "content-type": "application/json",
-            wire.HOST_HEADER: self.host,
-        }
+        self._headers = {"authorization": f"Bearer {token}", "content-type": "application/json"}
         self._patience = _FIRST_CONTACT_SECONDS
+        self._become_a_new_host()
+        forking.renew_in_child(self._become_a_new_host)
+
+    def _become_a_new_host(self) -> None:
+        #: Daemons know this host by it, whichever replica speaks for it.
+        self.host = self._headers[wire.HOST_HEADER] = secrets.token_hex(8)
 
     def ask(
         self,

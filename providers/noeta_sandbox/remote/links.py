@@ -4,6 +4,7 @@ import contextlib
 import time
 from typing import NamedTuple
 
+from noeta_sandbox import forking
 from noeta_sandbox.client.link import Call, Link
 from noeta_sandbox.errors import SandboxError
 from noeta_sandbox.remote.api import Api
@@ -23,6 +24,7 @@ class RemoteLinks:
     def __init__(self, api: Api) -> None:
         self._api = api
         self._known: dict[str, _Known] = {}
+        forking.renew_in_child(self._forget)
 
     def add(self, grant: Grant) -> _Known:
         transport = RelayTransport(self._api.endpoint, checked_sandbox_id(grant.sandbox_id))
@@ -37,6 +39,10 @@ class RemoteLinks:
 
     def get(self, sandbox_id: str) -> Link:
         return self.find(sandbox_id).link
+
+    def _forget(self) -> None:
+        """They speak in the parent's name."""
+        self._known = {}
 
     def drop(self, sandbox_id: str) -> None:
         self._known.pop(sandbox_id, None)

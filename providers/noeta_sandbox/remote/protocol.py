@@ -20,6 +20,7 @@ FROM_SANDBOX = "sandbox"
 
 Name = Annotated[str, Field(max_length=512)]
 Text = Annotated[str, Field(max_length=4096)]
+RequestId = Annotated[str, Field(pattern=r"^[\w-]{16,64}$")]
 
 
 class _Request(BaseModel):

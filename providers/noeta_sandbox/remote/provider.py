@@ -4,13 +4,17 @@ import _thread
 import builtins
 import functools
 import os
+import secrets
+import time
 import weakref
+from contextlib import suppress
 from typing import Any, TypeVar
 
 from noeta.sdk import SandboxHandle, SandboxSpec
 from pydantic import BaseModel, ValidationError
 
 from noeta_sandbox.client.access import Access
+from noeta_sandbox.errors import EngineUnavailable, ProtocolError, SandboxError, SandboxTimeout
 from noeta_sandbox.gateway.core import Gateway
 from noeta_sandbox.gateway.loopback import LoopbackGateway
 from noeta_sandbox.provider import Provider, checkpoint_id, sandbox_id_of
@@ -19,13 +23,18 @@ from noeta_sandbox.remote.api import Api
 from noeta_sandbox.remote.links import RemoteLinks
 from noeta_sandbox.remote.protocol import Grant
 from noeta_sandbox.remote.settings import RemoteSettings
-from noeta_sandbox.remote.transport import Endpoint
+from noeta_sandbox.remote.transport import Endpoint, NoSuchRoute
 from noeta_sandbox.settings import explain
 from noeta_sandbox.text import printable
 from noeta_sandbox.views import Checkpoint, HistoryEntry, Reaped, SandboxInfo
+from noeta_sandbox.waiting import finished_by
 from noeta_sandbox_tools import wire
 
 ModelT = TypeVar("ModelT", bound=BaseModel)
+
+# The provisioner finishes the undoing by itself, so Ctrl-C need not wait for all of it.
+_UNDO_SECONDS = 5
+_UNHEARD = (EngineUnavailable, ProtocolError, SandboxTimeout)
 
 
 class RemoteProvider(Provider):
@@ -58,6 +67,9 @@ class RemoteProvider(Provider):
 
     def reap(self, *, dry_run: bool = False) -> builtins.list[Reaped]:
         return self._api.ask(list[Reaped], "POST", "/reap", dry_run=dry_run)
+
+    def prune(self, *, dry_run: bool = False) -> builtins.list[Reaped]:
+        return self._api.ask(list[Reaped], "POST", "/prune", dry_run=dry_run)
 
     def history(self, sandbox_id: str) -> builtins.list[HistoryEntry]:
         return self._api.ask(list[HistoryEntry], "GET", f"{_path(sandbox_id)}/history")
@@ -92,7 +104,11 @@ class RemoteProvider(Provider):
         return Access(self, link, limit, self._gateway.bypass_proxy)
 
     def _allocate(
-        self, root_task_id: str, spec: SandboxSpec, checkpoint: Checkpoint | str | None
+        self,
+        root_task_id: str,
+        spec: SandboxSpec,
+        checkpoint: Checkpoint | str | None,
+        request: str = "",
     ) -> SandboxHandle:
         body = _checked(
             protocol.Allocation,
@@ -111,7 +127,28 @@ class RemoteProvider(Provider):
             env={str(name): str(value) for name, value in spec.env.items()},
             checkpoint=checkpoint_id(checkpoint) if checkpoint else None,
         )
-        return self._handle(self._api.ask(Grant, "POST", "/sandboxes", body, once=True))
+        grant = self._request(request or secrets.token_hex(16), body)
+        with self._discarded_on_failure(grant.sandbox_id, "its allocation was given up"):
+            if not request:
+                self._hand_over(grant.sandbox_id)
+            return self._handle(grant)
+
+    def _request(self, request: str, body: protocol.Allocation) -> Grant:
+        path = f"/allocations/{request}"
+        try:
+            return self._api.ask(Grant, "PUT", path, body)
+        except NoSuchRoute:
+            return self._api.ask(Grant, "POST", "/sandboxes", body, once=True)
+        except BaseException as error:
+            if isinstance(error, _UNHEARD) or not isinstance(error, SandboxError):
+                undo = functools.partial(self._api.tell, "DELETE", path, task_id=body.task_id)
+                with suppress(SandboxError):  # never confirmed, it goes to the reaper
+                    finished_by(time.monotonic() + _UNDO_SECONDS, undo)
+            raise
+
+    def _hand_over(self, sandbox_id: str) -> None:
+        with suppress(NoSuchRoute):  # such a provisioner keeps nothing pending
+            self._api.tell("POST", f"{_path(sandbox_id)}/confirm")
 
     def _release(self, root_task_id: str, *, keep: bool | None = None) -> None:
         body = _checked(protocol.Release, task_id=root_task_id, keep=keep)

@@ -9,7 +9,7 @@ from pathlib import Path
 import httpx
 from pydantic import ValidationError
 
-from noeta_sandbox.client.link import read_reply
+from noeta_sandbox.client.link import PATIENCE_HEADER, read_reply
 from noeta_sandbox.client.transport import DialTransport
 from noeta_sandbox.engines.stream import Stream
 from noeta_sandbox.errors import ConfigError, ProtocolError, SandboxGone
@@ -20,6 +20,7 @@ from noeta_sandbox.remote.failures import Failure
 _CONNECT_SECONDS = 4.0
 # Within half a minute, notice a replica that vanished without closing.
 _KEEPALIVE = {"TCP_KEEPIDLE": 10, "TCP_KEEPINTVL": 5, "TCP_KEEPCNT": 3}
+_REPLY_SECONDS = 1
 _PASSING = (408, 502, 503, 504)
 
 
@@ -50,6 +51,11 @@ class Endpoint:
                 failure = Failure.model_validate_json(body)
                 if status == 401 and "authorization" not in request.headers:
                     raise KeyRefused
+                if status in (404, 405):
+                    raise NoSuchRoute(
+                        f"The provisioner at {self.url} does not offer this. Check the URL, or "
+                        "ask its operator to upgrade it."
+                    )
                 raise failure.exception()
         if status in _PASSING:
             raise httpx.ReadError(f"{self.url} answered {status}")
@@ -85,6 +91,10 @@ class Endpoint:
         return Stream(connection)
 
 
+class NoSuchRoute(ConfigError):
+    """The provisioner is of an earlier release."""
+
+
 class KeyRefused(Exception):
     """The provisioner knows no sandbox with this id and key."""
 
@@ -101,6 +111,10 @@ class RelayTransport(httpx.BaseTransport):
         request.url = httpx.URL(self._endpoint.url + path)
         request.headers["host"] = request.url.netloc.decode()
         request.headers[protocol.WAKE_HEADER] = str(int(request.extensions["wake"]))
+        if deadline := request.extensions.get("deadline"):
+            # Less than ours, so that we hear that a slow wake kept the request from being sent.
+            left = deadline - time.monotonic()
+            request.headers[PATIENCE_HEADER] = f"{max(left - _REPLY_SECONDS, left / 2):.3f}"
         try:
             return self._endpoint.send(request)
         except KeyRefused:

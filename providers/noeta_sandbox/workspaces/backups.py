@@ -1,7 +1,6 @@
 """What pulls replaced, on the host's disk: for each pull a folder, with a journal and old files."""
 
 import contextlib
-import fcntl
 import json
 import os
 import shutil
@@ -11,6 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import IO
 
+from noeta_sandbox import forking
 from noeta_sandbox.errors import LedgerError
 from noeta_sandbox.workspaces.model import FOLDER, Entry
 from noeta_sandbox.workspaces.store import sandbox_id_in, sandbox_key, task_key
@@ -163,15 +163,9 @@ class Backups:
                     (folder / _JOURNAL).unlink(missing_ok=True)  # first, or half would look whole
                     shutil.rmtree(folder)
 
-    @contextlib.contextmanager
-    def locked(self) -> Iterator[None]:
+    def locked(self) -> contextlib.AbstractContextManager[object]:
         """For an undo, since a destroyed sandbox has no lock of its own."""
-        lock = os.open(self._folder, os.O_RDONLY)
-        try:
-            fcntl.flock(lock, fcntl.LOCK_EX)
-            yield
-        finally:
-            os.close(lock)
+        return forking.file_lock(self._folder)
 
 
 def _number(folder: Path) -> int:

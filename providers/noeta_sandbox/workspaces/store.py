@@ -1,7 +1,6 @@
 """The bases on the host's disk: one file a sandbox, which its task's id also finds."""
 
 import contextlib
-import fcntl
 import hashlib
 import json
 import os
@@ -10,6 +9,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
+from noeta_sandbox import forking
 from noeta_sandbox.errors import LedgerError
 from noeta_sandbox.workspaces.model import Copy, Entry
 
@@ -47,13 +47,10 @@ class Store:
         if (path := self._path(sandbox_id)) is None:
             yield None
             return
-        with self._translated():
-            lock = os.open(path.with_suffix(".lock"), os.O_RDWR | os.O_CREAT, 0o600)
-        try:
-            fcntl.flock(lock, fcntl.LOCK_EX)
+        with contextlib.ExitStack() as stack:
+            with self._translated():
+                stack.enter_context(forking.file_lock(path.with_suffix(".lock")))
             yield self._load(path)
-        finally:
-            os.close(lock)
 
     def save(self, copied: Copied) -> None:
         document = {"version": _VERSION, **vars(copied)}

@@ -66,6 +66,19 @@ def translated(doing: str) -> Iterator[None]:
         ) from error
 
 
+@contextmanager
+def unless_absent() -> Iterator[None]:
+    """Passes over Docker's own "no such ...". Any other 404 is from something on the way."""
+    try:
+        yield
+    except docker.errors.NotFound as error:
+        if "no such" not in str(error.explanation).lower():
+            raise EngineUnavailable(
+                f"Something other than Docker answered 404 ({error.explanation!r:.200}). Check "
+                "DOCKER_HOST, and any proxy on the way."
+            ) from error
+
+
 def _root_cause(error: BaseException) -> BaseException:
     while not (isinstance(error, OSError) and error.errno):
         cause = error.__cause__ or error.__context__

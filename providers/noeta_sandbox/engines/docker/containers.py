@@ -1,14 +1,16 @@
 """What a sandbox's container and its proxy's have in common."""
 
-import contextlib
 import time
 
 import docker
 import docker.errors
 import docker.types
 
+from noeta_sandbox.engines.docker.api import unless_absent
+
 LEDGER_LABEL = "noeta-sandbox.ledger"
 SANDBOX_LABEL = "noeta-sandbox.id"
+RETAIN_LABEL = "noeta-sandbox.retain"
 CONFLICT = 409
 # A quota, unlike `--cpus`, may exceed the machine's cores.
 CPU_PERIOD = 100_000
@@ -22,7 +24,7 @@ def container_name(sandbox_id: str) -> str:
 
 def remove_container(api: docker.APIClient, name: str) -> None:
     give_up = time.monotonic() + _REMOVE_SECONDS
-    with contextlib.suppress(docker.errors.NotFound):
+    with unless_absent():
         while True:
             try:
                 return api.remove_container(name, True, force=True)

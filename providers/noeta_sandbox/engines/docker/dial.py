@@ -1,5 +1,6 @@
 """Two ways to a container's daemon: its address where that is ours to reach, else an exec."""
 
+import contextlib
 import socket
 import struct
 import time
@@ -17,8 +18,8 @@ _STDOUT = 1
 _CONNECT_SECONDS = 1.0
 # A starting daemon listens within this time; asking the engine again instead would slow it.
 _KNOCK_SECONDS = 2.0
-# One failure may be a slow start. Several, where an exec works, are a firewall.
-_ADDRESS_TRIES = 3
+# An address that fails while an exec works is behind a firewall, which may yet be changed.
+_AVOID_SECONDS = 600
 _KNOCK_INTERVAL = 0.004
 
 
@@ -27,11 +28,11 @@ class Dialer:
         self._api = api
         self._may_use_address = may_use_address
         self._address_has_worked = False
-        self._failures = 0
+        self._avoid_until = 0.0
 
     def dial(self, container: dict[str, Any], record: Record, deadline: float) -> Stream:
-        address = _local_address(container) if self._may_use_address else None
-        if address is None:
+        direct = self._may_use_address and time.monotonic() >= self._avoid_until
+        if not (direct and (address := _local_address(container))):
             return self._by_exec(container, record, deadline)
         try:
             stream = verified(_knock(address, deadline), record, deadline, address)
@@ -39,8 +40,13 @@ class Dialer:
             if self._address_has_worked or time.monotonic() >= deadline:
                 raise ConnectionError(f"the daemon does not answer ({error})") from error
             stream = self._by_exec(container, record, deadline)
-            self._failures += 1
-            self._may_use_address = self._failures < _ADDRESS_TRIES
+            # It may only have been slow to start. Now that it listens, the address can be judged.
+            with contextlib.suppress(OSError):
+                soon = min(deadline, time.monotonic() + _CONNECT_SECONDS)
+                verified(open_tcp(address, _CONNECT_SECONDS), record, soon, address).close()
+                self._address_has_worked = True
+            if not self._address_has_worked:
+                self._avoid_until = time.monotonic() + _AVOID_SECONDS
         else:
             self._address_has_worked = True
         return stream

@@ -2,22 +2,23 @@
 
 import contextlib
 import os
-import threading
 from datetime import datetime
 from typing import Any
 
 import docker
 import docker.errors
 
-from noeta_sandbox.engines.base import Phase, Status, daemon_env, launch
+from noeta_sandbox import forking
+from noeta_sandbox.engines.base import Phase, Status, Traces, daemon_env, launch
 from noeta_sandbox.engines.docker import image, injection, mounts, network
 from noeta_sandbox.engines.docker.accounts import Accounts
-from noeta_sandbox.engines.docker.api import connect, endpoint, translated
+from noeta_sandbox.engines.docker.api import connect, endpoint, translated, unless_absent
 from noeta_sandbox.engines.docker.containers import (
     CONFLICT,
     CPU_PERIOD,
     LEDGER_LABEL,
     LOG,
+    RETAIN_LABEL,
     SANDBOX_LABEL,
     container_name,
     remove_container,
@@ -39,10 +40,11 @@ class DockerEngine:
         self._settings = settings
         self._ledger_id = ledger_id
         self._environment = dict(os.environ)
-        self._lock = threading.Lock()
+        self._lock = forking.lock()
         self._connected: tuple[docker.APIClient, Dialer, Sharing] | None = None
         self._accounts: dict[str, Accounts] = {}
         self._workspace_owners: dict[str, str | None] = {}
+        forking.renew_in_child(self._leave_to_parent)
 
     @property
     def name(self) -> str:
@@ -99,10 +101,10 @@ class DockerEngine:
             self._furnish(record)
         self._start_proxy(record)
 
-    def stop(self, record: Record) -> None:
-        with translated("stop the container"), contextlib.suppress(docker.errors.NotFound):
-            self._api.stop(container_name(record.id), timeout=_STOP_SECONDS)
-        self.tidy(record.id)
+    def stop(self, sandbox_id: str) -> None:
+        with translated("stop the container"), unless_absent():
+            self._api.stop(container_name(sandbox_id), timeout=_STOP_SECONDS)
+        self.tidy(sandbox_id)
 
     def tidy(self, sandbox_id: str | None = None) -> None:
         # The stopped container stays, since it is what holds the files.
@@ -115,13 +117,24 @@ class DockerEngine:
             self._proxies.remove(sandbox_id)
 
     def status(self, record: Record) -> Status:
-        if (container := self._inspect(record)) is None:
+        if (container := self._inspect(record.id)) is None:
             return Status("missing")
         state = container["State"]
         if state["Running"]:
             return Status("running", state["StartedAt"])
-        stopped_at = max(0, datetime.fromisoformat(state["FinishedAt"]).timestamp())
-        return Status("stopped", state["StartedAt"], state["ExitCode"], stopped_at)
+        return Status("stopped", state["StartedAt"], state["ExitCode"], _stopped_at(container))
+
+    def traces(self, sandbox_id: str) -> Traces:
+        if (container := self._inspect(sandbox_id)) is None:
+            return Traces()
+        retain = container["Config"]["Labels"].get(RETAIN_LABEL, 0)
+        return Traces(float(retain), _stopped_at(container))
+
+    def shows(self, record: Record, path: str) -> bool:
+        with translated("look into the container"), contextlib.suppress(docker.errors.NotFound):
+            self._api.get_archive(container_name(record.id), path)[0].close()
+            return True
+        return False
 
     def inventory(self) -> dict[str, Phase]:
         with translated("list containers"):
@@ -138,7 +151,7 @@ class DockerEngine:
         }
 
     def dial(self, record: Record, deadline: float) -> Stream:
-        container = self._inspect(record)
+        container = self._inspect(record.id)
         if container is None or not container["State"]["Running"]:
             raise ConnectionError("the container is not running")
         self._start_proxy(record)  # whoever started the sandbox may have died before this
@@ -172,6 +185,10 @@ class DockerEngine:
                 self._connected = api, dialer, Sharing(api, self._settings)
             return self._connected
 
+    def _leave_to_parent(self) -> None:
+        """Kept, never closed: closing a connection over ssh would end it for the parent too."""
+        self._parents, self._connected = self._connected, None
+
     def _start_proxy(self, record: Record) -> None:
         with translated("start the egress proxy"):
             self._proxies.start(record)
@@ -202,16 +219,16 @@ class DockerEngine:
 
     def _furnish(self, record: Record) -> None:
         """After the start, so that Docker does this while the daemon loads."""
-        if container := self._inspect(record):
+        if container := self._inspect(record.id):
             with translated("make the sandbox's folders"):
                 accounts = self._accounts_of(record)
                 user = accounts.numeric(container["Config"]["User"])
                 files = accounts.files_naming(user)
                 mounts.hand_over_paths(self._api, container["Id"], record.blueprint, user, files)
 
-    def _inspect(self, record: Record) -> dict[str, Any] | None:
-        with translated("inspect the container"), contextlib.suppress(docker.errors.NotFound):
-            return dict(self._api.inspect_container(container_name(record.id)))
+    def _inspect(self, sandbox_id: str) -> dict[str, Any] | None:
+        with translated("inspect the container"), unless_absent():
+            return dict(self._api.inspect_container(container_name(sandbox_id)))
         return None
 
     def _owner_of_images_workspace(self, record: Record) -> str | None:
@@ -277,7 +294,11 @@ class DockerEngine:
                 hostname="sandbox",
                 working_dir="/",
                 environment=daemon_env(record) | sandbox_env(record),
-                labels={LEDGER_LABEL: self._ledger_id, SANDBOX_LABEL: record.id},
+                labels={
+                    LEDGER_LABEL: self._ledger_id,
+                    SANDBOX_LABEL: record.id,
+                    RETAIN_LABEL: str(record.retain),
+                },
                 healthcheck={"Test": ["NONE"]},
                 stop_signal="SIGTERM",
                 host_config=host_config,
@@ -292,3 +313,7 @@ class DockerEngine:
                     "Set share_files to false to have them copied in."
                 ) from error
             raise
+
+
+def _stopped_at(container: dict[str, Any]) -> float:
+    return max(0, datetime.fromisoformat(container["State"]["FinishedAt"]).timestamp())

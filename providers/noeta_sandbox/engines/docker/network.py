@@ -4,17 +4,17 @@ A network for each sandbox, or for each ledger, would exhaust Docker's address p
 """
 
 import contextlib
-import threading
 from typing import Any
 
 import docker
 import docker.errors
 
+from noeta_sandbox import forking
 from noeta_sandbox.errors import ConfigError
 
 NAME = "noeta-sandbox"
 _INTER_CONTAINER = "com.docker.network.bridge.enable_icc"
-_creating = threading.Lock()
+_creating = forking.lock()
 
 
 def ensure(api: docker.APIClient) -> None:

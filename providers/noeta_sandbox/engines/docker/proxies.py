@@ -11,6 +11,7 @@ import docker.types
 
 from noeta_sandbox.egress import proxy
 from noeta_sandbox.engines.docker import containers, image, network
+from noeta_sandbox.engines.docker.api import unless_absent
 from noeta_sandbox.engines.docker.containers import LEDGER_LABEL, SANDBOX_LABEL, container_name
 from noeta_sandbox.ledger.record import Record
 from noeta_sandbox.settings import DockerSettings
@@ -93,7 +94,7 @@ class Proxies:
 
     def _is_running(self, sandbox_id: str) -> bool | None:
         """None if the sandbox has no container."""
-        with contextlib.suppress(docker.errors.NotFound):
+        with unless_absent():
             return bool(self._api.inspect_container(container_name(sandbox_id))["State"]["Running"])
         return None
 

@@ -6,7 +6,6 @@ Objects stay plain JSON: the library's generated models cost milliseconds each t
 import contextlib
 import json
 import os
-import threading
 import time
 from collections.abc import Iterator
 from pathlib import Path
@@ -17,6 +16,7 @@ import yaml
 from kubernetes import client, config
 from kubernetes.client.exceptions import ApiException
 
+from noeta_sandbox import forking
 from noeta_sandbox.engines.kubernetes.settings import KubernetesSettings
 from noeta_sandbox.errors import (
     ConfigError,
@@ -53,8 +53,9 @@ class Cluster:
         self._settings = settings
         # Read now: the library reads the variable once, when it is imported.
         self._kubeconfig = str(settings.kubeconfig or os.environ.get("KUBECONFIG") or "")
-        self._lock = threading.Lock()
+        self._lock = forking.lock()
         self._connected: _Connection | None = None
+        forking.renew_in_child(self._leave_to_parent)
 
     @property
     def namespace(self) -> str:
@@ -71,14 +72,14 @@ class Cluster:
 
     def get(self, kind: str, name: str) -> Object | None:
         body = self.request("GET", f"{kind}/{name}")
-        return None if body is None else dict(json.loads(body))
+        return None if body is None else self._object(body)
 
     def create(self, kind: str, manifest: Object) -> Object:
         if (body := self.request("POST", kind, body=manifest)) is None:
             raise ConfigError(
                 f"The namespace {self.namespace!r} does not exist. Create it, or set `namespace`."
             )
-        return dict(json.loads(body))
+        return self._object(body)
 
     def ensure(self, kind: str, manifest: Object) -> None:
         with contextlib.suppress(Conflict):  # another host has made it
@@ -94,7 +95,7 @@ class Cluster:
         body = self.request("PUT", f"{kind}/{manifest['metadata']['name']}", body=manifest)
         if body is None:
             raise Conflict(f"{kind}/{manifest['metadata']['name']} was deleted.")
-        return dict(json.loads(body))
+        return self._object(body)
 
     def delete(self, kind: str, name: str, **preconditions: str) -> None:
         """With the object's own grace period. Forcing it could put two pods on one volume."""
@@ -103,7 +104,7 @@ class Cluster:
     def list(self, kind: str, labels: str, fields: str = "") -> Iterator[Object]:
         query = {"labelSelector": labels, "fieldSelector": fields, "limit": _PAGE, "continue": ""}
         while True:
-            page = json.loads(self.request("GET", kind, query=query) or "{}")
+            page = self._object(self.request("GET", kind, query=query) or b"")
             yield from page.get("items") or []
             if not (more := page.get("metadata", {}).get("continue")):
                 return
@@ -112,7 +113,7 @@ class Cluster:
     def request(
         self, method: str, path: str, *, body: Object | None = None, query: Object | None = None
     ) -> bytes | None:
-        """None for what does not exist."""
+        """None only if the API server itself says that this very object does not exist."""
         for attempt in range(1, _THROTTLED_TRIES + 1):
             try:
                 url, headers = self.address(path, query or {})
@@ -129,7 +130,11 @@ class Cluster:
                 break
             time.sleep(0.2 * attempt)
         if response.status == _NOT_FOUND:
-            return None
+            # Creating an object fails so when its namespace is missing. A list never does.
+            name = self.namespace if method == "POST" else path.partition("/")[2].partition("/")[0]
+            if name and _absent_name(data) == name:
+                return None
+            raise self._stranger(data)
         if response.status >= 400:
             raise refusal(response.status, data, f"{method} {path} in {self.namespace}")
         return data
@@ -152,6 +157,23 @@ class Cluster:
             if self._connected:
                 self._connected.api.close()
             self._connected = None
+
+    def _object(self, body: bytes) -> Object:
+        """A login page, or an empty reply, must not pass for an empty list."""
+        with contextlib.suppress(ValueError):
+            document = json.loads(body)
+            if isinstance(document, dict) and document.get("kind", "Status") != "Status":
+                return document
+        raise self._stranger(body)
+
+    def _stranger(self, body: bytes) -> EngineUnavailable:
+        return EngineUnavailable(
+            f"Something other than the API server answered at {self.configuration.host} "
+            f"({body[:200]!r}). Check the address, and any proxy on the way."
+        )
+
+    def _leave_to_parent(self) -> None:
+        self._parents, self._connected = self._connected, None
 
     def _connection(self) -> _Connection:
         with self._lock:
@@ -184,6 +206,14 @@ class Cluster:
         return _Connection(
             client.ApiClient(configuration), self._settings.namespace or namespace, inside
         )
+
+
+def _absent_name(body: bytes) -> str | None:
+    with contextlib.suppress(ValueError, KeyError, TypeError):
+        status = json.loads(body)
+        if (status["kind"], status["reason"]) == ("Status", "NotFound"):
+            return str(status["details"]["name"])
+    return None
 
 
 def refusal(status: int, body: bytes, doing: str) -> EngineError | ConfigError:

@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable, Iterator
 from datetime import datetime
 
-from noeta_sandbox.engines.base import Phase, Status, launch
+from noeta_sandbox.engines.base import Phase, Status, Traces, launch
 from noeta_sandbox.engines.image_context import default_tag
 from noeta_sandbox.engines.kubernetes import diagnosis, manifests
 from noeta_sandbox.engines.kubernetes.api import Cluster, Conflict, Object
@@ -100,8 +100,8 @@ class KubernetesEngine:
             self._confinement.set_up(record, manifest)
         self._cluster.ensure(_PODS, manifest)
 
-    def stop(self, record: Record) -> None:
-        if pod := self._pod(record.id):
+    def stop(self, sandbox_id: str) -> None:
+        if pod := self._pod(sandbox_id):
             self._delete_pod(pod)
 
     def tidy(self, sandbox_id: str | None = None) -> None:
@@ -144,6 +144,14 @@ class KubernetesEngine:
         stopped_at = max(0, datetime.fromisoformat(finished).timestamp()) if finished else 0
         exit_code = ending.get("exitCode", int(pod["status"]["phase"] == "Failed"))
         return Status("stopped", pod["metadata"]["uid"], exit_code, stopped_at)
+
+    def traces(self, sandbox_id: str) -> Traces:
+        claim = self._cluster.get(_CLAIMS, object_name(sandbox_id))
+        notes = claim["metadata"].get("annotations", {}) if claim else {}
+        return Traces(retain=float(notes.get(manifests.RETAIN, 0)))
+
+    def shows(self, record: Record, path: str) -> bool:
+        return False  # only a pod can read a claim
 
     def inventory(self) -> dict[str, Phase]:
         phases: dict[str, Phase] = {}

@@ -7,21 +7,20 @@ destroyed sandbox leaves no object of its own: its tombstone joins the latest ot
 import base64
 import collections
 import contextlib
-import functools
 import hashlib
 import json
 import logging
 import random
 import re
 import secrets
-import threading
 import time
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from pydantic import ValidationError
 
+from noeta_sandbox import forking
 from noeta_sandbox.engines.kubernetes.api import Cluster, Conflict, Object
 from noeta_sandbox.errors import LedgerError, VersionConflict
 from noeta_sandbox.ledger.record import Event, Record, fold
@@ -32,6 +31,7 @@ FORMAT = "1"
 LABEL = "noeta-sandbox/"
 _KIND = "secrets"
 _SHARED = "noeta-ledger"
+_SET_ASIDE = "set-aside"
 _ID = re.compile("sb-[0-9a-f]{1,32}")
 # A Secret holds 1 MiB. Beyond these, the oldest events are folded into one and tombstones dropped.
 MAX_EVENTS = 500
@@ -46,12 +46,14 @@ class KubernetesLedger:
     def __init__(self, cluster: Cluster) -> None:
         self._cluster = cluster
         self._seen: collections.OrderedDict[str, Object] = collections.OrderedDict()
-        self._seen_lock = threading.Lock()
-        self._burying = threading.Lock()
+        self._seen_lock = forking.lock()
+        self._amending = forking.lock()
+        self._id = ""
 
-    @functools.cached_property
+    @property
     def id(self) -> str:
-        return str(_load(self._shared(), "id"))
+        self._id = self._id or str(_load(self._shared(), "id"))
+        return self._id
 
     def commit(self, sandbox_id: str, expected_version: int, event: Event) -> Record:
         secret = self._seen.get(sandbox_id)
@@ -112,6 +114,13 @@ class KubernetesLedger:
             with contextlib.suppress(Conflict):
                 self._delete(secret)
             self._remember(record.id, None)
+
+    def set_aside(self) -> dict[str, float]:
+        shared = self._shared()
+        return dict(_load(shared, _SET_ASIDE)) if _SET_ASIDE in shared["data"] else {}
+
+    def note_set_aside(self, kept_until: dict[str, float]) -> None:
+        self._amend(_SET_ASIDE, lambda _: kept_until)
 
     @contextlib.contextmanager
     def exclusive(self, name: str) -> Iterator[None]:
@@ -178,16 +187,23 @@ class KubernetesLedger:
 
     def _bury(self, record: Record) -> None:
         tombstone = record.model_dump(mode="json", exclude={"blueprint": {"env", "placement"}})
-        with self._burying:
+
+        def with_it(shared: Object) -> Object:
+            tombstones = [*_load(shared, "tombstones").items(), (record.id, tombstone)]
+            return dict(tombstones[-_MAX_TOMBSTONES:])
+
+        self._amend("tombstones", with_it)
+        self.purge(record)
+
+    def _amend(self, field: str, value_for: Callable[[Object], Object]) -> None:
+        with self._amending:
             while True:
                 shared = self._shared()
-                tombstones = [*_load(shared, "tombstones").items(), (record.id, tombstone)]
-                shared["data"]["tombstones"] = _dump(dict(tombstones[-_MAX_TOMBSTONES:]))
+                shared["data"][field] = _dump(value_for(shared))
                 with contextlib.suppress(Conflict):
                     self._cluster.replace(_KIND, shared)
-                    break
+                    return
                 time.sleep(random.uniform(0, _PAUSE))
-        self.purge(record)
 
 
 def _manifest(record: Record, events: list[Event]) -> Object:
@@ -259,7 +275,7 @@ def _load(secret: Object, field: str) -> Any:
 def _damaged(name: str) -> LedgerError:
     return LedgerError(
         f"The Secret {name} is damaged. Restore it from a backup. If you delete a sandbox's "
-        "Secret, the reaper destroys its volume too."
+        "Secret, its volume is set aside, and removed after `retain`."
     )
 
 

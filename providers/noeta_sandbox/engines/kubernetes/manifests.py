@@ -13,6 +13,7 @@ from noeta_sandbox.ledger.record import Blueprint, Mount, Record
 from noeta_sandbox_tools import wire
 
 CONTAINER, INJECTOR = "sandbox", "inject"
+RETAIN = f"{LABEL}retain"
 _OWN_FOLDERS = {wire.WORKSPACE: "workspace", wire.HOME: "home", wire.STATE_DIR: "state"}
 # The daemon gives the agent's processes one second, and the browser two.
 _GRACE_SECONDS = 5
@@ -25,7 +26,7 @@ def object_name(sandbox_id: str) -> str:
 def claim(record: Record, ledger_id: str) -> Object:
     placement = record.blueprint.placement
     return {
-        "metadata": _metadata(record, ledger_id),
+        "metadata": _metadata(record, ledger_id) | {"annotations": {RETAIN: str(record.retain)}},
         "spec": {
             "accessModes": ["ReadWriteOnce"],
             "storageClassName": placement["storage_class"],
@@ -88,7 +89,7 @@ def storage(blueprint: Blueprint, own_claim: str) -> tuple[list[Object], list[Ob
     if blueprint.ephemeral:
         own = {"emptyDir": {"sizeLimit": str(blueprint.placement["storage_size"])}}
     shm = {"emptyDir": {"medium": "Memory", "sizeLimit": str(blueprint.shm_size)}}
-    volumes = [{"name": "own", **own}, {"name": "shm", **shm}]
+    volumes: dict[str, Object] = {"own": own, "shm": shm}
     mounts: dict[str, Object] = {
         "/dev/shm": {"name": "shm"},
         **{target: {"name": "own", "subPath": path} for target, path in _OWN_FOLDERS.items()},
@@ -98,8 +99,9 @@ def storage(blueprint: Blueprint, own_claim: str) -> tuple[list[Object], list[Ob
             source, sub_path = source_of(mount, blueprint)
             # A claim that is named by two volumes of one pod never mounts.
             name = f"v-{_digest(repr(source))}"
-            if name not in [volume["name"] for volume in volumes]:
-                volumes.append({"name": name, **source})
+            # Unless the volume itself is read-only, the kubelet gives all its files to our group.
+            (details,) = volumes.setdefault(name, source).values()
+            details["readOnly"] = details.get("readOnly", True) and mount.read_only
             mounts[mount.target] = {"name": name, "subPath": sub_path, "readOnly": mount.read_only}
             continue
         around = [target for target in mounts if f"{mount.target}/".startswith(f"{target}/")]
@@ -111,7 +113,10 @@ def storage(blueprint: Blueprint, own_claim: str) -> tuple[list[Object], list[Ob
                 f"{wire.HOME} or another copied folder, not to {mount.target}. Mount its folder."
             )
         mounts[mount.target] = {"name": "own", "subPath": f"copy-{_digest(mount.target)}"}
-    return volumes, [{"mountPath": target, **mount} for target, mount in mounts.items()]
+    return (
+        [{"name": name, **volume} for name, volume in volumes.items()],
+        [{"mountPath": target, **mount} for target, mount in mounts.items()],
+    )
 
 
 def source_of(mount: Mount, blueprint: Blueprint) -> tuple[Object, str]:

@@ -29,15 +29,19 @@ class KubernetesProvider(EngineProvider):
         super().__init__(loaded, ledger, engine)
 
     def _allocate(
-        self, root_task_id: str, spec: SandboxSpec, checkpoint: Checkpoint | str | None
+        self,
+        root_task_id: str,
+        spec: SandboxSpec,
+        checkpoint: Checkpoint | str | None,
+        request: str = "",
     ) -> SandboxHandle:
         try:
-            return super()._allocate(root_task_id, spec, checkpoint)
+            return super()._allocate(root_task_id, spec, checkpoint, request)
         except DaemonImageMissing as missing:
             # Whoever pushed an image that is built on ours need not have pushed ours too.
             self._images.built_on_ours.add(image := spec.image or self._settings.image)
             try:
-                return super()._allocate(root_task_id, spec, checkpoint)
+                return super()._allocate(root_task_id, spec, checkpoint, request)
             except BaseException as error:
                 self._images.built_on_ours.discard(image)
                 if isinstance(error, StartFailed):

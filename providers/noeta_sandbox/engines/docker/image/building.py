@@ -1,12 +1,12 @@
 """Building our own image."""
 
-import fcntl
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 import docker
 
+from noeta_sandbox import forking
 from noeta_sandbox.engines.docker.image.builder import run_build
 from noeta_sandbox.engines.docker.image.names import find
 from noeta_sandbox.engines.docker.image.progress import say
@@ -46,15 +46,13 @@ def build_if_absent(api: docker.APIClient, settings: DockerSettings) -> str:
 
 @contextmanager
 def _build_lock(state_dir: Path) -> Iterator[None]:
-    """Excludes threads too, since each opens the file anew, and dies with its holder."""
     with ExitStack() as stack:
         try:
             state_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
-            lock = stack.enter_context((state_dir / "build.lock").open("a"))
+            stack.enter_context(forking.file_lock(state_dir / "build.lock"))
         except OSError as error:
             raise ConfigError(
                 f"Cannot write to the state folder {state_dir}: {error.strerror}. "
                 "Set NOETA_SANDBOX_STATE_DIR to a folder of yours."
             ) from error
-        fcntl.flock(lock, fcntl.LOCK_EX)
         yield

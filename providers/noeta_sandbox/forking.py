@@ -1,0 +1,80 @@
+"""Surviving `os.fork()`. A child has its parent's descriptors and locks, but none of its threads.
+
+So it lets go of all that is the parent's, without a word on any connection, and begins anew.
+"""
+
+import contextlib
+import fcntl
+import os
+import threading
+import weakref
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any, Protocol
+
+
+class HasDescriptor(Protocol):
+    def fileno(self) -> int: ...
+
+
+_locks: "weakref.WeakSet[threading.Lock]" = weakref.WeakSet()
+_descriptors: weakref.WeakSet[HasDescriptor] = weakref.WeakSet()
+_renewals: weakref.WeakKeyDictionary[Any, Callable[[Any], None]] = weakref.WeakKeyDictionary()
+
+
+def lock() -> threading.Lock:
+    """Free in a child, whichever thread held it."""
+    _locks.add(new := threading.Lock())
+    return new
+
+
+def keep_from_child(holder: HasDescriptor) -> None:
+    """A child's copy would share the conversation, and keep it open after the parent has left."""
+    _descriptors.add(holder)
+
+
+def renew_in_child(method: Any) -> None:
+    """Calls a bound method in each child, for as long as its object lives."""
+    _renewals[method.__self__] = method.__func__
+
+
+@contextlib.contextmanager
+def file_lock(path: Path, mode: int = fcntl.LOCK_EX) -> Iterator[int]:
+    """Among threads and processes. It ends with its holder, even if a child lives on."""
+    flags = os.O_RDONLY if path.is_dir() else os.O_RDWR | os.O_CREAT
+    with contextlib.closing(_Descriptor(os.open(path, flags, 0o600))) as held:
+        keep_from_child(held)
+        fcntl.flock(held, mode)
+        try:
+            yield held.fileno()
+        finally:
+            fcntl.flock(held, fcntl.LOCK_UN)
+
+
+class _Descriptor:
+    def __init__(self, number: int) -> None:
+        self._number = number
+
+    def fileno(self) -> int:
+        return self._number
+
+    def close(self) -> None:
+        number, self._number = self._number, -1
+        os.close(number)
+
+
+def _begin_anew() -> None:
+    for each in _locks:
+        if each.locked():
+            each.release()
+    if _descriptors:
+        # Replaced, not closed: its object will close that number later.
+        with open(os.devnull, "rb") as nothing:
+            for holder in _descriptors:
+                if (number := holder.fileno()) >= 0:
+                    os.dup2(nothing.fileno(), number, inheritable=False)
+    for owner, renew in list(_renewals.items()):
+        renew(owner)
+
+
+os.register_at_fork(after_in_child=_begin_anew)
