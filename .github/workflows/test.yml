@@ -21,6 +21,7 @@ jobs:
       - uses: actions/checkout@v5
         with:
           persist-credentials: false
+          fetch-depth: 0 # the tests upgrade from an earlier release
 
       - uses: actions/setup-python@v6
         with:
