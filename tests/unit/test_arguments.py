@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 from noeta.sdk import SandboxSpec
 
-from noeta_sandbox import ConfigError, RemoteProvider, Sandbox
+from noeta_sandbox import ConfigError, RemoteProvider, Sandbox, sandboxed_client
 from tests.support.stock import spec
 from tests.support.world import World
 
@@ -37,6 +37,9 @@ def box(provider):
         (lambda p, b: b.run("cat", stdin=io.StringIO()), "`stdin`.*a binary file"),
         (lambda p, b: b.restore(None), "`checkpoint` of restore.*a Checkpoint or text"),
         (lambda p, b: b.url("8000"), "`port`.*whole number"),
+        (lambda p, b: b.files.write("a", 1), "`content`"),
+        (lambda p, b: b.files.read(None), "`path`"),
+        (lambda p, b: sandboxed_client("Be brief.", sandbox=p), "`options`.*Options"),
         (lambda p, b: b.jobs.kill(3), "`job`"),
         (lambda p, b: b.browser.click(object()), "`index`"),
         (lambda p, b: RemoteProvider("http://127.0.0.1:9", token="t").stop(b), "`sandbox_id`"),

@@ -16,6 +16,7 @@ from typing import IO, Any
 
 from pydantic import BaseModel
 
+from noeta_sandbox.arguments import checked_methods
 from noeta_sandbox.client import replies
 from noeta_sandbox.client.link import Call, Link, call_back
 from noeta_sandbox.client.replies import CALL_SECONDS, TRANSFER_SECONDS, ask, native, parsed
@@ -62,6 +63,7 @@ class _Matches(BaseModel):
     invalid: str | None = None
 
 
+@checked_methods
 class Files:
     def __init__(self, link: Callable[[], Link], max_archive_size: int) -> None:
         self._link = link

@@ -18,6 +18,7 @@ from noeta.sdk import (
 )
 
 from noeta_sandbox import plugin
+from noeta_sandbox.arguments import checked
 from noeta_sandbox.errors import ConfigError
 from noeta_sandbox.integration.adapters import NativeBrowser, NativeExecEnv
 from noeta_sandbox.integration.cleanup import Cleanup
@@ -30,6 +31,7 @@ _SKILL_FOLDER_LISTS = ("builtin_skills_dirs", "extra_skill_dirs")
 _SKILL_FOLDERS = ("global_agents_skills_dir", "global_skills_dir", "skills_dir")
 
 
+@checked
 def sandboxed_client(
     options: Options,
     *,
@@ -101,7 +103,7 @@ def _check(sandbox: Provider, config: HostConfig) -> None:
         warnings.warn(
             "HostConfig.write_mode is 'dry_run', so Write and Edit will report success and change "
             "nothing. Set write_mode='apply'.",
-            stacklevel=3,
+            stacklevel=4,
         )
 
 
