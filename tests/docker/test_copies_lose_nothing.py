@@ -244,3 +244,12 @@ def test_run_ends_the_same_way_on_a_signal(provider, folder, monkeypatch, sync):
         _, errors = process.communicate()
     assert (process.returncode, provider.list()) == (128 + signal.SIGTERM, [])
     assert ((folder / "out").exists(), "discarded" in errors) == (sync == "1", sync == "0")
+
+
+def test_a_pull_writes_nothing_into_a_state_dir_in_the_folder(make_provider, folder):
+    box = start(make_provider(state_dir=folder / ".state"), folder)
+    out(box, "mkdir -p .state/undo/new .STATE; echo >.state/undo/new/journal; echo >.state-not")
+    for pulled in (box.pull(dry_run=True), box.pull()):
+        assert actions(pulled.applied, folder) == {".state-not": "added"}
+        assert actions(pulled.skipped, folder) == {".state": "modified"}
+    assert not (folder / ".state/undo/new").exists()

@@ -5,7 +5,9 @@ import random
 
 import pytest
 
-from noeta_sandbox import DockerProvider, Sandbox
+from noeta_sandbox import DockerProvider, Sandbox, SandboxError
+from noeta_sandbox.client.access import Access
+from noeta_sandbox.client.pipes import Pipe
 from noeta_sandbox.integration.adapters import NativeExecEnv
 from tests.support.providers import cleaned_up
 from tests.support.stock import WORKSPACE, allocate
@@ -73,3 +75,17 @@ def test_the_sdks_adapter_writes_and_reads_its_largest_files(box, small):
     assert is_same
     is_same = small.env.read_text(WORKSPACE / "text") == "é😀 and so on\n" * 1_500_000
     assert is_same
+
+
+def test_a_huge_command_is_refused_with_the_remedy(box):
+    script = f"cat <<. | wc -c\n😀{'x' * 4_000_000}\n."
+    assert box.run(script).stdout == b"4000005\n"
+    with pytest.raises(SandboxError, match=r"at most 4 MiB.*to a file"):
+        box.run(script * 12)
+
+
+def test_a_huge_write_to_a_pipe_is_refused(box):
+    pipe = Pipe(Access.of(box.handle).link, input=True)
+    pipe.close()
+    with pytest.raises(SandboxError, match="at most 4 MiB"):
+        pipe.write(bytes(64 * 1024**2))

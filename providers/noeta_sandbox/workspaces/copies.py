@@ -39,6 +39,7 @@ class Copies:
     def __init__(self, state_dir: Path) -> None:
         self.store = Store(state_dir)
         self.backups = Backups(state_dir)
+        self._state_dir = state_dir
         self._failed: set[str] = set()
 
     def fill(self, access: Access, copied: Copied) -> None:
@@ -117,15 +118,16 @@ class Copies:
     def _pull(self, access: Access, copied: Copied, dry_run: bool) -> Pulled:
         pulled = Pulled()
         unfinished = self.backups.unfinished_folders(copied.sandbox_id)
+        pull = functools.partial(_pull, access, self._state_dir, unfinished)
         if dry_run:
-            return sum((_pull(access, copy, unfinished, None) for copy in copied.copies), pulled)
+            return sum((pull(copy, None) for copy in copied.copies), pulled)
         self.backups.sweep()
         for earlier in self.backups.of(copied.sandbox_id)[-1:]:
             remove_partials(earlier)
         with contextlib.closing(self.backups.begin(copied.task_id, copied.sandbox_id)) as backup:
             try:
                 for copy in copied.copies:
-                    pulled += _pull(access, copy, unfinished, backup)
+                    pulled += pull(copy, backup)
             finally:
                 self.store.save(copied)
             if not _had_errors(pulled):
@@ -155,7 +157,9 @@ class Copies:
             raise
 
 
-def _pull(access: Access, copy: Copy, unfinished: set[str], backup: Backup | None) -> Pulled:
+def _pull(
+    access: Access, state_dir: Path, unfinished: set[str], copy: Copy, backup: Backup | None
+) -> Pulled:
     """Without a backup, it is a dry run."""
     root = copy.host_root
     if not is_in_place(root):
@@ -187,12 +191,13 @@ def _pull(access: Access, copy: Copy, unfinished: set[str], backup: Backup | Non
             "it, or delete in the sandbox what need not come back."
         )
     fetch = functools.partial(_fetch, files, copy)
+    state = os.path.relpath(state_dir.resolve(), root)
     if backup is None:
-        return merge(work.base, theirs, Rehearsal(root, fetch)) + Pulled(skipped=skipped)
+        return merge(work.base, theirs, Rehearsal(root, fetch), state) + Pulled(skipped=skipped)
     paths = list(work.base)
     try:
         host = RecordedFolder(root, fetch, backup, copy.target)
-        return merge(work.base, theirs, host) + Pulled(skipped=skipped)
+        return merge(work.base, theirs, host, state) + Pulled(skipped=skipped)
     finally:
         _replace(copy.base, paths, work.base)
 

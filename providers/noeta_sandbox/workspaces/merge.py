@@ -3,6 +3,7 @@
 import contextlib
 import itertools
 import os
+import unicodedata
 from collections.abc import Callable
 
 from noeta_sandbox.errors import SandboxError
@@ -16,12 +17,16 @@ _EDITED = "you changed it too"
 _MAX_LINKS = 64
 _LEADS_OUT = "the link leads out of the folder, or into .git"
 _IN_GIT = "nothing is written into .git"
+_IN_STATE = "nothing is written into state_dir"
 _HOLDS_CACHE = "the folder holds a cache of yours"
 
 
-def merge(base: Entries, theirs: Entries, host: HostFolder) -> Pulled:
-    """`base` follows each step, so it is right even if this raises."""
-    return _Merge(base, theirs, host).run()
+def merge(base: Entries, theirs: Entries, host: HostFolder, state_dir: str | None = None) -> Pulled:
+    """`base` follows each step, so it is right even if this raises.
+
+    `state_dir` is relative to the folder. What is stored there says where later pulls may write.
+    """
+    return _Merge(base, theirs, host, state_dir).run()
 
 
 def revert(now: Entries, before: Entries, host: HostFolder) -> Pulled:
@@ -30,8 +35,11 @@ def revert(now: Entries, before: Entries, host: HostFolder) -> Pulled:
 
 
 class _Merge:
-    def __init__(self, base: Entries, theirs: Entries, host: HostFolder) -> None:
+    def __init__(
+        self, base: Entries, theirs: Entries, host: HostFolder, state_dir: str | None = None
+    ) -> None:
         self._base, self._theirs, self._host = base, theirs, host
+        self._state_dir = state_dir
         self._known = set(base)
         self._applied: set[str] = set()
         self._conflicts: dict[str, str] = {}
@@ -71,6 +79,8 @@ class _Merge:
             self._skipped[path] = _IN_GIT
         elif git := git_folder(path):
             self._skipped[git] = _IN_GIT
+        elif self._state_dir and _folded(path).startswith(_folded(self._state_dir)):
+            self._skipped[self._state_dir] = _IN_STATE
         elif any(self._theirs.get(parent) == Entry("unreadable") for parent in parents(path)):
             pass  # it is out of sight, not deleted
         elif new and new.kind == "unreadable":
@@ -170,6 +180,11 @@ class _Revert(_Merge):
 
     def _resolves_inside(self, path: str) -> bool:
         return True
+
+
+def _folded(path: str) -> str:
+    """As a Mac's disk compares names."""
+    return unicodedata.normalize("NFD", f"{path}/".casefold())
 
 
 def _stays_inside(path: str, link: str) -> bool:

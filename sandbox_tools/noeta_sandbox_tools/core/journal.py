@@ -1,5 +1,6 @@
 """The ids of the latest operations, written down before they start."""
 
+import errno
 import hashlib
 import os
 import struct
@@ -19,16 +20,18 @@ class Journal:
 
     def __init__(self, path: str, boot_id: bytes, slots: int = SLOTS) -> None:
         self._slots = slots
-        self._fd = os.open(path, os.O_RDWR | os.O_CREAT, 0o600)
         size = _HEADER.size + slots * _SLOT.size
         boot = _digest(boot_id)
-        stored = os.read(self._fd, size)
-        used = []
-        if len(stored) == size and stored.startswith(boot):
-            used = [slot for slot in _SLOT.iter_unpack(stored[_HEADER.size :]) if slot[0]]
-        else:
-            stored = _HEADER.pack(boot, os.urandom(8)).ljust(size, b"\0")
-            os.pwrite(self._fd, stored, 0)
+        try:
+            self._fd = os.open(path, os.O_RDWR | os.O_CREAT, 0o600)
+            stored = _current(self._fd, boot, size)
+        except OSError as error:
+            if error.errno not in (errno.ENOSPC, errno.EDQUOT):
+                raise
+            # Only a running daemon can make room. Its next start begins another epoch.
+            self._fd = os.memfd_create("journal")
+            stored = _current(self._fd, boot, size)
+        used = [slot for slot in _SLOT.iter_unpack(stored[_HEADER.size :]) if slot[0]]
         self._epoch = _HEADER.unpack_from(stored)[1].hex()
         self._count: int = max((number for number, _ in used), default=0)
         #: Each digest's number. Searching the ring would slow every operation.
@@ -55,6 +58,16 @@ class Journal:
             return False
         epoch, _, count = first_sent_at.partition(":")
         return epoch != self._epoch or not 0 <= self._count - int(count) <= self._slots
+
+
+def _current(file: int, boot: bytes, size: int) -> bytes:
+    """What the file holds, once it is whole and of this boot."""
+    stored = os.read(file, size)
+    if len(stored) != size or not stored.startswith(boot):
+        stored = _HEADER.pack(boot, os.urandom(8)).ljust(size, b"\0")
+        if os.pwrite(file, stored, 0) < size:
+            raise OSError(errno.ENOSPC, "The journal does not fit")
+    return stored
 
 
 def _digest(data: bytes) -> bytes:

@@ -1,5 +1,6 @@
 """The daemon's core: all that a face may use."""
 
+import contextlib
 import os
 from collections.abc import Mapping
 
@@ -25,8 +26,9 @@ class Core:
         self.env = env
         self.bash = find_bash(env) or "bash"
         self.scratch = f"{state_dir}/scratch"
-        os.makedirs(self.scratch, exist_ok=True)
-        drafts.sweep(self.scratch)
+        with contextlib.suppress(OSError):  # on a full disk; whoever needs it tries again
+            os.makedirs(self.scratch, exist_ok=True)
+            drafts.sweep(self.scratch)
         journal = f"{state_dir}/journal"
         self.restarted = os.path.exists(journal)
         with open("/proc/sys/kernel/random/boot_id", "rb") as boot_id:

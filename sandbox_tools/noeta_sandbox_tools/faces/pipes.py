@@ -59,7 +59,7 @@ class PipesFace(Face):
         return Response(wire.end_frame({"exit_code": exit_code}))
 
     async def _write(self, request: Request) -> Response:
-        data = b"".join([chunk async for chunk in request.connection.body()])
+        data = await request.read()
         await self._find(request).write(required(request.arguments, "position", int), data)
         return json_response({})
 

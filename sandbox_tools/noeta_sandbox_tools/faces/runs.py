@@ -15,7 +15,7 @@ from noeta_sandbox_tools.core import jobs
 from noeta_sandbox_tools.core.commands import Command
 from noeta_sandbox_tools.core.output import Output, scratch_file
 from noeta_sandbox_tools.faces.face import Face, Handler, in_workspace, optional, required
-from noeta_sandbox_tools.server.http import Request, Response, json_response
+from noeta_sandbox_tools.server.http import MAX_DOCUMENT, Request, Response, json_response
 
 _CHUNK = 256 * 1024
 # A streamed command waits for its reader once this much is unsent. The rest of its ring holds what
@@ -28,6 +28,10 @@ _JOB_GRACE = 2
 # Linux refuses an argument of 128 KiB, so a longer script reaches bash on descriptor 3.
 _LONGEST_ARGUMENT = 128 * 1024 - 1
 _READ_SCRIPT = "IFS= read -r -d '' _script <&3; exec 3<&-; eval \"$_script\""
+_TOO_LONG = (
+    f"a command and its variables hold at most {MAX_DOCUMENT >> 20} MiB. Write the script to a "
+    "file and run that, or pass the data through stdin"
+)
 
 
 class RunsFace(Face):
@@ -72,8 +76,8 @@ class RunsFace(Face):
         async for chunk in request.connection.body():
             if not line.endswith(b"\n"):
                 head, newline, chunk = chunk.partition(b"\n")
-                if len(line := line + head + newline) > wire.MAX_JSON_REQUEST:
-                    raise ValueError("the command is too long")
+                if len(line := line + head + newline) > MAX_DOCUMENT:
+                    raise ValueError(_TOO_LONG)
             if len(held := held + chunk) > _INPUT_IN_MEMORY:
                 stdin = stdin or scratch_file(self.core.scratch)
                 _write_all(stdin, held)

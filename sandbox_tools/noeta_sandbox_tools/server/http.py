@@ -16,7 +16,7 @@ from noeta_sandbox_tools.core.fences import Ticket
 _READ_SIZE = 256 * 1024
 # A peer that stalls in mid-transfer would otherwise keep the sandbox busy for ever.
 _STALL_SECONDS = 600
-# For what is parsed whole, which takes several times its size. A file's content never is.
+# For what is held whole. Parsing it takes several times its size. A file's content never is.
 MAX_DOCUMENT = 4 * 1024**2
 JSON_HEADERS = {"content-type": "application/json"}
 
@@ -64,13 +64,16 @@ class Request:
                 return Ticket(task, number)
         raise ValueError("a ticket is a task and a number")
 
-    async def json(self) -> dict[str, Any]:
+    async def read(self) -> bytes:
         body = bytearray()
         async for chunk in self.connection.body():
             body += chunk
             if len(body) > MAX_DOCUMENT:
                 raise ValueError(f"this request holds at most {MAX_DOCUMENT >> 20} MiB")
-        return json_object(body.decode())
+        return bytes(body)
+
+    async def json(self) -> dict[str, Any]:
+        return json_object((await self.read()).decode())
 
 
 def json_object(text: str) -> dict[str, Any]:
