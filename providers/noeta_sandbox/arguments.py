@@ -37,13 +37,14 @@ _KINDS: dict[Any, tuple[Any, str]] = {
 
 
 def checked(function: FunctionT) -> FunctionT:
-    """None, where it has no meaning of its own, stands for the default."""
+    """None, or an empty value for an option that is off, stands for the default if it must."""
     parameters = inspect.signature(function).parameters
     by_position = [p for p in parameters.values() if p.kind is p.POSITIONAL_OR_KEYWORD]
 
     def vetted(parameter: inspect.Parameter, value: object) -> object:
-        if value is None and parameter.default is not parameter.empty:
-            return None if _fits(None, parameter.annotation) else parameter.default
+        is_off = isinstance(value, str | bool | tuple | list) and not (value or parameter.default)
+        if is_off or (value is None and parameter.default is not parameter.empty):
+            return value if _fits(value, parameter.annotation) else parameter.default
         require(value, parameter.annotation, f"`{parameter.name}` of {function.__name__}()")
         if parameter.name.endswith("_id") and not is_unicode(str(value)):
             raise ConfigError(f"`{parameter.name}` is {value!r}, which is not UTF-8. Change it.")

@@ -206,7 +206,7 @@ class TestOnOneEngine:
         assert [info.sandbox_id for info in provider.list()] == [box.id]
 
     def test_the_reaper_takes_what_a_dead_host_left(self, pooling, monkeypatch):
-        monkeypatch.setattr("noeta_sandbox.lifecycle.reconcile._POOL_RETAIN", 2)
+        monkeypatch.setattr("noeta_sandbox.ledger.record._POOL_RETAIN", 2)
         monkeypatch.setattr("noeta_sandbox.lifecycle.pool._TEND_SECONDS", 3600)
         provider = pooling()
         (member,) = warm(provider)

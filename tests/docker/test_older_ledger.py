@@ -76,3 +76,31 @@ def test_a_claimed_member_does_not_return_to_the_pool(make_provider, state_dir, 
     assert allocate(provider, "stranger").out("ls") == ""
     assert {info.sandbox_id: info.task_id for info in provider.list()}[member] == "recovered"
     assert Stock(provider.attach(member)).out("cat file").endswith("private")
+
+
+def test_a_sandbox_from_the_pool_keeps_its_own_retain(make_provider, state_dir):
+    hasty = make_provider(retain="1h")
+    older = backup(state_dir)
+    hasty.close()
+    with make_provider(pool_size=1, retain="30d") as provider:
+        [member] = eventually(lambda: [i.sandbox_id for i in provider.list() if i.state == "warm"])
+        assert allocate(provider).id == member
+
+    put_back(state_dir, older)
+    [info] = hasty.list()
+    assert (info.expires_at - info.last_used_at).days == 30
+    hasty.prune()
+
+
+def test_an_image_made_from_a_sandbox_does_not_pass_its_mark_on(make_provider, docker_engine):
+    """Or each new member of the pool would be kept as somebody's, and another made."""
+    image = docker_engine.commit(f"noeta-{allocate(make_provider()).id}")["Id"]
+    try:
+        with make_provider(pool_size=1, image=image) as provider:
+            [member] = eventually(
+                lambda: [info.sandbox_id for info in provider.list() if info.state == "warm"]
+            )
+            assert allocate(provider, "second").id == member
+            provider.destroy(member)
+    finally:
+        docker_engine.remove_image(image, force=True)

@@ -82,6 +82,19 @@ def test_a_claim_without_its_secret_is_set_aside_and_works_again(provider, names
     assert Stock(provider.attach(box.id)).out("cat file").endswith("kept")
 
 
+def test_an_ephemeral_sandbox_without_its_secret_is_left_running(make_provider, namespace):
+    provider = make_provider(ephemeral=True)
+    box = allocate(provider)
+    box.out("echo kept >file")
+    secret = json.loads(kubectl("get", "secret", f"noeta-{box.id}", "-n", namespace, "-ojson"))
+    kubectl("delete", "secret", f"noeta-{box.id}", "-n", namespace)
+    assert [reaped.action for reaped in provider.reap()] == ["set aside"]
+    assert (provider.reap(), state_of(provider, box.id)) == ([], "set-aside")
+    del secret["metadata"]["resourceVersion"]
+    kubectl("create", "-f-", manifest=secret)
+    assert Stock(provider.attach(box.id)).out("cat file").endswith("kept")
+
+
 def test_retain_counts_from_the_real_stop(make_provider, namespace):
     provider = make_provider(retain=6, idle_timeout=1, reap_interval=0)
     box = allocate(provider)

@@ -6,6 +6,7 @@ import json
 
 import pytest
 
+from noeta_sandbox import ConfigError
 from tests.support.providers import eventually
 from tests.support.proxies import Proxy, reply
 from tests.support.stock import allocate
@@ -45,8 +46,19 @@ def test_ctrl_c_leaves_no_sandbox(proxy, behind, remote):
     eventually(lambda: remote.list() == [], 10)
 
 
-def test_a_provisioner_without_these_routes_still_allocates(proxy, behind):
+def no_such_route():
     body = json.dumps({"error": "ConfigError", "message": "Not Found."}).encode()
-    unknown = reply(404, body).replace(b"\r\n", b"\r\nx-noeta-origin: provisioner\r\n", 1)
-    proxy.answers = lambda r: unknown if b"/allocations/" in r or b"/confirm" in r else None
+    return reply(404, body).replace(b"\r\n", b"\r\nx-noeta-origin: provisioner\r\n", 1)
+
+
+def test_a_provisioner_without_these_routes_still_allocates(proxy, behind):
+    proxy.answers = lambda r: no_such_route() if b"/allocations/" in r or b"/confirm" in r else None
     assert behind.attach(allocate(behind).ref)
+
+
+def test_a_sandbox_that_an_older_replica_cannot_confirm_is_not_given_out(proxy, behind):
+    """The reaper would take it for one that nobody has."""
+    proxy.answers = lambda request: no_such_route() if b"/confirm" in request else None
+    with pytest.raises(ConfigError, match="upgrade"):
+        allocate(behind)
+    assert behind.list() == []

@@ -56,3 +56,9 @@ def test_what_a_method_can_use_still_passes(provider, box):
         box.files.write(Path("file"), content, parents=1)
     with provider.sandbox(image=None, mounts=iter(()), env={"N": 1}) as other:
         assert other.checkpoint(None).label == ""
+
+
+def test_an_empty_value_stands_for_an_option_that_is_off(provider):
+    assert provider.reap(dry_run="") == []  # from a variable that is not set
+    with provider.sandbox(env=(), checkpoint=False) as box:  # from `resume and saved`
+        assert provider.checkpoints(box.id) == []

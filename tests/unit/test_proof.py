@@ -129,3 +129,14 @@ def test_a_background_loop_outlives_any_exception(loop, step, tmp_path, caplog):
         provider._reaper.run_in_background()
         assert all(rounds.acquire(timeout=10) for _ in range(2))
     assert "KeyError: 'unforeseen'" in caplog.text
+
+
+def test_checkpoints_are_kept_for_as_long_as_their_sandbox(world, tmp_path):
+    with world.provider(tmp_path, retain="30d") as provider:
+        older = backup(tmp_path)
+        provider.checkpoint(provider.allocate("task", spec()).sandbox_id)
+    put_back(tmp_path, older)
+    with world.provider(tmp_path, retain=HOUR) as hasty:
+        assert reap_after(hasty, world, 0) == ["set aside"] * 2
+        assert reap_after(hasty, world, 29 * 24 * HOUR) == []
+        assert reap_after(hasty, world, 24 * HOUR) == ["destroyed", "swept"]

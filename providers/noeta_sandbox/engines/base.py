@@ -22,6 +22,8 @@ class Traces(NamedTuple):
 
     retain: float = 0
     stopped_at: float = 0
+    #: A stop would end its files.
+    ephemeral: bool = False
 
 
 class Engine(Protocol):

@@ -9,6 +9,7 @@ from typing import Any, Literal
 from pydantic import BaseModel, ConfigDict, Field
 
 from noeta_sandbox.errors import SandboxGone
+from noeta_sandbox_tools.wire import STATE_DIR
 
 State = Literal["creating", "active", "released", "destroying", "destroyed"]
 
@@ -18,6 +19,8 @@ LOST = "its container or volume was removed by another program"
 _CREATION_SECONDS = 15 * 60
 # `retain=0` destroys at release. This is for a host that dies, and never releases.
 _UNRELEASED_SECONDS = 86400
+# The reaper destroys a member of the pool that nobody has tended for this long.
+_POOL_RETAIN = 600
 
 
 class Stored(BaseModel):
@@ -126,6 +129,14 @@ class Record(Stored):
         return self.state == "creating" or self.pending
 
     @property
+    def owner_mark(self) -> str:
+        """A file in each sandbox that somebody was given, which an older ledger may not know.
+
+        It bears the id, so that an image made from the sandbox does not pass it on.
+        """
+        return f"{STATE_DIR}/handed-over-{self.id}"
+
+    @property
     def has_stopped(self) -> bool:
         return self.stopped_at is not None and self.stopped_at >= self.last_used_at
 
@@ -136,6 +147,8 @@ class Record(Stored):
     @property
     def retention(self) -> float:
         """For how long after `quiet_since` the sandbox is kept."""
+        if self.pooled:
+            return _POOL_RETAIN
         return self.retain or (0 if self.state == "released" else _UNRELEASED_SECONDS)
 
     @property

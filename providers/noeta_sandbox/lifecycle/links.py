@@ -178,7 +178,7 @@ class Links:
         )
 
     def _link(self, record: Record) -> Link:
-        retain = self._lifecycle.settings.retain if record.pooled else record.retain
+        retain = record.retain
         interval = min(_TOUCH_SECONDS, max(1, retain / 10)) if retain else _TOUCH_SECONDS
         touched_at = time.time()
 

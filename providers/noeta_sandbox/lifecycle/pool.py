@@ -20,7 +20,7 @@ from noeta_sandbox.errors import BrowserError, SandboxError, SandboxGone, Versio
 from noeta_sandbox.ledger.record import Blueprint, Record
 from noeta_sandbox.lifecycle.blueprint import draw
 from noeta_sandbox.lifecycle.links import Links
-from noeta_sandbox.lifecycle.reconcile import HANDED_OVER, RECOVERED, Lifecycle
+from noeta_sandbox.lifecycle.reconcile import RECOVERED, Lifecycle
 from noeta_sandbox.lifecycle.shape import Shape, shape_of
 from noeta_sandbox.waiting import Loop, surviving
 
@@ -114,7 +114,7 @@ class Pool:
             raise
         self._links.drop(record.id)
         self._doubted[member.id] = now  # should the rest fail
-        if self._lifecycle.engine.shows(record, HANDED_OVER):
+        if self._lifecycle.engine.shows(record, record.owner_mark):
             self._lifecycle.recover(record, ownerless=True)
         else:  # its removal may take minutes, and the caller is waiting
             self._lifecycle.condemn(record, "it did not answer its claim")
@@ -196,7 +196,7 @@ class Pool:
 
     def _answers(self, record: Record) -> bool:
         """And says that nobody has had it."""
-        call = native("GET", "/v2/stat", _ANSWER_SECONDS, path=HANDED_OVER, follow=False)
+        call = native("GET", "/v2/stat", _ANSWER_SECONDS, path=record.owner_mark, follow=False)
         call.wake = False
         try:
             ask(self._links.of(record), call)
@@ -229,7 +229,7 @@ class Pool:
         self._links.drop_member(member.id)
         try:
             with contextlib.suppress(VersionConflict, SandboxGone):
-                if not member.ended and self._lifecycle.engine.shows(member, HANDED_OVER):
+                if not member.ended and self._lifecycle.engine.shows(member, member.owner_mark):
                     self._lifecycle.recover(member, ownerless=True)
                 else:
                     self._lifecycle.destroy_unchanged(member, reason)

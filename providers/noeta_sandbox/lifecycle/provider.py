@@ -36,7 +36,7 @@ from noeta_sandbox.lifecycle.checkpoints import Checkpoints
 from noeta_sandbox.lifecycle.links import Drained, Links
 from noeta_sandbox.lifecycle.pool import Pool
 from noeta_sandbox.lifecycle.reaper import Reaper
-from noeta_sandbox.lifecycle.reconcile import HANDED_OVER, RELEASED, Lifecycle, loss_of
+from noeta_sandbox.lifecycle.reconcile import RELEASED, Lifecycle, loss_of
 from noeta_sandbox.provider import Provider, checkpoint_id, sandbox_id_of
 from noeta_sandbox.settings import DEFAULT_RETAIN, Settings
 from noeta_sandbox.text import printable
@@ -111,7 +111,8 @@ class EngineProvider(Provider):
                 record.id, "handed over", pending=False, last_used_at=time.time()
             )
         with contextlib.suppress(SandboxError, OSError):  # only an older ledger would miss it
-            ask(self._links.of(record), native("PUT", "/v2/file", _MARK_SECONDS, path=HANDED_OVER))
+            marking = native("PUT", "/v2/file", _MARK_SECONDS, path=record.owner_mark)
+            ask(self._links.of(record), marking)
 
     def attach(self, exec_env_ref: str) -> SandboxHandle:
         record = self._lifecycle.patiently(lambda: self._take_up(sandbox_id_of(exec_env_ref)))

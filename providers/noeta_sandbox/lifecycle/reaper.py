@@ -69,7 +69,7 @@ class Reaper:
         if not dry_run:
             round_.attempt("set aside", partial(self.strays.forget, live, phases))
             round_.attempt("stopped sandboxes", self._lifecycle.engine.tidy)
-        round_.attempt("checkpoints", partial(self._sweep, self._lifecycle.grace, dry_run))
+        round_.attempt("checkpoints", lambda: self._sweep(self.strays.longest_wait(), dry_run))
         for sandbox_id in self._links.ids():
             if phases.get(sandbox_id) != "running":
                 round_.attempt(sandbox_id, partial(self._drop_dead_link, sandbox_id))

@@ -34,9 +34,7 @@ from noeta_sandbox_tools import wire
 
 _log = logging.getLogger("noeta_sandbox")
 
-#: In each sandbox that somebody has been given. An older copy of the ledger may not know that.
-HANDED_OVER = f"{wire.STATE_DIR}/handed-over"
-#: Stands as the task of such a sandbox, if the ledger still had it in the pool.
+#: Stands as the task of a sandbox that somebody has, if the ledger still had it in the pool.
 RECOVERED = "recovered"
 LIFETIME_OVER = "it reached its maximum lifetime"
 RELEASED = "it was released, and retain is 0"
@@ -48,8 +46,6 @@ _ENGINE_REFUSALS = 8
 # A daemon that was killed from outside while starting deserves another try; one that keeps
 # dying does not.
 _STARTS = 2
-# The reaper destroys a member of the pool that nobody has tended for this long.
-_POOL_RETAIN = 600
 
 
 class Asleep(SandboxError):
@@ -86,7 +82,7 @@ class Lifecycle:
             patience=self.settings.start_timeout,
             pending=bool(request),
             request=request,
-            retain=_POOL_RETAIN if pooled else self.settings.retain,
+            retain=self.settings.retain,
             keep_history=self.settings.keep_history,
             created_at=now,
             last_used_at=now,
@@ -154,7 +150,7 @@ class Lifecycle:
     def is_behind_on(self, record: Record) -> bool:
         """Whether the record says that nobody has the sandbox yet, and the sandbox disagrees."""
         unused = (record.pooled or record.unfinished) and not record.ended
-        return unused and self.engine.shows(record, HANDED_OVER)
+        return unused and self.engine.shows(record, record.owner_mark)
 
     def recover(self, record: Record, *, ownerless: bool) -> None:
         """Makes an ordinary sandbox of one on which the ledger is behind."""

@@ -33,6 +33,7 @@ def shape_of(lifecycle: Lifecycle, prepared: Blueprint) -> Shape | None:
         default_tag(),  # or two releases on one ledger would find each other's members outdated
         lifecycle.engine.name,
         lifecycle.settings.max_lifetime,
+        lifecycle.settings.retain,  # the engine notes it at creation, should the record be lost
         lifecycle.settings.pool_browser,
     )
     return Shape(f"pool-{hashlib.sha256(repr(traits).encode()).hexdigest()[:12]}", prepared)

@@ -4,6 +4,7 @@ A missing record is no proof that anyone wanted the files gone. So they are stop
 nothing about them is changed: with its record, each works again.
 """
 
+import math
 import time
 from collections.abc import Collection, Iterable
 from contextlib import suppress
@@ -40,14 +41,20 @@ class Strays:
         until, retain = self._kept_until(sandbox_id, phase, noted)
         if until <= time.time():
             return self.remove(sandbox_id, dry_run=dry_run)
-        if not dry_run and phase == "running":
+        must_stop = phase == "running" and not self._engine.traces(sandbox_id).ephemeral
+        if not dry_run and must_stop:
             self._engine.stop(sandbox_id)
         if not dry_run and noted.get(sandbox_id) != until:
             self._ledger.note_set_aside(noted | {sandbox_id: until})
-        if sandbox_id in noted and phase != "running":
+        if sandbox_id in noted and not must_stop:
             return None
         kept = format_duration(retain)
-        return Reaped(sandbox_id, "set aside", f"{UNNAMED}, so it is stopped and kept for {kept}")
+        return Reaped(sandbox_id, "set aside", f"{UNNAMED}, so it is kept for {kept}")
+
+    def longest_wait(self) -> float:
+        """Until the last of them goes. A checkpoint with no record may belong to any."""
+        left = (math.ceil(until - time.time()) for until in self._ledger.set_aside().values())
+        return max([self._lifecycle.grace, *left])
 
     def remove(self, sandbox_id: str, *, dry_run: bool) -> Reaped:
         if not dry_run:

@@ -50,6 +50,8 @@ class RemoteProvider(Provider):
         endpoint = Endpoint(loaded.url, loaded.ca_file)
         self._api = Api(endpoint, loaded.token)
         self._links = RemoteLinks(self._api)
+        #: Made by an older provisioner, which keeps nothing pending.
+        self._needs_no_confirming: set[str] = set()
         self._gateway = LoopbackGateway(Gateway(self._links.get))
         self._close = functools.partial(_close, self._gateway, self._links, endpoint)
         # On a thread of its own, since the collector may run while a lock that it needs is held.
@@ -138,7 +140,9 @@ class RemoteProvider(Provider):
         try:
             return self._api.ask(Grant, "PUT", path, body)
         except NoSuchRoute:
-            return self._api.ask(Grant, "POST", "/sandboxes", body, once=True)
+            grant = self._api.ask(Grant, "POST", "/sandboxes", body, once=True)
+            self._needs_no_confirming.add(grant.sandbox_id)
+            return grant
         except BaseException as error:
             if isinstance(error, _UNHEARD) or not isinstance(error, SandboxError):
                 undo = functools.partial(self._api.tell, "DELETE", path, task_id=body.task_id)
@@ -147,7 +151,9 @@ class RemoteProvider(Provider):
             raise
 
     def _hand_over(self, sandbox_id: str) -> None:
-        with suppress(NoSuchRoute):  # such a provisioner keeps nothing pending
+        if sandbox_id in self._needs_no_confirming:
+            self._needs_no_confirming.discard(sandbox_id)
+        else:
             self._api.tell("POST", f"{_path(sandbox_id)}/confirm")
 
     def _release(self, root_task_id: str, *, keep: bool | None = None) -> None:

@@ -148,7 +148,7 @@ class KubernetesEngine:
     def traces(self, sandbox_id: str) -> Traces:
         claim = self._cluster.get(_CLAIMS, object_name(sandbox_id))
         notes = claim["metadata"].get("annotations", {}) if claim else {}
-        return Traces(retain=float(notes.get(manifests.RETAIN, 0)))
+        return Traces(retain=float(notes.get(manifests.RETAIN, 0)), ephemeral=claim is None)
 
     def shows(self, record: Record, path: str) -> bool:
         return False  # only a pod can read a claim
