@@ -13,7 +13,7 @@ import pytest
 from mcp import Client, StdioServerParameters
 from noeta.sdk import SandboxSpec
 
-from noeta_sandbox.client.sandbox import Sandbox
+from noeta_sandbox.api.sandbox import Sandbox
 from tests.support.providers import eventually, state_of
 
 PROGRAM = [sys.executable, "-m", "noeta_sandbox"]

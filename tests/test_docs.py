@@ -12,14 +12,14 @@ from noeta.sdk import SandboxSpec
 
 import noeta_sandbox
 from noeta_sandbox import DockerProvider, Sandbox, errors
+from noeta_sandbox.api.provider import Provider
 from noeta_sandbox.cli import main
 from noeta_sandbox.engines.base import Engine
 from noeta_sandbox.engines.image_context import default_tag
-from noeta_sandbox.engines.kubernetes.settings import KubernetesSettings
-from noeta_sandbox.provider import Provider
 from noeta_sandbox.provisioner.settings import ProvisionerSettings
-from noeta_sandbox.remote.settings import RemoteSettings
 from noeta_sandbox.settings import DockerSettings
+from noeta_sandbox.settings.kubernetes import KubernetesSettings
+from noeta_sandbox.settings.remote import RemoteSettings
 from tests.support.cluster import load_into_cluster, restricted_namespace
 from tests.support.images import users_image
 from tests.support.pages import PAGES, ROOT, blocks, broken_links

@@ -29,14 +29,14 @@ from noeta_sandbox.errors import (
 )
 
 if TYPE_CHECKING:
-    from noeta_sandbox.client.sandbox import Sandbox
-    from noeta_sandbox.engines.docker.provider import DockerProvider
-    from noeta_sandbox.engines.kubernetes.provider import KubernetesProvider
-    from noeta_sandbox.integration.adapters import NativeBrowser, NativeExecEnv
-    from noeta_sandbox.integration.cleanup import Cleanup
-    from noeta_sandbox.integration.client import sandboxed_client
-    from noeta_sandbox.integration.fencing import fence
-    from noeta_sandbox.remote.provider import RemoteProvider
+    from noeta_sandbox.api.docker import DockerProvider
+    from noeta_sandbox.api.sandbox import Sandbox
+    from noeta_sandbox.backends.local.kubernetes import KubernetesProvider
+    from noeta_sandbox.backends.remote.backend import RemoteProvider
+    from noeta_sandbox.integrations.noeta.adapters import NativeBrowser, NativeExecEnv
+    from noeta_sandbox.integrations.noeta.cleanup import Cleanup
+    from noeta_sandbox.integrations.noeta.client import sandboxed_client
+    from noeta_sandbox.integrations.noeta.fencing import fence
 
 __all__ = [
     "AccessDenied",
@@ -74,15 +74,15 @@ __all__ = [
 
 # Imported on first use, so that nobody pays for an engine's library that they do not use.
 _LAZY = {
-    "DockerProvider": "engines.docker.provider",
-    "KubernetesProvider": "engines.kubernetes.provider",
-    "RemoteProvider": "remote.provider",
-    "Sandbox": "client.sandbox",
-    "Cleanup": "integration.cleanup",
-    "NativeBrowser": "integration.adapters",
-    "NativeExecEnv": "integration.adapters",
-    "fence": "integration.fencing",
-    "sandboxed_client": "integration.client",
+    "DockerProvider": "api.docker",
+    "KubernetesProvider": "backends.local.kubernetes",
+    "RemoteProvider": "backends.remote.backend",
+    "Sandbox": "api.sandbox",
+    "Cleanup": "integrations.noeta.cleanup",
+    "NativeBrowser": "integrations.noeta.adapters",
+    "NativeExecEnv": "integrations.noeta.adapters",
+    "fence": "integrations.noeta.fencing",
+    "sandboxed_client": "integrations.noeta.client",
 }
 
 

@@ -2,9 +2,9 @@
 
 from noeta.sdk import PluginBuilder
 
-from noeta_sandbox.integration.fencing import end_call
-from noeta_sandbox.integration.job_tools import build_pack
-from noeta_sandbox.integration.rewinds import guard_rewinds
+from noeta_sandbox.api.rewinds import guard_rewinds
+from noeta_sandbox.integrations.noeta.fencing import end_call
+from noeta_sandbox.integrations.noeta.job_tools import build_pack
 
 NAME = "noeta-sandbox"
 

@@ -9,7 +9,7 @@ import pytest
 from noeta.sdk import HostConfig, LLMResponse
 
 from noeta_sandbox import Sandbox, sandboxed_client
-from noeta_sandbox.integration import cleanup
+from noeta_sandbox.integrations.noeta import cleanup
 from tests.support.processes import result_of, say
 from tests.support.providers import Site, eventually, state_of
 from tests.support.sessions import (

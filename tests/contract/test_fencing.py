@@ -12,7 +12,7 @@ import pytest
 from noeta.sdk import AgentDefinition, LLMResponse, TextBlock, ToolResultBlock, ToolUseBlock
 
 from noeta_sandbox import NativeExecEnv, Sandbox, StaleWorker
-from noeta_sandbox.client import ticket
+from noeta_sandbox.transport import ticket
 from tests.support.processes import hear, in_process, say
 from tests.support.providers import Site, eventually
 from tests.support.sessions import Model, bash, native_client, options

@@ -6,9 +6,9 @@ import pytest
 from noeta.sdk import MountSpec
 
 from noeta_sandbox import ConfigError, DockerProvider, EngineError, Sandbox, SandboxError
+from noeta_sandbox.backends.local.pool import Pool
+from noeta_sandbox.backends.remote.protocol import TRAFFIC
 from noeta_sandbox.engines.docker.engine import DockerEngine, container_name
-from noeta_sandbox.lifecycle.pool import Pool
-from noeta_sandbox.remote.protocol import TRAFFIC
 from tests.support.images import derived_image
 from tests.support.processes import hear, in_process, result_of, say
 from tests.support.providers import Site, eventually, state_of
@@ -206,8 +206,8 @@ class TestOnOneEngine:
         assert [info.sandbox_id for info in provider.list()] == [box.id]
 
     def test_the_reaper_takes_what_a_dead_host_left(self, pooling, monkeypatch):
-        monkeypatch.setattr("noeta_sandbox.ledger.record._POOL_RETAIN", 2)
-        monkeypatch.setattr("noeta_sandbox.lifecycle.pool._TEND_SECONDS", 3600)
+        monkeypatch.setattr("noeta_sandbox.records.models._POOL_RETAIN", 2)
+        monkeypatch.setattr("noeta_sandbox.backends.local.pool._TEND_SECONDS", 3600)
         provider = pooling()
         (member,) = warm(provider)
         assert eventually(provider.reap)[0].subject == member

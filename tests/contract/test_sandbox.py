@@ -13,7 +13,7 @@ from noeta.sdk import SandboxHandle, StaticApiKeyAuth
 from websockets.sync.client import connect
 
 from noeta_sandbox import BrowserError, ConfigError, Sandbox, SandboxGone
-from noeta_sandbox.client.pipes import Pipe
+from noeta_sandbox.calls.pipes import Pipe
 from tests.support.providers import ALL_SITES, eventually, state_of
 
 SITES = [*ALL_SITES, "docker-exec"]

@@ -10,8 +10,8 @@ import pytest
 from noeta.sdk import MountSpec
 
 from noeta_sandbox import CheckpointError, DockerProvider, ProtocolError
+from noeta_sandbox.backends.local.checkpoints import Checkpoints
 from noeta_sandbox.engines.docker.engine import container_name
-from noeta_sandbox.lifecycle.checkpoints import Checkpoints
 from tests.support.processes import in_process
 from tests.support.providers import eventually
 from tests.support.stock import allocate

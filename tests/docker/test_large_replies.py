@@ -6,9 +6,9 @@ import random
 import pytest
 
 from noeta_sandbox import DockerProvider, Sandbox, SandboxError
-from noeta_sandbox.client.access import Access
-from noeta_sandbox.client.pipes import Pipe
-from noeta_sandbox.integration.adapters import NativeExecEnv
+from noeta_sandbox.api.access import Access
+from noeta_sandbox.calls.pipes import Pipe
+from noeta_sandbox.integrations.noeta.adapters import NativeExecEnv
 from tests.support.providers import cleaned_up
 from tests.support.stock import WORKSPACE, allocate
 

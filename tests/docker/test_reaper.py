@@ -9,7 +9,7 @@ from click.testing import CliRunner
 from noeta_sandbox import DockerProvider, IncompatibleSandbox, LimitReached, SandboxGone
 from noeta_sandbox.cli import main
 from noeta_sandbox.engines.docker.engine import container_name
-from noeta_sandbox.ledger.record import Event
+from noeta_sandbox.records.models import Event
 from tests.support.providers import cleaned_up, state_of
 from tests.support.stock import allocate
 

@@ -11,10 +11,10 @@ from unittest import mock
 import pytest
 
 from noeta_sandbox import DockerProvider, SandboxGone
-from noeta_sandbox.client.link import Link
 from noeta_sandbox.engines.docker.engine import SANDBOX_LABEL, DockerEngine
-from noeta_sandbox.ledger.record import fold
 from noeta_sandbox.ledger.sqlite import SqliteLedger
+from noeta_sandbox.records.models import fold
+from noeta_sandbox.transport.link import Link
 from tests.support.processes import hear, in_process, say
 from tests.support.providers import eventually
 from tests.support.stock import Stock, allocate, spec

@@ -7,7 +7,7 @@ from unittest import mock
 import pytest
 
 from noeta_sandbox import EngineUnavailable, Sandbox, SandboxTimeout
-from noeta_sandbox.client import runs
+from noeta_sandbox.calls import runs
 from noeta_sandbox.engines.docker import dial
 from noeta_sandbox.engines.docker.api import endpoint
 from noeta_sandbox.gateway import core

@@ -5,8 +5,8 @@ import contextlib
 import pytest
 
 from noeta_sandbox.egress import proxy
-from noeta_sandbox.egress.hosts import parse_egress
 from noeta_sandbox.engines.docker import image
+from noeta_sandbox.settings.hosts import parse_egress
 from tests.support.providers import eventually
 
 PUBLIC = "203.0.113.7"

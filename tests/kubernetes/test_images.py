@@ -5,7 +5,7 @@ import pytest
 from noeta_sandbox import ImageError
 from noeta_sandbox.engines.image_context import default_tag
 from noeta_sandbox.engines.kubernetes.images import Images
-from noeta_sandbox.engines.kubernetes.settings import KubernetesSettings
+from noeta_sandbox.settings.kubernetes import KubernetesSettings
 from tests.support.cluster import load_into_cluster, names
 from tests.support.images import users_image
 from tests.support.stock import allocate

@@ -4,10 +4,10 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from noeta_sandbox import LedgerError, VersionConflict
-from noeta_sandbox.engines.kubernetes import ledger as module
-from noeta_sandbox.engines.kubernetes.api import Cluster
-from noeta_sandbox.engines.kubernetes.settings import KubernetesSettings
-from noeta_sandbox.ledger.record import Event, fold
+from noeta_sandbox.ledger import kubernetes as module
+from noeta_sandbox.records.models import Event, fold
+from noeta_sandbox.settings.kubernetes import KubernetesSettings
+from noeta_sandbox.transport.cluster import Cluster
 from tests.support.cluster import kubectl
 from tests.support.records import SHA, artifact, created
 

@@ -3,7 +3,7 @@ import json
 import selectors
 from http.client import HTTPConnection
 
-from noeta_sandbox.client.pipes import Pipe
+from noeta_sandbox.calls.pipes import Pipe
 from noeta_sandbox_tools import wire
 from tests.support.port_server import BLOCK
 from tests.support.ports import PORT, connect, echoes, read_all, start_server

@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from noeta_sandbox import Sandbox
-from noeta_sandbox.loopback import LoopbackServer
+from noeta_sandbox.transport.loopback import LoopbackServer
 from tests.support.providers import eventually
 from tests.support.stock import Stock, allocate
 

@@ -7,7 +7,7 @@ import socket
 import threading
 from unittest import mock
 
-from noeta_sandbox.engines.stream import Stream
+from noeta_sandbox.transport.stream import Stream
 
 
 class CuttingProxy:

@@ -1,4 +1,4 @@
-from noeta_sandbox.ledger.record import Artifact, Event
+from noeta_sandbox.records.models import Artifact, Event
 
 SHA = "ab" * 32
 BLUEPRINT = {"image": "i", "memory": 1, "cpus": 1, "pids": 1, "shm_size": 1, "idle_timeout": 1}

@@ -11,12 +11,12 @@ from unittest import mock
 import httpx
 
 from noeta_sandbox import EngineUnavailable
-from noeta_sandbox.client.link import Link
+from noeta_sandbox.backends.local.backend import EngineProvider
+from noeta_sandbox.backends.local.links import Links
 from noeta_sandbox.engines import base
 from noeta_sandbox.ledger.sqlite import SqliteLedger
-from noeta_sandbox.lifecycle.links import Links
-from noeta_sandbox.lifecycle.provider import EngineProvider
 from noeta_sandbox.settings import Settings
+from noeta_sandbox.transport.link import Link
 from noeta_sandbox_tools import wire
 
 

@@ -2,7 +2,7 @@ import os
 import threading
 import time
 
-from noeta_sandbox.integration.background import Background, delaying_forks
+from noeta_sandbox.integrations.noeta.background import Background, delaying_forks
 from tests.support.processes import result_of, say
 
 

@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 from noeta_sandbox import ConfigError
 from noeta_sandbox.cli.common import open_provider
 from noeta_sandbox.egress import proxy
-from noeta_sandbox.egress.hosts import parse_entry
 from noeta_sandbox.settings import DockerSettings
+from noeta_sandbox.settings.hosts import parse_entry
 
 
 def egress(value):

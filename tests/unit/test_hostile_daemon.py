@@ -10,12 +10,12 @@ import time
 import pytest
 
 from noeta_sandbox import ProtocolError
-from noeta_sandbox.client import runs
-from noeta_sandbox.client.jobs import Jobs
-from noeta_sandbox.client.link import Link
-from noeta_sandbox.client.transport import DialTransport
-from noeta_sandbox.engines.stream import Stream, verified
-from noeta_sandbox.ledger.record import fold
+from noeta_sandbox.calls import runs
+from noeta_sandbox.calls.jobs import Jobs
+from noeta_sandbox.records.models import fold
+from noeta_sandbox.transport.connections import DialTransport
+from noeta_sandbox.transport.link import Link
+from noeta_sandbox.transport.stream import Stream, verified
 from noeta_sandbox_tools import wire
 from tests.support.records import created
 

@@ -7,8 +7,8 @@ import pytest
 
 from noeta_sandbox import LedgerError, VersionConflict
 from noeta_sandbox.ledger import sqlite
-from noeta_sandbox.ledger.record import Event, fold
 from noeta_sandbox.ledger.sqlite import SqliteLedger
+from noeta_sandbox.records.models import Event, fold
 from tests.support.processes import in_process
 from tests.support.records import SHA, artifact, created
 

@@ -6,8 +6,8 @@ from unittest import mock
 import pytest
 
 from noeta_sandbox import SandboxGone
-from noeta_sandbox.lifecycle.pool import Pool
-from noeta_sandbox.lifecycle.reaper import Reaper
+from noeta_sandbox.backends.local.pool import Pool
+from noeta_sandbox.backends.local.reaper import Reaper
 from tests.support.providers import state_of
 from tests.support.stock import spec
 from tests.support.world import World, backup, put_back

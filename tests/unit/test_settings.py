@@ -3,10 +3,10 @@ from datetime import timedelta
 import pytest
 
 from noeta_sandbox import ConfigError
-from noeta_sandbox.engines.kubernetes.settings import KubernetesSettings
 from noeta_sandbox.provisioner.settings import ProvisionerSettings
-from noeta_sandbox.remote.settings import RemoteSettings
 from noeta_sandbox.settings import DockerSettings
+from noeta_sandbox.settings.kubernetes import KubernetesSettings
+from noeta_sandbox.settings.remote import RemoteSettings
 
 
 @pytest.mark.parametrize(

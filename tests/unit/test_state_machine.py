@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, precondition, rule
 
 from noeta_sandbox import EngineError, Sandbox, SandboxGone
-from noeta_sandbox.ledger.record import fold
+from noeta_sandbox.records.models import fold
 from tests.support.stock import spec
 from tests.support.world import World, backup, put_back
 

@@ -3,7 +3,7 @@ import pytest
 from noeta_sandbox import ConfigError
 from noeta_sandbox.provisioner.settings import ProvisionerSettings
 from noeta_sandbox.provisioner.tokens import Tokens
-from noeta_sandbox.remote.settings import RemoteSettings
+from noeta_sandbox.settings.remote import RemoteSettings
 
 
 @pytest.fixture(params=["file", "variable"])

@@ -6,10 +6,10 @@ import sys
 import pytest
 
 from noeta_sandbox import ConfigError, DockerProvider, KubernetesProvider, RemoteProvider
-from noeta_sandbox.engines.kubernetes.settings import KubernetesSettings
 from noeta_sandbox.provisioner.settings import ProvisionerSettings
-from noeta_sandbox.remote.settings import RemoteSettings
 from noeta_sandbox.settings import DockerSettings
+from noeta_sandbox.settings.kubernetes import KubernetesSettings
+from noeta_sandbox.settings.remote import RemoteSettings
 
 URL = "https://provisioner.invalid"
 
@@ -108,7 +108,7 @@ def test_the_variables_of_other_parts_and_of_kubernetes_pass(monkeypatch, caplog
 
 
 def test_the_list_of_names_is_that_of_the_settings():
-    from noeta_sandbox.variables import NAMES
+    from noeta_sandbox.settings.variables import NAMES
 
     kinds = DockerSettings, KubernetesSettings, ProvisionerSettings, RemoteSettings
     assert {"provider"}.union(*(kind.model_fields for kind in kinds)) == NAMES

@@ -11,15 +11,14 @@ from typing import Literal
 import httpx
 from noeta.sdk import SandboxSpec
 
-from noeta_sandbox import variables
 from noeta_sandbox.cli.common import open_provider, provider_name, show_warnings
 from noeta_sandbox.cli.prune import describe_set_aside
 from noeta_sandbox.engines.docker import image
 from noeta_sandbox.engines.docker.api import connect, translated
-from noeta_sandbox.engines.kubernetes.settings import KubernetesSettings
 from noeta_sandbox.errors import ConfigError, EnginePermissionDenied, SandboxError
-from noeta_sandbox.remote.settings import RemoteSettings
-from noeta_sandbox.settings import DockerSettings
+from noeta_sandbox.settings import DockerSettings, variables
+from noeta_sandbox.settings.kubernetes import KubernetesSettings
+from noeta_sandbox.settings.remote import RemoteSettings
 
 # The keys of `docker info` that say whether the kernel's controllers are usable.
 _LIMITS = {"MemoryLimit": "memory", "CpuCfsQuota": "CPU", "PidsLimit": "process"}

@@ -11,13 +11,13 @@ from typing import TYPE_CHECKING, Any
 import click
 
 import noeta_sandbox
-from noeta_sandbox import variables
+from noeta_sandbox.basics.text import printable
 from noeta_sandbox.errors import ConfigError, SandboxGone
-from noeta_sandbox.text import printable
+from noeta_sandbox.settings import variables
 
 if TYPE_CHECKING:
-    from noeta_sandbox.client.sandbox import Sandbox
-    from noeta_sandbox.provider import Provider
+    from noeta_sandbox.api.provider import Provider
+    from noeta_sandbox.api.sandbox import Sandbox
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 
@@ -88,7 +88,7 @@ def resolve(provider: "Provider", name: str, *, or_destroyed: bool = False) -> s
 
 @contextmanager
 def attached(name: str) -> Iterator["Sandbox"]:
-    from noeta_sandbox.client.sandbox import Sandbox
+    from noeta_sandbox.api.sandbox import Sandbox
 
     with open_provider() as provider, Sandbox(provider.attach(resolve(provider, name))) as sandbox:
         yield sandbox

@@ -13,7 +13,7 @@ from noeta_sandbox.cli.common import attached, json_option, print_json
 from noeta_sandbox.cli.options import filled
 
 if TYPE_CHECKING:
-    from noeta_sandbox.client.files import Files
+    from noeta_sandbox.calls.files import Files
 
 
 @click.command()

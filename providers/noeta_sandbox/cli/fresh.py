@@ -7,13 +7,13 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from noeta_sandbox.basics.units import parse_cpus, parse_size
 from noeta_sandbox.cli import options, signals
 from noeta_sandbox.cli.common import attached, open_provider, say
 from noeta_sandbox.cli.pull import summarize
-from noeta_sandbox.units import parse_cpus, parse_size
 
 if TYPE_CHECKING:
-    from noeta_sandbox.client.sandbox import Sandbox
+    from noeta_sandbox.api.sandbox import Sandbox
 
 _OPTIONS = [
     click.option(
@@ -72,7 +72,7 @@ def fresh(
 ) -> Iterator["Sandbox"]:
     from noeta.sdk import MountSpec, SandboxSpec
 
-    from noeta_sandbox.client.sandbox import Sandbox
+    from noeta_sandbox.api.sandbox import Sandbox
     from noeta_sandbox_tools import wire
 
     mounts = [MountSpec(*each) for each in mount]

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 import click
 
+from noeta_sandbox.basics.text import printable
 from noeta_sandbox.cli.common import (
     describe,
     json_option,
@@ -18,10 +19,9 @@ from noeta_sandbox.cli.common import (
 from noeta_sandbox.cli.options import identifier
 from noeta_sandbox.cli.prune import describe_set_aside
 from noeta_sandbox.errors import SandboxError
-from noeta_sandbox.text import printable
 
 if TYPE_CHECKING:
-    from noeta_sandbox.provider import Provider
+    from noeta_sandbox.api.provider import Provider
 
 _names_argument = click.argument("names", metavar="SANDBOX...", nargs=-1, required=True)
 

@@ -13,11 +13,11 @@ from mcp.server.mcpserver import Image, MCPServer
 from mcp.server.mcpserver.exceptions import ToolError
 from pydantic import Field
 
+from noeta_sandbox.api.access import Access
+from noeta_sandbox.api.sandbox import Sandbox
+from noeta_sandbox.calls import runs
 from noeta_sandbox.cli.common import describe
 from noeta_sandbox.cli.editing import replace_once
-from noeta_sandbox.client import runs
-from noeta_sandbox.client.access import Access
-from noeta_sandbox.client.sandbox import Sandbox
 from noeta_sandbox.errors import SandboxError
 
 # Replies go into a model's context.

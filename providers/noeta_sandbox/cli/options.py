@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import click
 
-from noeta_sandbox.units import parse_duration
+from noeta_sandbox.basics.units import parse_duration
 
 _MOUNT = re.compile(r"(?:(volume|pvc|nas):)?(.+):(/[^:]*)(?::(ro|rw))?")
 _LONGEST_TIMEOUT = 365 * 86400

@@ -10,7 +10,7 @@ from noeta_sandbox.errors import SandboxError
 from noeta_sandbox.views import UNNAMED
 
 if TYPE_CHECKING:
-    from noeta_sandbox.provider import Provider
+    from noeta_sandbox.api.provider import Provider
 
 
 @click.command()

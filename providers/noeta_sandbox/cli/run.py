@@ -11,15 +11,15 @@ from typing import IO, TYPE_CHECKING, Any
 
 import click
 
+from noeta_sandbox.basics.units import format_duration
 from noeta_sandbox.cli import signals
 from noeta_sandbox.cli.common import attached, describe, json_option, print_json, say
 from noeta_sandbox.cli.fresh import fresh, sandbox_options
 from noeta_sandbox.cli.options import env_option, timeout_option
 from noeta_sandbox.errors import SandboxError
-from noeta_sandbox.units import format_duration
 
 if TYPE_CHECKING:
-    from noeta_sandbox.client.sandbox import Sandbox
+    from noeta_sandbox.api.sandbox import Sandbox
 
 _TIMED_OUT, _CANNOT_START, _NOT_FOUND = 124, 126, 127
 _OPTIONS_STOP_AT_THE_COMMAND = {"allow_interspersed_args": False}
@@ -80,7 +80,7 @@ def _execute(
     timeout: float | None,
     as_json: bool,
 ) -> int:
-    from noeta_sandbox.client.runs import Result
+    from noeta_sandbox.calls.runs import Result
 
     explained = False
 

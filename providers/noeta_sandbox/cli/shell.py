@@ -14,13 +14,13 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from noeta_sandbox.calls.sources import Source, SourceClosed
 from noeta_sandbox.cli import signals
 from noeta_sandbox.cli.fresh import named_or_fresh, sandbox_options
-from noeta_sandbox.client.sources import Source, SourceClosed
 from noeta_sandbox.errors import SandboxError
 
 if TYPE_CHECKING:
-    from noeta_sandbox.client.pipes import Pipe
+    from noeta_sandbox.calls.pipes import Pipe
 
 _KEYBOARD = 0
 
@@ -30,8 +30,8 @@ _KEYBOARD = 0
 @click.argument("name", metavar="[SANDBOX]", required=False)
 def shell(name: str | None, **wanted: Any) -> None:
     """Open a terminal in a sandbox, or in a throw-away one."""
-    from noeta_sandbox.client.access import Access
-    from noeta_sandbox.client.pipes import Pipe
+    from noeta_sandbox.api.access import Access
+    from noeta_sandbox.calls.pipes import Pipe
 
     if not os.isatty(_KEYBOARD):
         raise click.UsageError("A shell needs a terminal. Use `run` or `exec` for piped input.")

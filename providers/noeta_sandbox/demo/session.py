@@ -7,9 +7,9 @@ from tempfile import TemporaryDirectory
 
 from noeta.sdk import DEFAULT_PLUGINS, Client, HostConfig, Options, SandboxHandle, SandboxSpec
 
+from noeta_sandbox.api.provider import Provider
 from noeta_sandbox.demo.model import ScriptedModel
 from noeta_sandbox.demo.script import GOAL, DemoFailed, sign_the_guest_book
-from noeta_sandbox.provider import Provider
 
 _OPTIONS = Options(
     system_prompt="You build and test web sites.",

@@ -3,7 +3,7 @@
 import ipaddress
 from collections.abc import Iterable
 
-from noeta_sandbox.egress.hosts import IPV4_MAPPED, Network
+from noeta_sandbox.settings.hosts import IPV4_MAPPED, Network
 
 #: The first and last address, as IPv6 numbers. IPv4 is in its mapped range, as it is in squid.
 Span = tuple[int, int]

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
 from noeta_sandbox.egress import addresses
-from noeta_sandbox.egress.hosts import ANY, Network, Port, parse_entry
+from noeta_sandbox.settings.hosts import ANY, Network, Port, parse_entry
 
 #: The text of each refusal. squid fills in the host and the port.
 REFUSALS = {

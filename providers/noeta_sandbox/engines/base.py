@@ -2,8 +2,8 @@
 
 from typing import Literal, NamedTuple, Protocol
 
-from noeta_sandbox.engines.stream import Stream
-from noeta_sandbox.ledger.record import Blueprint, Record
+from noeta_sandbox.records.models import Blueprint, Record
+from noeta_sandbox.transport.stream import Stream
 from noeta_sandbox_tools import wire
 
 Phase = Literal["missing", "stopped", "running"]

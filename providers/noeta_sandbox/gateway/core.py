@@ -5,9 +5,9 @@ import json
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from noeta_sandbox.client.link import Call, Link, Reply
+from noeta_sandbox.backends.local.reconcile import Asleep
 from noeta_sandbox.errors import ConfigError, SandboxError, SandboxGone, SandboxTimeout
-from noeta_sandbox.lifecycle.reconcile import Asleep
+from noeta_sandbox.transport.link import Call, Link, Reply
 from noeta_sandbox_tools import wire
 
 # Each is a little under the SDK's own limit, so that the model hears the reason.

@@ -3,12 +3,12 @@
 import contextlib
 from http.server import BaseHTTPRequestHandler
 
-from noeta_sandbox import forking
-from noeta_sandbox.client.link import Reply
+from noeta_sandbox.basics import forking
 from noeta_sandbox.errors import SandboxError
 from noeta_sandbox.gateway import proxy_bypass
 from noeta_sandbox.gateway.core import Gateway, reply
-from noeta_sandbox.loopback import LoopbackServer
+from noeta_sandbox.transport.link import Reply
+from noeta_sandbox.transport.loopback import LoopbackServer
 from noeta_sandbox_tools import wire
 
 _CLIENT_STALL_SECONDS = 120

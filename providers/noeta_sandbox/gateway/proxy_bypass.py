@@ -7,7 +7,7 @@ import os
 import sys
 import urllib.request
 
-from noeta_sandbox import forking
+from noeta_sandbox.basics import forking
 
 _lock = forking.lock()
 

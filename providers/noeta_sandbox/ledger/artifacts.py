@@ -14,9 +14,9 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO
 
-from noeta_sandbox import forking
+from noeta_sandbox.basics import forking
+from noeta_sandbox.basics.units import format_duration
 from noeta_sandbox.errors import CheckpointError
-from noeta_sandbox.units import format_duration
 from noeta_sandbox.views import UNNAMED, Reaped
 
 _ARCHIVE = re.compile("[0-9a-f]{64}")

@@ -3,7 +3,7 @@
 from contextlib import AbstractContextManager
 from typing import Protocol
 
-from noeta_sandbox.ledger.record import Event, Record
+from noeta_sandbox.records.models import Event, Record
 
 
 class Ledger(Protocol):

@@ -10,9 +10,9 @@ from pathlib import Path
 
 from pydantic import TypeAdapter, ValidationError
 
-from noeta_sandbox import forking
+from noeta_sandbox.basics import forking
 from noeta_sandbox.errors import LedgerError, VersionConflict
-from noeta_sandbox.ledger.record import Event, Record
+from noeta_sandbox.records.models import Event, Record
 
 _APPLICATION_ID = int.from_bytes(b"NoSb")
 _BUSY_SECONDS = 30

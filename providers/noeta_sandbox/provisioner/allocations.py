@@ -10,7 +10,7 @@ import weakref
 from collections.abc import Callable
 
 from noeta_sandbox.errors import SandboxGone
-from noeta_sandbox.ledger.record import Record
+from noeta_sandbox.records.models import Record
 
 
 class Allocations:

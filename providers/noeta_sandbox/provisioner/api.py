@@ -11,12 +11,12 @@ from fastapi.exceptions import RequestValidationError
 from fastapi.security import HTTPBearer
 from starlette.exceptions import HTTPException
 
+from noeta_sandbox.backends.remote import protocol
+from noeta_sandbox.backends.remote.failures import Failure
+from noeta_sandbox.backends.remote.protocol import Grant
 from noeta_sandbox.errors import ConfigError, SandboxError
 from noeta_sandbox.provisioner.replies import refusal
 from noeta_sandbox.provisioner.service import Service
-from noeta_sandbox.remote import protocol
-from noeta_sandbox.remote.failures import Failure
-from noeta_sandbox.remote.protocol import Grant
 from noeta_sandbox.views import Checkpoint, HistoryEntry, Reaped, SandboxInfo
 
 P = ParamSpec("P")

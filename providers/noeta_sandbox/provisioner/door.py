@@ -9,7 +9,7 @@ from starlette.requests import ClientDisconnect
 from starlette.responses import PlainTextResponse, Response
 from starlette.types import Message, Receive, Scope, Send
 
-from noeta_sandbox.client.link import acting_for
+from noeta_sandbox.backends.remote import protocol
 from noeta_sandbox.errors import AccessDenied, ConfigError, SandboxError
 from noeta_sandbox.gateway.core import Gateway
 from noeta_sandbox.provisioner.api import build_api
@@ -18,7 +18,7 @@ from noeta_sandbox.provisioner.service import Service
 from noeta_sandbox.provisioner.telemetry import Telemetry
 from noeta_sandbox.provisioner.tokens import Tokens
 from noeta_sandbox.provisioner.traffic import BrokenUpstream, Traffic
-from noeta_sandbox.remote import protocol
+from noeta_sandbox.transport.link import acting_for
 from noeta_sandbox_tools import wire
 
 _log = logging.getLogger("noeta_sandbox")

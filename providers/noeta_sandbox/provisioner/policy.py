@@ -8,10 +8,10 @@ from fnmatch import fnmatchcase
 
 from noeta.sdk import MountSpec, SandboxSpec
 
+from noeta_sandbox.backends.local.blueprint import draw
 from noeta_sandbox.errors import AccessDenied, QuotaExceeded
-from noeta_sandbox.ledger.record import Record
-from noeta_sandbox.lifecycle.blueprint import draw
 from noeta_sandbox.provisioner.settings import ProvisionerSettings
+from noeta_sandbox.records.models import Record
 from noeta_sandbox.settings import Settings
 
 

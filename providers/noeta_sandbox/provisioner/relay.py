@@ -11,11 +11,11 @@ from anyio import from_thread
 from starlette.requests import ClientDisconnect
 from starlette.types import Receive, Scope, Send
 
-from noeta_sandbox.client.link import Link
-from noeta_sandbox.engines.stream import Stream
+from noeta_sandbox.backends.remote import protocol
 from noeta_sandbox.errors import ProtocolError
 from noeta_sandbox.provisioner.replies import next_piece
-from noeta_sandbox.remote import protocol
+from noeta_sandbox.transport.link import Link
+from noeta_sandbox.transport.stream import Stream
 from noeta_sandbox_tools import wire
 
 _WAKE = protocol.WAKE_HEADER.encode()

@@ -5,8 +5,8 @@ from starlette.requests import ClientDisconnect
 from starlette.responses import Response
 from starlette.types import Receive
 
+from noeta_sandbox.backends.remote.failures import Failure
 from noeta_sandbox.errors import SandboxError
-from noeta_sandbox.remote.failures import Failure
 
 _STALL_SECONDS = 120
 

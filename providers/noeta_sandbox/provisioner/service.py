@@ -2,20 +2,20 @@
 
 from noeta.sdk import MountSpec, SandboxSpec
 
-from noeta_sandbox.client.link import Link
-from noeta_sandbox.errors import CheckpointError, ConfigError
-from noeta_sandbox.lifecycle.provider import EngineProvider
-from noeta_sandbox.provider import Provider
-from noeta_sandbox.provisioner.allocations import Allocations
-from noeta_sandbox.provisioner.policy import Policy, Quota
-from noeta_sandbox.provisioner.settings import ProvisionerSettings
-from noeta_sandbox.remote.protocol import (
+from noeta_sandbox.api.provider import Provider
+from noeta_sandbox.backends.local.backend import EngineProvider
+from noeta_sandbox.backends.remote.protocol import (
     Allocation,
     Grant,
     checked_checkpoint_id,
     checked_sandbox_id,
 )
+from noeta_sandbox.errors import CheckpointError, ConfigError
+from noeta_sandbox.provisioner.allocations import Allocations
+from noeta_sandbox.provisioner.policy import Policy, Quota
+from noeta_sandbox.provisioner.settings import ProvisionerSettings
 from noeta_sandbox.settings import DockerSettings
+from noeta_sandbox.transport.link import Link
 from noeta_sandbox.views import Checkpoint
 
 

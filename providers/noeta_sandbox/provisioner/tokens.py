@@ -5,7 +5,7 @@ import logging
 from pathlib import Path
 
 from noeta_sandbox.errors import ConfigError
-from noeta_sandbox.token_text import TokenText, parse_tokens
+from noeta_sandbox.settings.token_text import TokenText, parse_tokens
 
 _log = logging.getLogger("noeta_sandbox")
 

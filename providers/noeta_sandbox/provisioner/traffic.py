@@ -9,12 +9,12 @@ from starlette.datastructures import Headers
 from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
 
-from noeta_sandbox.client.link import Link
+from noeta_sandbox.backends.remote import protocol
 from noeta_sandbox.errors import AccessDenied, ConfigError
 from noeta_sandbox.gateway.core import Gateway
 from noeta_sandbox.provisioner.relay import Relay
 from noeta_sandbox.provisioner.replies import ask_again, read_body, refusal
-from noeta_sandbox.remote import protocol
+from noeta_sandbox.transport.link import Link
 from noeta_sandbox_tools import wire
 
 # A call has a thread for as long as it lasts. These are apart from the API's.

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import IO
 
-from noeta_sandbox import forking
+from noeta_sandbox.basics import forking
 from noeta_sandbox.errors import LedgerError
 from noeta_sandbox.workspaces.model import FOLDER, Entry
 from noeta_sandbox.workspaces.store import sandbox_id_in, sandbox_key, task_key

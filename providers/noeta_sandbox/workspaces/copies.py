@@ -9,9 +9,9 @@ from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import IO
 
-from noeta_sandbox.client.access import Access
-from noeta_sandbox.client.files import Files
-from noeta_sandbox.client.replies import CALL_SECONDS, TRANSFER_SECONDS
+from noeta_sandbox.api.access import Access
+from noeta_sandbox.calls.files import Files
+from noeta_sandbox.calls.replies import CALL_SECONDS, TRANSFER_SECONDS
 from noeta_sandbox.errors import ConfigError, ProtocolError, SandboxError, SandboxGone
 from noeta_sandbox.views import Change, HistoryEntry, Pulled
 from noeta_sandbox.workspaces import caches

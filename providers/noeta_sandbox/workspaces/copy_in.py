@@ -9,9 +9,9 @@ import tarfile
 from collections.abc import Callable, Iterator
 from typing import IO
 
-from noeta_sandbox.client.files import Files
-from noeta_sandbox.client.link import CallbackFailed
+from noeta_sandbox.calls.files import Files
 from noeta_sandbox.errors import ConfigError, SandboxError
+from noeta_sandbox.transport.link import CallbackFailed
 from noeta_sandbox.workspaces.host import OPEN_FILE
 from noeta_sandbox.workspaces.model import FOLDER, Copy, Entry, is_compared
 from noeta_sandbox_tools.wire import archive

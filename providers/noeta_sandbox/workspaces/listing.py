@@ -6,10 +6,10 @@ import re
 import time
 from collections.abc import Callable, Iterable, Iterator
 
-from noeta_sandbox.client import runs
-from noeta_sandbox.client.link import Link
+from noeta_sandbox.basics.text import printable
+from noeta_sandbox.calls import runs
 from noeta_sandbox.errors import ProtocolError, SandboxError
-from noeta_sandbox.text import printable
+from noeta_sandbox.transport.link import Link
 from noeta_sandbox.workspaces.model import FOLDER, Copy, Entries, Entry, is_compared, parents
 from noeta_sandbox_tools import wire
 

@@ -6,8 +6,8 @@ from collections.abc import Callable
 
 from noeta.sdk import MountSpec, SandboxSpec
 
+from noeta_sandbox.backends.local.blueprint import checked_mounts
 from noeta_sandbox.errors import ConfigError
-from noeta_sandbox.lifecycle.blueprint import checked_mounts
 from noeta_sandbox.workspaces.model import Copy
 
 

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from noeta_sandbox import forking
+from noeta_sandbox.basics import forking
 from noeta_sandbox.errors import LedgerError
 from noeta_sandbox.workspaces.model import Copy, Entry
 

@@ -10,8 +10,8 @@ import docker
 import docker.errors
 
 from noeta_sandbox.engines.base import launch
-from noeta_sandbox.engines.stream import Stream, open_tcp, verified
-from noeta_sandbox.ledger.record import Record
+from noeta_sandbox.records.models import Record
+from noeta_sandbox.transport.stream import Stream, open_tcp, verified
 
 _FRAME_HEADER = struct.Struct("!BxxxI")
 _STDOUT = 1

@@ -8,7 +8,7 @@ from typing import Any
 import docker
 import docker.errors
 
-from noeta_sandbox import forking
+from noeta_sandbox.basics import forking
 from noeta_sandbox.engines.base import Phase, Status, Traces, daemon_env, launch
 from noeta_sandbox.engines.docker import image, injection, mounts, network
 from noeta_sandbox.engines.docker.accounts import Accounts
@@ -26,10 +26,10 @@ from noeta_sandbox.engines.docker.containers import (
 from noeta_sandbox.engines.docker.dial import Dialer
 from noeta_sandbox.engines.docker.proxies import Proxies, sandbox_env
 from noeta_sandbox.engines.docker.sharing import Sharing
-from noeta_sandbox.engines.stream import Stream
 from noeta_sandbox.errors import ConfigError, EngineError, StartFailed
-from noeta_sandbox.ledger.record import Blueprint, Record
+from noeta_sandbox.records.models import Blueprint, Record
 from noeta_sandbox.settings import DockerSettings
+from noeta_sandbox.transport.stream import Stream
 from noeta_sandbox_tools import wire
 
 _STOP_SECONDS = 5

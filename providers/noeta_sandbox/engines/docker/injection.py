@@ -7,12 +7,12 @@ import docker
 import docker.errors
 import docker.types
 
+from noeta_sandbox.basics.text import printable
 from noeta_sandbox.engines.docker import image
 from noeta_sandbox.engines.docker.accounts import declared_user
 from noeta_sandbox.errors import ImageError
-from noeta_sandbox.ledger.record import Blueprint
+from noeta_sandbox.records.models import Blueprint
 from noeta_sandbox.settings import DockerSettings
-from noeta_sandbox.text import printable
 from noeta_sandbox_tools import wire
 
 RUNTIME_LABEL = "noeta-sandbox.runtime"

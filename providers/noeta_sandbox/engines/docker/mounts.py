@@ -13,7 +13,7 @@ import docker.types
 
 from noeta_sandbox.engines.docker.accounts import GROUP, PASSWD
 from noeta_sandbox.errors import ConfigError
-from noeta_sandbox.ledger.record import Blueprint, Mount
+from noeta_sandbox.records.models import Blueprint, Mount
 from noeta_sandbox_tools import wire
 
 UNPRIVILEGED = "1000:1000"

@@ -9,7 +9,7 @@ from typing import Any
 import docker
 import docker.errors
 
-from noeta_sandbox import forking
+from noeta_sandbox.basics import forking
 from noeta_sandbox.errors import ConfigError
 
 NAME = "noeta-sandbox"

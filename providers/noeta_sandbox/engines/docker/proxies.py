@@ -13,7 +13,7 @@ from noeta_sandbox.egress import proxy
 from noeta_sandbox.engines.docker import containers, image, network
 from noeta_sandbox.engines.docker.api import unless_absent
 from noeta_sandbox.engines.docker.containers import LEDGER_LABEL, SANDBOX_LABEL, container_name
-from noeta_sandbox.ledger.record import Record
+from noeta_sandbox.records.models import Record
 from noeta_sandbox.settings import DockerSettings
 from noeta_sandbox_tools import wire
 

@@ -1,6 +1,5 @@
 """Why a pod does not start, as early as that can be told."""
 
-from noeta_sandbox.engines.kubernetes.api import Object
 from noeta_sandbox.engines.kubernetes.egress_manifests import GATE
 from noeta_sandbox.engines.kubernetes.manifests import CONTAINER, INJECTOR
 from noeta_sandbox.errors import (
@@ -11,6 +10,7 @@ from noeta_sandbox.errors import (
     StartFailed,
     Unschedulable,
 )
+from noeta_sandbox.transport.cluster import Object
 from noeta_sandbox_tools import wire
 
 HELPERS = (GATE, INJECTOR)

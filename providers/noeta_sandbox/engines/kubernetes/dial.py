@@ -7,8 +7,8 @@ from typing import Any
 import websocket
 from kubernetes.stream import ws_client
 
-from noeta_sandbox.engines.kubernetes.api import Cluster, refusal
 from noeta_sandbox.engines.kubernetes.manifests import CONTAINER
+from noeta_sandbox.transport.cluster import Cluster, refusal
 
 _STDIN, _STDOUT, _STATUS = b"\0", b"\1", b"\3"
 _DENIED = (401, 403)

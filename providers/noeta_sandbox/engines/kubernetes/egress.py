@@ -3,12 +3,12 @@
 import contextlib
 
 from noeta_sandbox.engines.kubernetes import egress_manifests
-from noeta_sandbox.engines.kubernetes.api import Cluster, Object
 from noeta_sandbox.engines.kubernetes.egress_manifests import proxy_name
-from noeta_sandbox.engines.kubernetes.ledger import LABEL
 from noeta_sandbox.engines.kubernetes.manifests import object_name
 from noeta_sandbox.errors import ConfigError, EnginePermissionDenied
-from noeta_sandbox.ledger.record import Record
+from noeta_sandbox.ledger.kubernetes import LABEL
+from noeta_sandbox.records.models import Record
+from noeta_sandbox.transport.cluster import Cluster, Object
 
 _POLICIES, _SERVICES, _PODS = "networkpolicies", "services", "pods"
 

@@ -4,9 +4,9 @@ import shlex
 
 from noeta_sandbox.egress import proxy
 from noeta_sandbox.engines.kubernetes import manifests
-from noeta_sandbox.engines.kubernetes.api import Object
-from noeta_sandbox.engines.kubernetes.ledger import LABEL
-from noeta_sandbox.ledger.record import Record
+from noeta_sandbox.ledger.kubernetes import LABEL
+from noeta_sandbox.records.models import Record
+from noeta_sandbox.transport.cluster import Object
 from noeta_sandbox_tools import wire
 
 ROLE = f"{LABEL}egress"

@@ -6,23 +6,23 @@ import time
 from collections.abc import Callable, Iterator
 from datetime import datetime
 
+from noeta_sandbox.basics.text import say
 from noeta_sandbox.engines.base import Phase, Status, Traces, launch
 from noeta_sandbox.engines.image_context import default_tag
 from noeta_sandbox.engines.kubernetes import diagnosis, manifests
-from noeta_sandbox.engines.kubernetes.api import Cluster, Conflict, Object
 from noeta_sandbox.engines.kubernetes.diagnosis import container_state
 from noeta_sandbox.engines.kubernetes.dial import ExecChannel
 from noeta_sandbox.engines.kubernetes.egress import Confinement
 from noeta_sandbox.engines.kubernetes.egress_manifests import labelled
 from noeta_sandbox.engines.kubernetes.images import Images
-from noeta_sandbox.engines.kubernetes.ledger import LABEL, KubernetesLedger
 from noeta_sandbox.engines.kubernetes.manifests import object_name
-from noeta_sandbox.engines.kubernetes.settings import KubernetesSettings
-from noeta_sandbox.engines.stream import Stream, open_tcp, verified
 from noeta_sandbox.errors import ConfigError, EngineError, SandboxError
-from noeta_sandbox.ledger.record import Blueprint, Record
+from noeta_sandbox.ledger.kubernetes import LABEL, KubernetesLedger
+from noeta_sandbox.records.models import Blueprint, Record
 from noeta_sandbox.settings import Settings
-from noeta_sandbox.text import say
+from noeta_sandbox.settings.kubernetes import KubernetesSettings
+from noeta_sandbox.transport.cluster import Cluster, Conflict, Object
+from noeta_sandbox.transport.stream import Stream, open_tcp, verified
 
 _log = logging.getLogger("noeta_sandbox")
 _PODS, _CLAIMS = "pods", "persistentvolumeclaims"

@@ -3,7 +3,7 @@
 import re
 
 from noeta_sandbox.engines.image_context import default_tag
-from noeta_sandbox.engines.kubernetes.settings import KubernetesSettings
+from noeta_sandbox.settings.kubernetes import KubernetesSettings
 
 _OUR_NAME = re.compile(r"(.*/)?noeta-sandbox([:@][^/]*)?")
 

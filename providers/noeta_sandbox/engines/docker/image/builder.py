@@ -7,10 +7,10 @@ from collections.abc import Callable
 import docker
 import docker.errors
 
+from noeta_sandbox.basics.text import printable
 from noeta_sandbox.engines.docker.api import translated
 from noeta_sandbox.engines.docker.image.names import id_of
 from noeta_sandbox.errors import ImageError
-from noeta_sandbox.text import printable
 
 # Enough of a failed build's output to hold apt's or pip's own explanation.
 _LINES_IN_ERROR = 15

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import docker
 
-from noeta_sandbox import forking
+from noeta_sandbox.basics import forking
 from noeta_sandbox.engines.docker.image.builder import run_build
 from noeta_sandbox.engines.docker.image.names import find
 from noeta_sandbox.engines.docker.image.progress import say

@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable
 from typing import Any
 
-from noeta_sandbox.text import printable
+from noeta_sandbox.basics.text import printable
 
 # Whole lines at this pace suit a terminal and a log file alike.
 _SECONDS_BETWEEN_LINES = 3

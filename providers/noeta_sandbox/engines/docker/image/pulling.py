@@ -6,12 +6,12 @@ import docker
 import docker.auth
 import docker.errors
 
+from noeta_sandbox.basics.text import printable
 from noeta_sandbox.engines.docker.api import translated
 from noeta_sandbox.engines.docker.image.credentials import login_for
 from noeta_sandbox.engines.docker.image.names import find, id_of
 from noeta_sandbox.engines.docker.image.progress import PullProgress, say
 from noeta_sandbox.errors import ConfigError, ImageError
-from noeta_sandbox.text import printable
 
 # The engine passes on a registry's refusal as text, under any status.
 _REFUSAL = re.compile(r"unauthorized|denied|forbidden|authentication required|basic auth", re.I)

@@ -1,0 +1,1 @@
+"""Where sandboxes are kept: by this process on an engine, or by a provisioner."""

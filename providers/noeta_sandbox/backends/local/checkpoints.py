@@ -1,0 +1,221 @@
+"""Saving a workspace, and putting a saved one back."""
+
+import contextlib
+import secrets
+import time
+from collections.abc import Iterator
+from typing import Annotated
+
+from pydantic import BaseModel, Field
+
+from noeta_sandbox.backends.local.links import Links
+from noeta_sandbox.backends.local.reconcile import Lifecycle, retrying
+from noeta_sandbox.basics.text import is_unicode
+from noeta_sandbox.calls import replies
+from noeta_sandbox.calls.replies import TRANSFER_SECONDS, ask, native, parsed
+from noeta_sandbox.errors import (
+    CheckpointError,
+    OutcomeUnknown,
+    ProtocolError,
+    SandboxError,
+    VersionConflict,
+)
+from noeta_sandbox.ledger.artifacts import Artifacts
+from noeta_sandbox.records.models import Artifact, Event, Record, Restoring
+from noeta_sandbox_tools import wire
+
+_MAX_LABEL = 200
+_RESTORE = "/v2/restore"
+_DISCARD_SECONDS = 10
+_MAX_DISCARDS = 100
+
+
+class _Staging(BaseModel):
+    state: str
+    #: The tokens of archives whose hosts have left. An older daemon names none.
+    orphans: list[Annotated[str, Field(max_length=64)]] = []
+
+
+class Checkpoints:
+    def __init__(self, lifecycle: Lifecycle, links: Links, artifacts: Artifacts) -> None:
+        self._lifecycle = lifecycle
+        self._links = links
+        self.artifacts = artifacts
+
+    def take(self, sandbox_id: str, label: str) -> Artifact:
+        if len(label) > _MAX_LABEL:
+            raise CheckpointError(f"A label has at most {_MAX_LABEL} characters. Shorten it.")
+        if not is_unicode(label):
+            raise CheckpointError(f"The label {label!r} is not UTF-8 text. Change it.")
+        self.finish_restore(self._lifecycle.usable(sandbox_id))
+        return self._take(sandbox_id, label)
+
+    def find(self, checkpoint_id: str) -> tuple[Record, Artifact]:
+        record = self._lifecycle.ledger.get(checkpoint_id.rpartition(".")[0])
+        for artifact in record.checkpoints if record else ():
+            if record and artifact.id == checkpoint_id:
+                return record, artifact
+        raise CheckpointError(
+            f"There is no checkpoint {checkpoint_id!r}. List a sandbox's with `checkpoints`."
+        )
+
+    def delete(self, checkpoint_id: str) -> None:
+        def write() -> Record:
+            record, _ = self.find(checkpoint_id)
+            event = Event(kind="checkpoint deleted", drops=checkpoint_id)
+            return self._lifecycle.ledger.commit(record.id, record.version, event)
+
+        retrying(write)
+
+    def restore(self, sandbox_id: str, checkpoint_id: str) -> Artifact:
+        """Returns the checkpoint of what was replaced."""
+        self.finish_restore(self._lifecycle.usable(sandbox_id))
+        self.find(checkpoint_id)
+        plan = _plan(checkpoint_id)
+        self._discard_orphans(sandbox_id, plan)
+        try:
+            self._stage(sandbox_id, plan)
+            replaced = self._commit_in_turn(sandbox_id, plan)
+        except BaseException:
+            with contextlib.suppress(SandboxError, OSError):
+                self._discard_unless_committed(sandbox_id, [plan.token])
+            raise
+        # Before that commit nothing has changed. After it, someone will finish the restore.
+        self._apply(sandbox_id, plan)
+        return replaced
+
+    def fill(self, sandbox_id: str, checkpoint_id: str) -> None:
+        """For a sandbox that is still being created, and so has nothing to lose."""
+        plan = _plan(checkpoint_id)
+        self._stage(sandbox_id, plan)
+        self._apply(sandbox_id, plan)
+
+    def finish_restore(self, record: Record) -> None:
+        if (plan := record.restoring) is None:
+            return
+        match self._staging(record.id, plan).state:
+            case "done":
+                self._close(record.id, plan, "restored")
+            case "staged":
+                # The user or another host may have written since the restore's own checkpoint.
+                # A failure is in the history; raised, it would keep the session from resuming.
+                with contextlib.suppress(CheckpointError, ProtocolError):
+                    with self._abandoned_on_failure(record.id, plan):
+                        self._take(record.id, f"before restoring {plan.checkpoint}")
+                    self._apply(record.id, plan)
+            case _:
+                self._close(record.id, plan, "restore failed")
+
+    def _commit_in_turn(self, sandbox_id: str, plan: Restoring) -> Artifact:
+        """If another restore gets in first, what it leaves is what this one must save."""
+        while True:
+            record = self._lifecycle.usable(sandbox_id)
+            if record.restoring:
+                self.finish_restore(record)
+                continue
+            replaced = self._take(sandbox_id, f"before restoring {plan.checkpoint}")
+            if self._commit_if_first(record, plan):
+                return replaced
+
+    def _commit_if_first(self, seen: Record, plan: Restoring) -> bool:
+        """Unless another restore was committed since `seen`."""
+        while True:
+            record = self._lifecycle.living(seen.id)
+            # If there are newer events than the record by now, the commit conflicts.
+            since = self._lifecycle.ledger.events(seen.id)[seen.version - record.version :]
+            if any(event.sets.get("restoring") for event in since):
+                return False
+            with contextlib.suppress(VersionConflict):
+                self._lifecycle.commit(record, "restoring", restoring=plan.model_dump())
+                return True
+
+    def _staging(self, sandbox_id: str, plan: Restoring) -> _Staging:
+        asking = native("GET", _RESTORE, TRANSFER_SECONDS, token=plan.token)
+        return parsed(_Staging, ask(self._links.get(sandbox_id), asking))
+
+    def _discard_orphans(self, sandbox_id: str, plan: Restoring) -> None:
+        """The record is read after their hosts have left, so none can be committed later."""
+        orphans = self._staging(sandbox_id, plan).orphans
+        self._discard_unless_committed(sandbox_id, orphans[:_MAX_DISCARDS])
+
+    def _discard_unless_committed(self, sandbox_id: str, tokens: list[str]) -> None:
+        for token in tokens:
+            committed = self._lifecycle.living(sandbox_id).restoring
+            if not committed or committed.token != token:
+                discard = native("DELETE", _RESTORE, _DISCARD_SECONDS, token=token)
+                ask(self._links.get(sandbox_id), discard)
+
+    def _take(self, sandbox_id: str, label: str) -> Artifact:
+        call = native("GET", "/v2/tree", TRANSFER_SECONDS, path=wire.WORKSPACE)
+        limit = self._lifecycle.settings.max_archive_size
+        with _failing("No checkpoint was taken"), self.artifacts.incoming() as (file, keep):
+            sha256, size = replies.receive(self._links.get(sandbox_id), call, file, limit)
+            keep(sha256)
+
+            def write() -> Record:
+                record = self._lifecycle.living(sandbox_id)
+                artifact = Artifact(
+                    id=f"{record.id}.{record.version + 1}",
+                    sha256=sha256,
+                    size=size,
+                    label=label,
+                    created_at=time.time(),
+                )
+                event = Event(kind="checkpointed", artifact=artifact)
+                return self._lifecycle.ledger.commit(record.id, record.version, event)
+
+            return retrying(write).checkpoints[-1]
+
+    def _stage(self, sandbox_id: str, plan: Restoring) -> None:
+        _, artifact = self.find(plan.checkpoint)
+        call = native("PUT", _RESTORE, TRANSFER_SECONDS, token=plan.token, sha256=artifact.sha256)
+        with _failing("Nothing was restored"), self.artifacts.verified(artifact.sha256) as file:
+            call.content = lambda: replies.chunks_of(file)
+            ask(self._links.get(sandbox_id), call)
+
+    def _apply(self, sandbox_id: str, plan: Restoring) -> None:
+        call = native("POST", _RESTORE, TRANSFER_SECONDS, token=plan.token)
+        call.mutates = True
+        with (
+            self._abandoned_on_failure(sandbox_id, plan),
+            _failing("The restore failed; what it replaced is in the last checkpoint"),
+        ):
+            try:
+                ask(self._links.get(sandbox_id), call)
+            except OutcomeUnknown:  # its token makes this one safe to repeat
+                ask(self._links.get(sandbox_id), call)
+            except FileNotFoundError:
+                # Cut off for a moment before the commit, this host was taken to have left.
+                if self._lifecycle.living(sandbox_id).restoring != plan:
+                    raise
+                self._stage(sandbox_id, plan)
+                ask(self._links.get(sandbox_id), call)
+        self._close(sandbox_id, plan, "restored")
+
+    @contextlib.contextmanager
+    def _abandoned_on_failure(self, sandbox_id: str, plan: Restoring) -> Iterator[None]:
+        try:
+            yield
+        except (CheckpointError, ProtocolError):
+            self._close(sandbox_id, plan, "restore failed")
+            self._discard_unless_committed(sandbox_id, [plan.token])
+            raise
+
+    def _close(self, sandbox_id: str, plan: Restoring, kind: str) -> None:
+        while (record := self._lifecycle.living(sandbox_id)).restoring == plan:
+            with contextlib.suppress(VersionConflict):
+                self._lifecycle.commit(record, kind, restoring=None)
+
+
+def _plan(checkpoint_id: str) -> Restoring:
+    return Restoring(checkpoint=checkpoint_id, token=secrets.token_hex(8))
+
+
+@contextlib.contextmanager
+def _failing(consequence: str) -> Iterator[None]:
+    try:
+        yield
+    except TimeoutError:
+        raise
+    except OSError as error:
+        raise CheckpointError(f"{consequence}: {error}") from error

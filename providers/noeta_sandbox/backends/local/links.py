@@ -1,0 +1,197 @@
+"""This host's links to its sandboxes, and asking their daemons to stop."""
+
+import contextlib
+import enum
+import functools
+import json
+import secrets
+import time
+from collections.abc import Callable, Collection, Iterator
+from typing import NamedTuple
+
+from noeta_sandbox.backends.local.reconcile import Asleep, Lifecycle
+from noeta_sandbox.basics import forking
+from noeta_sandbox.basics.waiting import finished_by
+from noeta_sandbox.errors import (
+    ConfigError,
+    EngineError,
+    ImageError,
+    LedgerError,
+    ProtocolError,
+    SandboxGone,
+    SandboxTimeout,
+    StartFailed,
+)
+from noeta_sandbox.records.models import Record
+from noeta_sandbox.transport.connections import DialTransport
+from noeta_sandbox.transport.link import Call, Link
+from noeta_sandbox.transport.stream import Stream
+
+# A daemon that is silent for this long is serving nobody.
+_DRAIN_SECONDS = 10
+_EXIT_POLL, _LONGEST_POLL = 0.005, 0.25
+# The last use is written down this often at most, to keep the disk off the hot path.
+_TOUCH_SECONDS = 3600
+# A dial that keeps to its deadline gets this long to say why it failed.
+_LAST_WORD_SECONDS = 0.5
+
+
+class Drained(enum.Enum):
+    IN_USE = enum.auto()
+    #: Stopped, on its daemon's word that nobody needs it.
+    AGREED = enum.auto()
+    #: Stopped, before the question or by force.
+    UNANSWERED = enum.auto()
+
+
+class _Held(NamedTuple):
+    link: Link
+    record: Record
+
+
+class Links:
+    def __init__(self, lifecycle: Lifecycle) -> None:
+        self._lifecycle = lifecycle
+        self._lock = forking.lock()
+        self._become_a_new_host()
+        forking.renew_in_child(self._become_a_new_host)
+
+    def get(self, sandbox_id: str) -> Link:
+        """Raises `SandboxGone` only for an unknown id; a destroyed sandbox says so when called."""
+        return self.way_to(sandbox_id)()
+
+    def way_to(self, sandbox_id: str) -> Callable[[], Link]:
+        """`get`, with the record read now, so that no call waits for it outside its timeout."""
+        held = self._links.get(sandbox_id)
+        record = held.record if held else self._lifecycle.find(sandbox_id)
+        if record.pooled and not record.ended:  # what was done in it would reach a stranger
+            raise ConfigError(
+                f"Sandbox {sandbox_id} waits in the warm pool. Allocate a sandbox to get one."
+            )
+        return functools.partial(self.of, record)
+
+    def of(self, record: Record) -> Link:
+        """A member of the pool keeps its connections when it is claimed."""
+        if record.ended:
+            (link := self._link(record)).disconnect()
+            return link
+        with self._lock:
+            if record.id in self._links:
+                return self._links[record.id].link
+            link = self._pooled.get(record.id) or self._link(record)
+            link.speak_for("" if record.pooled else self._host)
+            if record.pooled:
+                self._pooled[record.id] = link
+            else:
+                self._pooled.pop(record.id, None)
+                self._links[record.id] = _Held(link, record)
+            return link
+
+    def await_first_start(self, record: Record) -> None:
+        """On this thread: whoever gives up here removes the sandbox, and nothing may remake it."""
+        self._creating.add(record.id)
+        try:
+            self.of(record).greet(self._lifecycle.settings.start_timeout)
+        finally:
+            self._creating.discard(record.id)
+
+    def drop_member(self, sandbox_id: str) -> None:
+        """Spares the link if the member has been claimed here meanwhile."""
+        with self._lock:
+            link = self._pooled.pop(sandbox_id, None)
+        if link:
+            link.disconnect()
+
+    def drop_members(self, but: Collection[str] = ()) -> None:
+        for sandbox_id in list(self._pooled):
+            if sandbox_id not in but:
+                self.drop_member(sandbox_id)
+
+    def ids(self) -> list[str]:
+        return list(self._links)
+
+    def drop(self, sandbox_id: str) -> None:
+        self.drop_member(sandbox_id)
+        if held := self._links.pop(sandbox_id, None):
+            held.link.disconnect()
+
+    @contextlib.contextmanager
+    def visiting(self, sandbox_id: str) -> Iterator[None]:
+        """For work that should not leave this host holding a sandbox that it did not hold."""
+        held = sandbox_id in self._links or sandbox_id in self._pooled
+        try:
+            yield
+        finally:
+            if not held:
+                self.drop(sandbox_id)
+
+    def drain(
+        self, record: Record, *, releasing: bool, unused_for: float = 0, dry_run: bool = False
+    ) -> Drained:
+        """Stops the sandbox unless its daemon says that it is in use."""
+        engine = self._lifecycle.engine
+        before = engine.status(record)
+        question = {"releasing": releasing, "unused_for": unused_for, "dry_run": dry_run}
+        question["end_jobs"] = record.retention == 0  # nobody will come back for them
+        answer = Drained.UNANSWERED
+        if before.phase == "running":
+            answer = self._ask(record, json.dumps(question).encode())
+        if answer is Drained.IN_USE or dry_run:
+            return answer
+        self.drop(record.id)
+        force_at = time.monotonic() + (_DRAIN_SECONDS if answer is Drained.AGREED else 0)
+        pause = _EXIT_POLL
+        while (status := engine.status(record)).phase == "running":
+            if status.run != before.run or before.phase != "running":  # woken by another host
+                return Drained.IN_USE
+            if time.monotonic() >= force_at:
+                engine.stop(record.id)
+            time.sleep(pause := min(1.5 * pause, _LONGEST_POLL))
+        return answer
+
+    def _ask(self, record: Record, question: bytes) -> Drained:
+        call = Call("POST", "/v2/drain", _DRAIN_SECONDS, question, wake=False)
+        try:
+            with self.visiting(record.id):
+                stopping = self.of(record).request(call).json().get("stopping") is True
+        except (Asleep, SandboxGone, SandboxTimeout, ProtocolError, ImageError, StartFailed):
+            return Drained.UNANSWERED
+        return Drained.AGREED if stopping else Drained.IN_USE
+
+    def _become_a_new_host(self) -> None:
+        self._host = secrets.token_hex(8)
+        self._links: dict[str, _Held] = {}
+        #: These name no host, so that no daemon waits for the host that merely tended it.
+        self._pooled: dict[str, Link] = {}
+        self._creating: set[str] = set()
+
+    def _dial(self, sandbox_id: str, deadline: float | None, wake: bool) -> Stream:
+        """The engines' libraries know no deadline for a wake, so it is waited for from outside."""
+        connect = functools.partial(self._lifecycle.connect, sandbox_id, deadline, wake)
+        if deadline is None or sandbox_id in self._creating:
+            return connect()
+        if stream := finished_by(deadline + _LAST_WORD_SECONDS, connect, Stream.close):
+            return stream
+        raise SandboxTimeout(
+            f"Sandbox {sandbox_id} did not wake in time. Try again, and check "
+            "the engine if this repeats."
+        )
+
+    def _link(self, record: Record) -> Link:
+        retain = record.retain
+        interval = min(_TOUCH_SECONDS, max(1, retain / 10)) if retain else _TOUCH_SECONDS
+        touched_at = time.time()
+
+        def write_down(now: float) -> None:
+            # The daemon and the engine know the last use too, so a call need not fail, or wait.
+            with contextlib.suppress(LedgerError, EngineError, SandboxGone):
+                self._lifecycle.update(record.id, "used", last_used_at=now)
+
+        def touch() -> None:
+            nonlocal touched_at
+            if (now := time.time()) - touched_at > interval:
+                touched_at = now
+                finished_by(time.monotonic() + _LAST_WORD_SECONDS, lambda: write_down(now))
+
+        transport = DialTransport(functools.partial(self._dial, record.id))
+        return Link(record.id, record.key, transport, host="", on_use=touch)

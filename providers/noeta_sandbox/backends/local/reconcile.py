@@ -1,0 +1,323 @@
+"""Closing the difference between the ledger's record and the engine's container.
+
+Each step commits what it means to do before it touches the engine, and can be repeated. So a
+crash anywhere is mended by whoever reconciles that record next.
+"""
+
+import contextlib
+import logging
+import secrets
+import time
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from noeta_sandbox.basics.text import printable
+from noeta_sandbox.engines.base import Engine, Status
+from noeta_sandbox.errors import (
+    EngineError,
+    EngineUnavailable,
+    ImageError,
+    IncompatibleSandbox,
+    LedgerError,
+    LimitReached,
+    SandboxError,
+    SandboxGone,
+    SandboxTimeout,
+    StartFailed,
+    VersionConflict,
+)
+from noeta_sandbox.ledger.base import Ledger
+from noeta_sandbox.records.models import LOST, Blueprint, Event, Record
+from noeta_sandbox.settings import DEFAULT_RETAIN, Settings
+from noeta_sandbox.transport.stream import Stream
+from noeta_sandbox_tools import wire
+
+_log = logging.getLogger("noeta_sandbox")
+
+#: Stands as the task of a sandbox that somebody has, if the ledger still had it in the pool.
+RECOVERED = "recovered"
+LIFETIME_OVER = "it reached its maximum lifetime"
+RELEASED = "it was released, and retain is 0"
+_LOG_LINES = 20
+_FIRST_PAUSE = 0.01
+_LONGEST_PAUSE = 0.5
+# An engine that is itself starting or stopping refuses requests for a moment.
+_ENGINE_REFUSALS = 8
+# A daemon that was killed from outside while starting deserves another try; one that keeps
+# dying does not.
+_STARTS = 2
+
+
+class Asleep(SandboxError):
+    """The sandbox is not running, and the caller asked not to wake it."""
+
+
+class Lifecycle:
+    def __init__(self, settings: Settings, ledger: Ledger, engine: Engine) -> None:
+        self.settings = settings
+        self.ledger = ledger
+        self.engine = engine
+
+    @property
+    def grace(self) -> float:
+        """For how long to keep what no record speaks for. `retain=0` is about releases alone."""
+        return self.settings.retain or DEFAULT_RETAIN
+
+    def begin(
+        self, task_id: str, blueprint: Blueprint, *, pooled: bool = False, request: str = ""
+    ) -> Record:
+        """Always a new sandbox, whatever an earlier task of this id has left."""
+        now, lifetime = time.time(), self.settings.max_lifetime
+        record = Record(
+            id=f"sb-{secrets.token_hex(6)}",
+            version=0,
+            state="creating",
+            task_id=task_id,
+            key=secrets.token_urlsafe(32),
+            engine=self.engine.name,
+            wire=wire.VERSION,
+            blueprint=blueprint,
+            spec_hash=blueprint.digest(),
+            pooled=pooled,
+            patience=self.settings.start_timeout,
+            pending=bool(request),
+            request=request,
+            retain=self.settings.retain,
+            keep_history=self.settings.keep_history,
+            created_at=now,
+            last_used_at=now,
+            deadline=lifetime and now + lifetime,
+        )
+        return self.commit(
+            record, "created", **record.model_dump(mode="json", exclude={"version", "checkpoints"})
+        )
+
+    def commit(self, record: Record, kind: str, /, **sets: Any) -> Record:
+        if "last_used_at" in sets:  # a clock that is set back must not shorten its life
+            latest = max(record.last_used_at, sets["last_used_at"])
+            sets = {"stopped_at": None} | sets | {"last_used_at": latest}
+        return self.ledger.commit(record.id, record.version, Event(kind=kind, sets=sets))
+
+    def update(self, sandbox_id: str, kind: str, /, **sets: Any) -> Record:
+        """For a change that holds whatever else has happened, short of the sandbox's end."""
+        return retrying(lambda: self.commit(self.living(sandbox_id), kind, **sets))
+
+    def patiently(self, step: Callable[[], Record]) -> Record:
+        """Waits out an outage of the cluster that holds the ledger."""
+        give_up = time.monotonic() + self.settings.start_timeout
+        while True:
+            try:
+                return step()
+            except EngineUnavailable:
+                if time.monotonic() > give_up:
+                    raise
+            time.sleep(_LONGEST_PAUSE)
+
+    def find(self, sandbox_id: str) -> Record:
+        if record := self.ledger.get(sandbox_id):
+            return record
+        raise SandboxGone(
+            sandbox_id,
+            "this ledger has no record of it (it was made with another state_dir or on another "
+            "machine, or it was destroyed long ago)",
+        )
+
+    def living(self, sandbox_id: str) -> Record:
+        record = self.find(sandbox_id)
+        if record.ended:
+            raise record.gone()
+        return record
+
+    def usable(self, sandbox_id: str) -> Record:
+        record = self.living(sandbox_id)
+        if record.wire != wire.VERSION:
+            raise IncompatibleSandbox(
+                f"Sandbox {record.id} speaks wire version {record.wire}, and this release speaks "
+                f"{wire.VERSION}. Resume it with the release that made it, or destroy it."
+            )
+        if record.deadline and time.time() >= record.deadline:
+            raise self.destroy(record.id, LIFETIME_OVER).gone()
+        return record
+
+    def require_engine(self, record: Record) -> None:
+        """On the wrong engine, a sandbox that is alive and well would look lost."""
+        if record.engine != self.engine.name and self.engine.status(record).phase == "missing":
+            raise EngineError(
+                f"Sandbox {record.id} is on the engine at {record.engine}, not on the one at "
+                f"{self.engine.name}. Point this process at that engine."
+            )
+
+    def is_behind_on(self, record: Record) -> bool:
+        """Whether the record says that nobody has the sandbox yet, and the sandbox disagrees."""
+        unused = (record.pooled or record.unfinished) and not record.ended
+        return unused and self.engine.shows(record, record.owner_mark)
+
+    def recover(self, record: Record, *, ownerless: bool) -> None:
+        """Makes an ordinary sandbox of one on which the ledger is behind."""
+        self.commit(
+            record,
+            "recovered",
+            state="active",
+            pooled=False,
+            pending=False,
+            retain=max(record.retain, self.grace),
+            last_used_at=time.time(),
+            task_id=RECOVERED if ownerless else record.task_id,
+        )
+
+    def stop(self, sandbox_id: str) -> None:
+        self.require_engine(self.living(sandbox_id))
+        try:
+            self.update(sandbox_id, "stopped", stopped_at=time.time())
+        except LedgerError as error:  # it may be this sandbox that is filling the disk
+            _log.warning("The stop of sandbox %s is not in its history: %s", sandbox_id, error)
+        self.engine.stop(sandbox_id)
+
+    def destroy_on_request(self, sandbox_id: str, reason: str) -> None:
+        """The caller's word is proof enough, so a ledger with no room to note it cannot refuse."""
+        record = self.find(sandbox_id)
+        try:
+            self.destroy(sandbox_id, reason)
+        except LedgerError:
+            self.require_engine(record)
+            self.engine.remove(sandbox_id)
+            try:
+                self.destroy(sandbox_id, reason)
+            except LedgerError as error:
+                _log.warning("Sandbox %s is removed, but still listed: %s", sandbox_id, error)
+
+    def destroy(self, sandbox_id: str, reason: str) -> Record:
+        return retrying(lambda: self.destroy_unchanged(self.find(sandbox_id), reason))
+
+    def destroy_unchanged(self, record: Record, reason: str) -> Record:
+        """Raises `VersionConflict` if anyone has used the record since it was read."""
+        if not record.ended:
+            self.require_engine(record)
+            record = self.condemn(record, reason)
+        return self.reconcile(record, awake=False)
+
+    def condemn(self, record: Record, reason: str) -> Record:
+        """Ends the sandbox in the ledger. Whoever reconciles it next removes it."""
+        return self.commit(
+            record, "destroying", state="destroying", reason=reason, ended_at=time.time()
+        )
+
+    def reconcile(self, record: Record, *, awake: bool) -> Record:
+        """Makes the engine agree with `record`. Only `awake` starts a stopped sandbox."""
+        if record.ended:
+            self.engine.remove(record.id)
+            if record.state == "destroying":
+                with contextlib.suppress(VersionConflict):
+                    return self.commit(record, "destroyed", state="destroyed")
+            return record
+        phase = self.engine.status(record).phase
+        if phase == "missing" and record.state != "creating":
+            return self.destroy_unchanged(record, loss_of(record))
+        if awake and phase != "running":
+            if phase == "missing":
+                self.engine.create(record)
+            with self._room_for(record):
+                if record.state != "creating":
+                    # Committed first, so that a reaper which saw it stopped now conflicts.
+                    record = self.commit(record, "woken", state="active", last_used_at=time.time())
+                self.engine.start(record)
+        return record
+
+    def connect(self, sandbox_id: str, deadline: float | None, wake: bool) -> Stream:
+        """A connection to the daemon, waking it and waiting out an engine's outage if need be."""
+        patience = time.monotonic() + self.settings.start_timeout
+        limit = min(deadline or patience, patience)
+        pause, refusals = _FIRST_PAUSE, 0
+        deaths: set[str] = set()
+        fault: Exception | None = None
+        creating = False
+        while True:
+            try:
+                record = self.usable(sandbox_id)
+                creating = record.state == "creating"
+                if fault and wake:
+                    self._count_death(record, deaths)
+                if wake and (record := self.reconcile(record, awake=True)).ended:
+                    raise record.gone()
+                if not wake and self.engine.status(record).phase != "running":
+                    raise Asleep(f"Sandbox {sandbox_id} is not running.")
+                return self.engine.dial(record, limit)
+            except (ConnectionError, TimeoutError, VersionConflict) as error:
+                fault = error
+            except EngineUnavailable as error:
+                fault = error
+                if not wake or creating:
+                    raise
+            except EngineError as error:
+                fault, refusals = error, refusals + 1
+                if refusals >= _ENGINE_REFUSALS or creating or type(error) is not EngineError:
+                    raise
+            if time.monotonic() + pause >= limit:
+                if isinstance(fault, EngineError):
+                    raise fault
+                raise SandboxTimeout(
+                    f"Sandbox {sandbox_id} did not answer: {fault}. Try again, or allow more time."
+                ) from fault
+            time.sleep(pause)
+            pause = min(2 * pause, _LONGEST_PAUSE)
+
+    def start_failure(self, record: Record, what: str) -> StartFailed:
+        log = self._log_of(record)
+        return StartFailed(
+            f"The daemon of sandbox {record.id} {what}. Check the image "
+            f"({record.blueprint.image}) and the limits. Its log ends:\n{log}"
+        )
+
+    def _log_of(self, record: Record) -> str:
+        return printable(self.engine.logs(record, _LOG_LINES))[-4000:].strip() or "(empty)"
+
+    def _count_death(self, record: Record, deaths: set[str]) -> None:
+        status: Status = self.engine.status(record)
+        if status.phase != "stopped":
+            return
+        if status.exit_code == wire.UNFIT_IMAGE:
+            raise ImageError(
+                f"The image {record.blueprint.image!r} cannot be a sandbox. "
+                f"{self._log_of(record).splitlines()[0]} Install that, or use another image."
+            )
+        if status.exit_code:
+            deaths.add(status.run)
+        if record.state == "creating" or len(deaths) > _STARTS:
+            raise self.start_failure(record, f"died at start with exit code {status.exit_code}")
+
+    @contextlib.contextmanager
+    def _room_for(self, record: Record) -> Iterator[None]:
+        cap = self.settings.max_running
+        if cap is None:
+            yield
+            return
+        with self.ledger.exclusive("capacity"):
+            others = self.engine.inventory() | {record.id: "stopped"}
+            running = {name for name, phase in others.items() if phase == "running"}
+            if len(running) >= cap and (record.pooled or not self._evict_pooled(running)):
+                raise LimitReached(
+                    f"{cap} sandboxes are running, which is the limit. Release one, wait for one "
+                    "to go idle, or raise max_running."
+                )
+            yield
+
+    def _evict_pooled(self, running: set[str]) -> bool:
+        for member in self.ledger.live():
+            if member.pooled and member.id in running and not self.is_behind_on(member):
+                with contextlib.suppress(VersionConflict):
+                    self.destroy_unchanged(member, "it made room for a session")
+                    return True
+        return False
+
+
+def retrying(write: Callable[[], Record]) -> Record:
+    """Each conflict means that someone else made progress, so this ends."""
+    while True:
+        with contextlib.suppress(VersionConflict):
+            return write()
+
+
+def loss_of(record: Record) -> str:
+    if record.blueprint.ephemeral:
+        return "it stopped, and its workspace was ephemeral"
+    return LOST

@@ -1,0 +1,1 @@
+"""The provisioner's client, and what the two agree on."""

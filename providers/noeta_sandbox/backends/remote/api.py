@@ -1,0 +1,107 @@
+"""Calls to the provisioner's API."""
+
+import contextlib
+import functools
+import secrets
+import time
+from typing import Any, TypeVar
+
+import httpx
+from pydantic import BaseModel, TypeAdapter, ValidationError
+
+from noeta_sandbox.backends.remote import protocol
+from noeta_sandbox.backends.remote.transport import Endpoint
+from noeta_sandbox.basics import forking
+from noeta_sandbox.errors import EngineUnavailable, ProtocolError, SandboxTimeout
+from noeta_sandbox.transport.link import read_reply
+from noeta_sandbox_tools import wire
+
+T = TypeVar("T")
+
+# Enough to pull an image, or to save the largest workspace.
+_CALL_SECONDS = 3600
+_OUTAGE_SECONDS = 30
+# An address that has never answered is more likely wrong than restarting.
+_FIRST_CONTACT_SECONDS = 3
+_FIRST_PAUSE = 0.05
+_LONGEST_PAUSE = 1.0
+
+
+class Api:
+    def __init__(self, endpoint: Endpoint, token: str) -> None:
+        self.endpoint = endpoint
+        self._headers = {"authorization": f"Bearer {token}", "content-type": "application/json"}
+        self._patience = _FIRST_CONTACT_SECONDS
+        self._become_a_new_host()
+        forking.renew_in_child(self._become_a_new_host)
+
+    def _become_a_new_host(self) -> None:
+        #: Daemons know this host by it, whichever replica speaks for it.
+        self.host = self._headers[wire.HOST_HEADER] = secrets.token_hex(8)
+
+    def ask(
+        self,
+        answer: type[T],
+        method: str,
+        path: str,
+        body: BaseModel | None = None,
+        *,
+        once: bool = False,
+        **query: Any,
+    ) -> T:
+        reply = self.tell(method, path, body, once=once, **query)
+        try:
+            document: T = _adapter(answer).validate_json(reply)  # type: ignore[arg-type]
+        except ValidationError as error:
+            raise ProtocolError(
+                f"Cannot read the reply of {self.endpoint.url} to {method} {path}. Use the same "
+                "release of noeta-sandbox on both sides."
+            ) from error
+        return document
+
+    def tell(
+        self,
+        method: str,
+        path: str,
+        body: BaseModel | None = None,
+        *,
+        once: bool = False,
+        **query: Any,
+    ) -> bytes:
+        """Waits out a short outage. With `once`, it sends nothing again that may have arrived."""
+        url, pause = self.endpoint.url, _FIRST_PAUSE
+        request = httpx.Request(
+            method,
+            f"{url}{protocol.API}{path}",
+            params=query,
+            headers=self._headers,
+            content=body.model_dump_json() if body else b"",
+            extensions={"deadline": time.monotonic() + _CALL_SECONDS, "wake": True},
+        )
+        give_up = None
+        while True:
+            try:
+                with contextlib.closing(self.endpoint.send(request)) as response:
+                    self._patience = _OUTAGE_SECONDS
+                    return read_reply(response).body
+            except httpx.TimeoutException as error:
+                raise SandboxTimeout(f"The provisioner at {url} did not answer.") from error
+            except httpx.TransportError as error:
+                if once and not isinstance(error, httpx.ConnectError):
+                    raise EngineUnavailable(
+                        f"The reply of the provisioner at {url} was lost ({error}). The request "
+                        "may have taken effect, so it was not sent again. Check, then repeat it."
+                    ) from error
+                give_up = give_up or time.monotonic() + self._patience
+                if time.monotonic() + pause > give_up:
+                    raise EngineUnavailable(
+                        f"The provisioner at {url} does not answer ({error}). Check the URL, "
+                        "and that `noeta-sandbox serve` is running there."
+                    ) from error
+            time.sleep(pause)
+            pause = min(2 * pause, _LONGEST_PAUSE)
+
+
+@functools.cache
+def _adapter(answer: Any) -> TypeAdapter[Any]:
+    return TypeAdapter(answer)

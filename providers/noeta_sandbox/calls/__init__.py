@@ -1,0 +1,1 @@
+"""What can be asked of a daemon: commands, files, jobs, the browser and ports."""

@@ -1,0 +1,205 @@
+"""A sandbox's files. Relative paths start at `/workspace`; faults are the built-in `OSError`s."""
+
+import builtins
+import collections
+import contextlib
+import errno
+import hashlib
+import io
+import os
+import stat
+import tempfile
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import Path, PurePosixPath
+from typing import IO, Any
+
+from pydantic import BaseModel
+
+from noeta_sandbox.basics.arguments import checked_methods
+from noeta_sandbox.calls import replies
+from noeta_sandbox.calls.replies import CALL_SECONDS, TRANSFER_SECONDS, ask, native, parsed
+from noeta_sandbox.calls.runs import StrPath
+from noeta_sandbox.errors import ConfigError
+from noeta_sandbox.transport.link import Call, Link, call_back
+from noeta_sandbox_tools.wire import archive
+
+# What `read` will hold in memory on the sandbox's word.
+_MAX_READ = 1024**3
+_STREAM_CHUNK = 4 * 1024**2
+
+
+@dataclass(frozen=True)
+class FileInfo:
+    path: str
+    #: As in `os.stat`: the type and the permissions.
+    mode: int
+    size: int
+    mtime: float
+
+    @property
+    def name(self) -> str:
+        return PurePosixPath(self.path).name
+
+    @property
+    def is_file(self) -> bool:
+        return stat.S_ISREG(self.mode)
+
+    @property
+    def is_dir(self) -> bool:
+        return stat.S_ISDIR(self.mode)
+
+    @property
+    def is_symlink(self) -> bool:
+        return stat.S_ISLNK(self.mode)
+
+
+class _Listing(BaseModel):
+    entries: list[FileInfo]
+
+
+class _Matches(BaseModel):
+    paths: list[str]
+    invalid: str | None = None
+
+
+@checked_methods
+class Files:
+    def __init__(self, link: Callable[[], Link], max_archive_size: int) -> None:
+        self._link = link
+        self._max_archive_size = max_archive_size
+
+    def read(self, path: StrPath, *, offset: int = 0, length: int | None = None) -> bytes:
+        """At most 1 GiB. Use `stream` or `download` for more."""
+        if offset < 0 or (length or 0) < 0:
+            raise ConfigError("The offset and the length of a read cannot be negative.")
+        content = io.BytesIO()
+        call = _call("GET", "/v2/file", path, TRANSFER_SECONDS, offset=offset, length=length)
+        replies.receive(self._link(), call, content, _MAX_READ, hashed=False)
+        return content.getvalue()
+
+    def read_into(self, path: StrPath, file: IO[bytes], *, limit: int) -> str:
+        """Replaces the content of `file`, and returns its SHA-256. Raises beyond `limit`."""
+        call = _call("GET", "/v2/file", path, TRANSFER_SECONDS)
+        replies.receive(self._link(), call, file, limit, hashed=False)
+        file.seek(0)
+        digest = hashlib.sha256()
+        while chunk := file.read(archive.CHUNK):
+            digest.update(chunk)
+        return digest.hexdigest()
+
+    def stream(self, path: StrPath, *, offset: int = 0) -> Iterator[bytes]:
+        while chunk := self.read(path, offset=offset, length=_STREAM_CHUNK):
+            offset += len(chunk)
+            yield chunk
+
+    def write(
+        self,
+        path: StrPath,
+        content: bytes | str | IO[bytes] | Iterable[bytes],
+        *,
+        mode: int | None = None,
+        parents: bool = True,
+        exclusive: bool = False,
+    ) -> None:
+        """In one step. An existing file keeps its mode, unless `mode` is given."""
+        options = {"mode": mode, "parents": parents, "exclusive": exclusive}
+        call = _call("PUT", "/v2/file", path, TRANSFER_SECONDS, **options)
+        if isinstance(content, bytes | bytearray | memoryview | str):
+            call.content = content.encode() if isinstance(content, str) else bytes(content)
+            ask(self._link(), call)
+            return
+        if read := getattr(content, "read", None):  # iterating a file would go by lines
+            content = iter(lambda: read(archive.CHUNK), b"")
+        # It can be read only once, and the request may have to be sent again.
+        with tempfile.TemporaryFile() as spool:
+            spool.writelines(content)
+            spool.flush()
+            call.content = lambda: replies.chunks_of(spool)
+            ask(self._link(), call)
+
+    def stat(self, path: StrPath, *, follow_symlinks: bool = True) -> FileInfo:
+        reply = ask(self._link(), _call("GET", "/v2/stat", path, follow=follow_symlinks))
+        return parsed(_Listing, {"entries": [reply]}).entries[0]
+
+    def list(self, path: StrPath = ".") -> builtins.list[FileInfo]:
+        """A folder's entries by name. Symlinks are not followed."""
+        return parsed(_Listing, ask(self._link(), _call("GET", "/v2/folder", path))).entries
+
+    def glob(self, pattern: str, path: StrPath = ".") -> builtins.list[str]:
+        """Absolute paths, by the rules of `pathlib`."""
+        reply = parsed(_Matches, ask(self._link(), _call("GET", "/v2/glob", path, pattern=pattern)))
+        if reply.invalid is not None:
+            raise ConfigError(f"The pattern {pattern!r} is not valid: {reply.invalid!r:.200}.")
+        return reply.paths
+
+    def mkdir(self, path: StrPath) -> None:
+        """With its parents. It may exist."""
+        ask(self._link(), _call("PUT", "/v2/folder", path))
+
+    def remove(self, path: StrPath, *, recursive: bool = False) -> None:
+        ask(self._link(), _call("DELETE", "/v2/file", path, TRANSFER_SECONDS, recursive=recursive))
+
+    def upload(
+        self, local: StrPath, path: StrPath, *, progress: Callable[[int], object] | None = None
+    ) -> None:
+        """A file becomes `path`. A folder's content is laid over the folder `path`.
+
+        `progress` is given the number of bytes so far.
+        """
+        with contextlib.ExitStack() as stack:
+            source: Callable[[], Iterable[bytes]]
+            if os.path.isdir(local):
+                call = _call("PUT", "/v2/tree", path, TRANSFER_SECONDS)
+                source = lambda: archive.pack(os.fspath(local))  # noqa: E731
+            else:
+                file = stack.enter_context(open(local, "rb"))
+                mode = stat.S_IMODE(os.fstat(file.fileno()).st_mode)
+                call = _call("PUT", "/v2/file", path, TRANSFER_SECONDS, mode=mode, parents=True)
+                source = lambda: replies.chunks_of(file)  # noqa: E731
+            call.content = lambda: _counted(source(), progress)
+            ask(self._link(), call)
+
+    def unpack(self, tar: Callable[[], Iterable[bytes]], path: StrPath) -> None:
+        """Lays a tar stream over the folder `path`. `tar` gives it anew for each attempt."""
+        call = _call("PUT", "/v2/tree", path, TRANSFER_SECONDS)
+        call.content = tar
+        ask(self._link(), call)
+
+    def download(
+        self, path: StrPath, local: StrPath, *, progress: Callable[[int], object] | None = None
+    ) -> None:
+        """The reverse of `upload`. Nothing is written until all has arrived, or outside `local`."""
+        info, target = self.stat(path), Path(local)
+        if not info.is_dir and target.is_dir():
+            raise IsADirectoryError(errno.EISDIR, "Name the file, not a folder", str(target))
+        call = _call("GET", "/v2/tree" if info.is_dir else "/v2/file", path, TRANSFER_SECONDS)
+        target.parent.mkdir(parents=True, exist_ok=True)
+        limit = self._max_archive_size
+        if not info.is_dir:
+            with archive.replacing(str(target), info.mode & 0o777) as file:
+                replies.receive(self._link(), call, file, limit, False, progress)
+            return
+        with tempfile.TemporaryFile() as file:
+            replies.receive(self._link(), call, file, limit, True, progress)
+            target.mkdir(exist_ok=True)
+            collections.deque(archive.unpack(file, str(target)), maxlen=0)
+
+
+def _call(
+    method: str, route: str, path: StrPath, timeout: float = CALL_SECONDS, /, **arguments: Any
+) -> Call:
+    if "\0" in (text := os.fspath(path)):
+        raise ConfigError(f"The path {text!r} holds a NUL, which no file's can.")
+    call = native(method, route, timeout, path=text, **arguments)
+    call.mutates = method != "GET"
+    return call
+
+
+def _counted(chunks: Iterable[bytes], progress: Callable[[int], object] | None) -> Iterator[bytes]:
+    total = 0
+    for chunk in chunks:
+        yield chunk
+        total += len(chunk)
+        if progress:
+            call_back(progress, total)

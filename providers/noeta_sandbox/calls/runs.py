@@ -1,0 +1,217 @@
+"""Running one command, and following it to its end over any number of connections."""
+
+import contextlib
+import json
+import math
+import os
+import tempfile
+import threading
+import time
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import IO, Any
+
+import httpx
+from pydantic import BaseModel
+
+from noeta_sandbox.calls import replies
+from noeta_sandbox.calls.pipes import Pipe
+from noeta_sandbox.calls.sources import Source, SourceClosed
+from noeta_sandbox.errors import (
+    ConfigError,
+    OutcomeUnknown,
+    ProtocolError,
+    SandboxError,
+    SandboxTimeout,
+    StaleWorker,
+)
+from noeta_sandbox.transport.link import Call, Link, Reply, call_back
+from noeta_sandbox_tools import wire
+
+Sink = Callable[[bytes], object]
+Command = str | Sequence[str | os.PathLike[str]]
+Input = bytes | str | IO[bytes] | None
+StrPath = str | os.PathLike[str]
+
+DEFAULT_MAX_OUTPUT = 16 * 1024**2
+# Beyond the command's own timeout: for a wake, the kill and the reply.
+_DEADLINE_SLACK = 8
+# Some thirty years. Sockets refuse much more.
+_LONGEST_TIMEOUT = 10**9
+_KILL_SECONDS = 5
+_MISSED_HEARTBEATS = 4
+_CHUNK = 1024**2
+
+
+@dataclass(frozen=True)
+class Result:
+    #: 128 plus the signal's number if one ended it, and -1 after a timeout.
+    exit_code: int
+    stdout: bytes
+    stderr: bytes
+    timed_out: bool = False
+    #: Whether the beginning was cut off, by `max_output`.
+    stdout_truncated: bool = False
+    stderr_truncated: bool = False
+
+
+class _Ending(BaseModel):
+    exit_code: int
+    timed_out: bool
+    stale: bool
+    truncated: tuple[bool, bool]
+    notice: str | None
+
+
+def describe(
+    command: Command, env: Mapping[str, str] | None, cwd: StrPath | None, timeout: float | None
+) -> dict[str, Any]:
+    """Text is a script for bash. A list is a program and its arguments, which no shell reads."""
+    argv = ["bash", "-c", command] if isinstance(command, str) else list(map(str, command))
+    variables = {name: str(value) for name, value in (env or {}).items()}
+    if not argv:
+        raise ConfigError("The command is an empty list. Give a program and its arguments.")
+    if any("\0" in text for text in (*argv, *variables, *variables.values())):
+        raise ConfigError("A command and its variables cannot hold a NUL. Pass it through stdin.")
+    if timeout is not None and not 0 < timeout < math.inf:
+        raise ConfigError(f"The timeout is {timeout}. Give seconds above 0, or None for no limit.")
+    timeout = timeout and min(timeout, _LONGEST_TIMEOUT)
+    return {"argv": argv, "env": variables, "cwd": cwd and os.fspath(cwd), "timeout": timeout}
+
+
+@contextlib.contextmanager
+def body_of(spec: dict[str, Any], stdin: Input) -> Iterator[bytes | Callable[[], Iterable[bytes]]]:
+    line = json.dumps(spec).encode() + b"\n"
+    if stdin is None or isinstance(stdin, bytes | str):
+        yield line + (stdin.encode() if isinstance(stdin, str) else stdin or b"")
+        return
+    # A stream can be read only once, and the request may have to be sent again.
+    with tempfile.TemporaryFile() as spool:
+        spool.write(line)
+        spool.writelines(iter(lambda: stdin.read(_CHUNK), b""))
+        spool.flush()
+        yield lambda: replies.chunks_of(spool)
+
+
+class Run:
+    def __init__(
+        self,
+        link: Link,
+        spec: dict[str, Any],
+        max_output: int,
+        sinks: tuple[Sink | None, Sink | None] = (None, None),
+    ) -> None:
+        if max_output < 0:
+            raise ConfigError(f"max_output is {max_output}. Give a number of bytes.")
+        self._link = link
+        self._streamed = any(sinks)
+        self._spec = spec | {"max_output": max_output, "stream": self._streamed}
+        self._limit = max_output
+        self._sinks = sinks
+        self._kept = bytearray(), bytearray()
+        self._received = [0, 0]
+        self._operation = os.urandom(16).hex()
+        self._killed = False
+        self._input_fault: Exception | None = None
+        self.notice: str | None = None
+
+    def kill(self) -> None:
+        """From any thread, at any time. A command that has not arrived yet will not start."""
+        self._killed = True
+        call = replies.native("DELETE", "/v2/run", _KILL_SECONDS, operation=self._operation)
+        with contextlib.suppress(SandboxError):
+            self._link.request(call)
+
+    def complete(self, stdin: Input = None) -> Result:
+        if stdin is None or isinstance(stdin, bytes | str) or stdin.seekable():
+            return self._follow(stdin)
+        # A pipe may never end, so the command cannot wait for all of it.
+        with contextlib.closing(Source(stdin)) as source:
+            pipe = Pipe(lambda: self._link, input=True)
+            self._spec["input"] = pipe.name
+            threading.Thread(target=self._feed, args=(pipe, source), daemon=True).start()
+            result = self._follow(None)
+            if self._input_fault:
+                raise self._input_fault
+        return result
+
+    def _feed(self, pipe: Pipe, source: Source) -> None:
+        try:
+            pipe.feed(source)
+        except SourceClosed:
+            pass
+        except Exception as error:
+            # Closing the pipe instead would pass half of the input off as the whole.
+            self._input_fault = error
+            self.kill()
+
+    def _follow(self, stdin: Input) -> Result:
+        timeout = self._spec["timeout"]
+        call = Call("POST", "/v2/run", timeout and timeout + _DEADLINE_SLACK, mutates=True)
+        call.operation = self._operation
+        # Heartbeats show that the daemon lives, where no deadline would end the wait.
+        call.silence = None if timeout else _MISSED_HEARTBEATS * wire.HEARTBEAT_SECONDS
+        self._ask_from_where_we_are(call)
+        try:
+            with body_of(self._spec, stdin) as call.content:
+                ending = self._link.exchange(call, lambda response: self._read(call, response))
+        except BaseException as error:
+            # Time that went into waking the sandbox is no fault of the command's.
+            if isinstance(error, SandboxTimeout) and timeout and call.has_had(timeout):
+                self._kept[1].extend(f"\n{error}\n".encode())
+                return Result(-1, bytes(self._kept[0]), bytes(self._kept[1]), timed_out=True)
+            if isinstance(error, OutcomeUnknown) and self._killed:
+                return Result(-1, b"", b"")
+            if not isinstance(error, SandboxError) or any(self._received) or "input" in self._spec:
+                self.kill()  # nobody is reading its output, or feeding its input, any more
+            raise
+        if ending.stale:
+            raise StaleWorker
+        self.notice = ending.notice
+        stdout, stderr = map(bytes, self._kept)
+        cut = (
+            count > self._limit or (there and not self._streamed)
+            for count, there in zip(self._received, ending.truncated, strict=True)
+        )
+        return Result(ending.exit_code, stdout, stderr, ending.timed_out, *cut)
+
+    def _read(self, call: Call, response: httpx.Response) -> _Ending:
+        if not self._streamed:
+            self._kept, self._received = (bytearray(), bytearray()), [0, 0]
+        ending = None
+        try:
+            for kind, piece in replies.frames(response):
+                if kind == wire.END:
+                    ending = replies.parsed(_Ending, replies.document_of(Reply(200, piece)))
+                elif kind in (wire.DATA, wire.ERRORS):
+                    self._excuse(self._take(kind - wire.DATA, piece), call, response)
+        finally:
+            self._ask_from_where_we_are(call)
+        if ending is None:
+            raise ProtocolError("The sandbox's reply ended without an exit code.")
+        return ending
+
+    def _excuse(self, seconds: float, call: Call, response: httpx.Response) -> None:
+        """The time that our own reader takes is no delay of the sandbox's."""
+        if seconds and call.timeout is not None:
+            call.timeout += seconds
+            stream: Any = response.extensions.get("network_stream")
+            if getattr(stream, "deadline", None):
+                stream.deadline += seconds
+
+    def _take(self, stream: int, piece: bytes) -> float:
+        """Returns how long the sink took."""
+        self._received[stream] += len(piece)
+        kept = self._kept[stream]
+        kept += piece
+        if len(kept) > self._limit:
+            del kept[: len(kept) - self._limit]
+        if not (sink := self._sinks[stream]):
+            return 0
+        began = time.monotonic()
+        call_back(sink, piece)
+        return time.monotonic() - began
+
+    def _ask_from_where_we_are(self, call: Call) -> None:
+        if self._streamed:
+            call.headers[wire.ARGUMENTS_HEADER] = json.dumps({"positions": self._received})

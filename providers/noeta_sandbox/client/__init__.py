@@ -1,1 +1,0 @@
-"""Talking to a sandbox's daemon."""

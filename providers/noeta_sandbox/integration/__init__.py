@@ -1,1 +1,0 @@
-"""Our adapters, fencing, jobs and clean-up, wired into the SDK."""

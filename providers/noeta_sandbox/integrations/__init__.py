@@ -1,0 +1,1 @@
+"""Sandboxes for agent frameworks."""

@@ -1,0 +1,1 @@
+"""Our adapters, fencing, jobs and clean-up, wired into the Noeta SDK."""

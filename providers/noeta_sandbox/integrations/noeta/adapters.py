@@ -1,0 +1,194 @@
+"""The SDK's `ExecEnv` and `BrowserBackend` over the native wire."""
+
+import errno
+import functools
+import io
+import shlex
+import time
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any, ParamSpec, TypeVar
+
+from noeta.sdk import BoundPreamble, SandboxHandle
+from pydantic import Base64Bytes, BaseModel
+
+from noeta_sandbox.api import sdk
+from noeta_sandbox.api.access import Access
+from noeta_sandbox.calls import jobs, runs
+from noeta_sandbox.calls.browser import Browser
+from noeta_sandbox.calls.files import FileInfo, Files
+from noeta_sandbox.calls.replies import CALL_SECONDS, ask, native, parsed
+from noeta_sandbox.errors import SandboxError
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+# What pathlib takes to mean that there is no such file.
+_ABSENT = (errno.ENOENT, errno.ENOTDIR, errno.ELOOP)
+
+
+class _Snapshot(BaseModel):
+    files: dict[str, Base64Bytes | None]
+
+
+def _as_os_errors(method: Callable[P, T]) -> Callable[P, T]:
+    """The SDK's tools show the model an `OSError`, and treat anything else as their own bug."""
+
+    @functools.wraps(method)
+    def translated(*arguments: P.args, **keywords: P.kwargs) -> T:
+        try:
+            return method(*arguments, **keywords)
+        except SandboxError as error:
+            if isinstance(error, OSError | ValueError):
+                raise
+            raise OSError(str(error)) from error
+
+    return translated
+
+
+class NativeExecEnv:
+    """For `HostConfig.sandbox_backend_factory`."""
+
+    supports_foreground_kill = True
+    supports_extra_env = True
+    # True would make the SDK spawn the job on the host. Our plugin gives jobs instead.
+    supports_background = False
+
+    def __init__(self, handle: SandboxHandle, preamble: BoundPreamble | None = None) -> None:
+        access = Access.of(handle)
+        self._link = access.link
+        self._files = Files(access.link, access.max_archive_size)
+        self._preamble = preamble
+
+    @_as_os_errors
+    def read_bytes(self, path: Path) -> bytes:
+        return self._files.read(path)
+
+    @_as_os_errors
+    def read_range(self, path: Path, offset: int, length: int) -> bytes:
+        return self._files.read(path, offset=offset, length=length)
+
+    def read_text(self, path: Path, *, encoding: str = "utf-8") -> str:
+        return io.TextIOWrapper(io.BytesIO(self.read_bytes(path)), encoding).read()
+
+    @_as_os_errors
+    def write_bytes(self, path: Path, body: bytes) -> None:
+        self._files.write(path, body, parents=False)
+
+    def create_exclusive(self, path: Path, body: bytes) -> None:
+        try:
+            self._files.write(path, body, parents=False, exclusive=True)
+        except FileExistsError as error:
+            raise sdk.ExclusiveCreateExists(f"{path} exists already") from error
+        except (OSError, SandboxError) as error:
+            raise sdk.ExclusiveCreateFailed(str(error)) from error
+
+    @_as_os_errors
+    def unlink(self, path: Path) -> None:
+        self._files.remove(path)
+
+    @_as_os_errors
+    def mkdir(self, path: Path) -> None:
+        self._files.mkdir(path)
+
+    def exists(self, path: Path) -> bool:
+        return self._stat(path) is not None
+
+    def is_file(self, path: Path) -> bool:
+        return bool((info := self._stat(path)) and info.is_file)
+
+    def is_dir(self, path: Path) -> bool:
+        return bool((info := self._stat(path)) and info.is_dir)
+
+    def is_symlink(self, path: Path) -> bool:
+        return bool((info := self._stat(path, follow=False)) and info.is_symlink)
+
+    def mtime(self, path: Path) -> float:
+        try:
+            return self._files.stat(path).mtime
+        except (OSError, SandboxError):
+            return 0.0
+
+    @_as_os_errors
+    def glob(self, base: Path, pattern: str) -> Iterable[Path]:
+        return list(map(Path, self._files.glob(pattern, base)))
+
+    def rglob(self, base: Path, pattern: str) -> Iterable[Path]:
+        return self.glob(base, f"**/{pattern}")
+
+    @_as_os_errors
+    def tree_snapshot(self, roots: Sequence[Path], *, content_name: str) -> sdk.TreeSnapshot:
+        arguments = {"roots": list(map(str, roots)), "name": content_name}
+        call = native("GET", "/v2/snapshot", CALL_SECONDS, **arguments)
+        found = parsed(_Snapshot, ask(self._link(), call)).files
+        contents = {Path(path): data for path, data in found.items() if data is not None}
+        return sdk.TreeSnapshot(tuple(sorted(map(Path, found))), contents)
+
+    def run_argv(
+        self,
+        argv: list[str],
+        *,
+        cwd: Path,
+        timeout_s: int,
+        output_cap: int,
+        runner: object = None,
+        on_start: Callable[[Callable[[], None]], None] | None = None,
+        extra_env: Mapping[str, str] | None = None,
+    ) -> sdk.RunOutcome:
+        began = time.monotonic()
+        try:
+            run = runs.Run(self._link(), self._spec(argv, extra_env, cwd, timeout_s), output_cap)
+            if on_start:
+                on_start(run.kill)
+            done = run.complete()
+            stderr = f"{run.notice}\n".encode() + done.stderr if run.notice else done.stderr
+        except SandboxError as error:
+            # As a failed run, since the SDK takes an OSError here for a missing program.
+            done = runs.Result(-1, b"", stderr := str(error).encode())
+        return sdk.RunOutcome(
+            returncode=done.exit_code,
+            duration_ms=int(1000 * (time.monotonic() - began)),
+            stdout=done.stdout,
+            stderr=stderr,
+            stdout_truncated=done.stdout_truncated,
+            stderr_truncated=done.stderr_truncated,
+            timed_out=done.timed_out,
+        )
+
+    @property
+    def _jobs(self) -> jobs.Jobs:
+        return jobs.Jobs(self._link)
+
+    def _start_job(
+        self, argv: list[str], env: Mapping[str, str], cwd: Path, label: str
+    ) -> tuple[jobs.Job, str | None]:
+        spec = self._spec(argv, env, cwd, jobs.DEFAULT_TIMEOUT)
+        return jobs.launch(self._link(), spec, label, None)
+
+    def _spec(
+        self, argv: list[str], env: Mapping[str, str] | None, cwd: Path, timeout: float
+    ) -> dict[str, Any]:
+        preamble = self._preamble(argv) if self._preamble else ""
+        spec = runs.describe(preamble + shlex.join(argv) if preamble else argv, env, cwd, timeout)
+        # Only the Bash tool runs `bash -c`. The output of rg, git or curl is parsed, not read.
+        return spec | {"notice": argv[:2] == ["bash", "-c"]}
+
+    @_as_os_errors
+    def _stat(self, path: Path, follow: bool = True) -> FileInfo | None:
+        if "\0" in str(path):
+            return None
+        try:
+            return self._files.stat(path, follow_symlinks=follow)
+        except OSError as error:
+            if error.errno in _ABSENT:
+                return None
+            raise
+
+
+class NativeBrowser(Browser):
+    """For `HostConfig.sandbox_browser_factory`."""
+
+    def __init__(self, handle: SandboxHandle) -> None:
+        super().__init__(Access.of(handle).link)
+
+    _call = _as_os_errors(Browser._call)

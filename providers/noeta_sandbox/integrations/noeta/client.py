@@ -1,0 +1,144 @@
+"""`sandboxed_client`: a Noeta `Client` with everything wired."""
+
+import dataclasses
+import os
+import warnings
+from pathlib import Path
+from typing import Any
+
+from noeta.sdk import (
+    Client,
+    DeleteTaskResult,
+    HostConfig,
+    MountSpec,
+    Options,
+    PluginSet,
+    SandboxSpec,
+    load_plugins,
+)
+
+from noeta_sandbox import plugin
+from noeta_sandbox.api.provider import Provider
+from noeta_sandbox.api.rewinds import keep_in_sandbox
+from noeta_sandbox.basics.arguments import checked
+from noeta_sandbox.errors import ConfigError
+from noeta_sandbox.integrations.noeta.adapters import NativeBrowser, NativeExecEnv
+from noeta_sandbox.integrations.noeta.cleanup import Cleanup
+from noeta_sandbox.integrations.noeta.fencing import fence
+from noeta_sandbox_tools import wire
+
+_SKILL_FOLDER_LISTS = ("builtin_skills_dirs", "extra_skill_dirs")
+_SKILL_FOLDERS = ("global_agents_skills_dir", "global_skills_dir", "skills_dir")
+
+
+@checked
+def sandboxed_client(
+    options: Options,
+    *,
+    sandbox: Provider,
+    workspace_dir: str | os.PathLike[str] | None = None,
+    host_config: HostConfig | None = None,
+    plugins: PluginSet | None = None,
+    **client_arguments: Any,
+) -> Client:
+    """Takes the arguments of `Client`, and the provider as `sandbox`. See `docs/client.md`."""
+    config = host_config or HostConfig()
+    _check(sandbox, config)
+    workspace = workspace_dir if workspace_dir is not None else options.cwd
+    spec = config.sandbox_spec or SandboxSpec(image="")
+    mounts = [*_skill_mounts(config, plugins), *spec.mounts]
+    if workspace is not None:
+        # A folder given to `start` comes later still, and so wins.
+        mounts.append(MountSpec(os.path.abspath(os.path.expanduser(workspace)), wire.WORKSPACE))
+    config = dataclasses.replace(
+        config,
+        sandbox_provider=sandbox,
+        sandbox_spec=dataclasses.replace(spec, mounts=tuple(mounts)),
+        sandbox_backend_factory=NativeExecEnv,
+        sandbox_browser_factory=NativeBrowser,
+    )
+    return _SandboxedClient(
+        sandbox,
+        _activating(options),
+        workspace_dir=workspace_dir,
+        host_config=config,
+        plugins=_with_ours(plugins),
+        **client_arguments,
+    )
+
+
+class _SandboxedClient(Client):
+    def __init__(self, sandbox: Provider, options: Options, **arguments: Any) -> None:
+        super().__init__(options, **arguments)
+        try:
+            keep_in_sandbox(self)
+        except ConfigError:
+            super().shutdown()
+            raise
+        fence(self, sandbox)
+        self.__cleanup = Cleanup(self, sandbox)
+
+    def delete_task(self, task_id: str) -> DeleteTaskResult:
+        return self.__cleanup.delete_task(task_id)
+
+    def shutdown(self) -> None:
+        self.__cleanup.close()  # while the store is still open
+        super().shutdown()
+
+
+def _check(sandbox: Provider, config: HostConfig) -> None:
+    if not isinstance(sandbox, Provider):
+        raise ConfigError(
+            f"`sandbox` must be a provider such as DockerProvider(), not {sandbox!r}."
+        )
+    if config.sandbox_provider not in (None, sandbox):
+        raise ConfigError("host_config names another sandbox_provider. Give only `sandbox`.")
+    for name in ("exec_env", "sandbox_backend_factory", "sandbox_browser_factory"):
+        if getattr(config, name) not in (None, NativeExecEnv, NativeBrowser):
+            raise ConfigError(
+                f"sandboxed_client cannot use your HostConfig.{name}. Leave it out, or wire the "
+                "pieces into a plain Client as docs/client.md shows."
+            )
+    if config.write_mode == "dry_run":
+        warnings.warn(
+            "HostConfig.write_mode is 'dry_run', so Write and Edit will report success and change "
+            "nothing. Set write_mode='apply'.",
+            stacklevel=4,
+        )
+
+
+def _skill_mounts(config: HostConfig, plugins: PluginSet | None) -> list[MountSpec]:
+    """The SDK looks for skills through the sandbox, by their paths on the host."""
+    skills = config.plugin_config.get("skills", {})
+    folders = [
+        *(plugins.host_skills_dirs() if plugins is not None else ()),
+        *(folder for name in _SKILL_FOLDER_LISTS for folder in skills.get(name) or ()),
+        *filter(None, map(skills.get, _SKILL_FOLDERS)),
+    ]
+    return [
+        MountSpec(str(folder), str(folder), mode="ro")
+        for folder in map(Path, folders)
+        if folder.is_absolute() and folder.is_dir() and not folder.is_relative_to(wire.WORKSPACE)
+    ]
+
+
+def _activating(options: Options) -> Options:
+    """A subagent has only the plugins that its own definition names."""
+
+    def add(names: tuple[str, ...]) -> tuple[str, ...]:
+        return tuple(dict.fromkeys((*names, plugin.NAME)))
+
+    agents = {
+        name: dataclasses.replace(agent, plugins=add(agent.plugins))
+        for name, agent in options.agents.items()
+    }
+    return dataclasses.replace(options, plugins=add(options.plugins), agents=agents)
+
+
+def _with_ours(plugins: PluginSet | None) -> PluginSet:
+    ours = load_plugins(builtins=False, modules=[plugin.__name__])
+    if plugins is None:
+        return ours
+    if plugin.NAME in plugins:
+        return plugins
+    return PluginSet((*plugins, *ours), plugins.registry, plugins.disabled_builtins)

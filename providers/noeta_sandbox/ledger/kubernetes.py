@@ -1,0 +1,284 @@
+"""The ledger in the cluster: one Secret for each sandbox, since a record holds its key.
+
+A write names the `resourceVersion` that it read, so the API server makes the version check. A
+destroyed sandbox leaves no object of its own: its tombstone joins the latest others in one Secret.
+"""
+
+import base64
+import collections
+import contextlib
+import hashlib
+import json
+import logging
+import random
+import re
+import secrets
+import time
+import zlib
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from pydantic import ValidationError
+
+from noeta_sandbox.basics import forking
+from noeta_sandbox.errors import LedgerError, VersionConflict
+from noeta_sandbox.records.models import Event, Record, fold
+from noeta_sandbox.transport.cluster import Cluster, Conflict, Object
+
+_log = logging.getLogger("noeta_sandbox")
+
+FORMAT = "1"
+LABEL = "noeta-sandbox/"
+_KIND = "secrets"
+_SHARED = "noeta-ledger"
+_SET_ASIDE = "set-aside"
+_ID = re.compile("sb-[0-9a-f]{1,32}")
+# A Secret holds 1 MiB. Beyond these, the oldest events are folded into one and tombstones dropped.
+MAX_EVENTS = 500
+_MAX_TOMBSTONES = 500
+_CACHED = 1024
+# The holder of a lock only counts pods and creates one.
+_LOCK_SECONDS = 60
+_PAUSE = 0.05
+
+
+class KubernetesLedger:
+    def __init__(self, cluster: Cluster) -> None:
+        self._cluster = cluster
+        self._seen: collections.OrderedDict[str, Object] = collections.OrderedDict()
+        self._seen_lock = forking.lock()
+        self._amending = forking.lock()
+        self._id = ""
+
+    @property
+    def id(self) -> str:
+        self._id = self._id or str(_load(self._shared(), "id"))
+        return self._id
+
+    def commit(self, sandbox_id: str, expected_version: int, event: Event) -> Record:
+        secret = self._seen.get(sandbox_id)
+        if expected_version and (secret is None or _record(secret).version != expected_version):
+            secret = self._fetch(sandbox_id)
+        current = _record(secret) if secret else None
+        conflict = VersionConflict(
+            f"Sandbox {sandbox_id} is no longer at version {expected_version}. Read it again."
+        )
+        if (current.version if current else 0) != expected_version:
+            raise conflict
+        record = event.apply(current)
+        manifest = _manifest(record, [*(_events(secret) if secret else []), event])
+        try:
+            if secret:
+                manifest["metadata"] = _merged(secret["metadata"], manifest["metadata"])
+                written = self._cluster.replace(_KIND, manifest)
+            else:
+                written = self._cluster.create(_KIND, manifest)
+        except Conflict as error:
+            self._remember(sandbox_id, None)
+            raise conflict from error
+        self._remember(sandbox_id, written)
+        if record.state == "destroyed" and not record.checkpoints:
+            self._bury(record)
+        return record
+
+    def get(self, sandbox_id: str) -> Record | None:
+        if not _ID.fullmatch(sandbox_id):
+            return None
+        if secret := self._fetch(sandbox_id):
+            return _record(secret)
+        shared = self._cluster.get(_KIND, _SHARED)
+        tombstone = _load(shared, "tombstones").get(sandbox_id) if shared else None
+        return _validated(tombstone, _SHARED) if tombstone else None
+
+    def events(self, sandbox_id: str) -> list[Event]:
+        if secret := self._fetch(sandbox_id):
+            return _events(secret)
+        record = self.get(sandbox_id)
+        return [_summary(record, "destroyed", record.ended_at or 0)] if record else []
+
+    def live(self, task_id: str | None = None) -> list[Record]:
+        of_task = "" if task_id is None else f",{LABEL}task={_digest(task_id)}"
+        return self._select(f"{LABEL}state!=destroyed{of_task}")
+
+    def due(self, now: float) -> list[Record]:
+        selected = self._select(f"{LABEL}due<{int(min(now, 2**53)) + 1}")
+        return [record for record in selected if record.due_at <= now]
+
+    def artifacts(self) -> set[str]:
+        records = self._select(f"{LABEL}checkpoints=true", whole=True)
+        return {artifact.sha256 for record in records for artifact in record.checkpoints}
+
+    def purge(self, record: Record) -> None:
+        secret = self._fetch(record.id)
+        if secret and _record(secret).version == record.version:
+            with contextlib.suppress(Conflict):
+                self._delete(secret)
+            self._remember(record.id, None)
+
+    def set_aside(self) -> dict[str, float]:
+        shared = self._shared()
+        return dict(_load(shared, _SET_ASIDE)) if _SET_ASIDE in shared["data"] else {}
+
+    def note_set_aside(self, kept_until: dict[str, float]) -> None:
+        self._amend(_SET_ASIDE, lambda _: kept_until)
+
+    @contextlib.contextmanager
+    def exclusive(self, name: str) -> Iterator[None]:
+        lock = {"metadata": {"name": f"noeta-lock-{name}"}}
+        held_by, since = None, time.monotonic()
+        while True:
+            with contextlib.suppress(Conflict):
+                ours = self._cluster.create(_KIND, lock)
+                break
+            # Timed by our own clock, which need not agree with the holder's.
+            if theirs := self._cluster.get(_KIND, lock["metadata"]["name"]):
+                if theirs["metadata"]["uid"] != held_by:
+                    held_by, since = theirs["metadata"]["uid"], time.monotonic()
+                elif time.monotonic() - since > _LOCK_SECONDS:
+                    with contextlib.suppress(Conflict):
+                        self._delete(theirs)
+            time.sleep(_PAUSE)
+        try:
+            yield
+        finally:
+            with contextlib.suppress(Conflict):
+                self._delete(ours)
+
+    def close(self) -> None:
+        self._cluster.close()
+
+    def _fetch(self, sandbox_id: str) -> Object | None:
+        secret = self._cluster.get(_KIND, f"noeta-{sandbox_id}")
+        self._remember(sandbox_id, secret)
+        return secret
+
+    def _remember(self, sandbox_id: str, secret: Object | None) -> None:
+        """A commit nearly always follows a read, and need not read again."""
+        with self._seen_lock:
+            self._seen.pop(sandbox_id, None)
+            if secret:
+                self._seen[sandbox_id] = secret
+            if len(self._seen) > _CACHED:
+                self._seen.popitem(last=False)
+
+    def _select(self, labels: str, *, whole: bool = False) -> list[Record]:
+        """One record that we cannot read must not stop work on all the others."""
+        records = []
+        for secret in self._cluster.list(_KIND, f"{LABEL}state,{labels}"):
+            try:
+                records.append(_record(secret))
+            except LedgerError as error:
+                if whole:
+                    raise
+                _log.warning("%s", error)
+        return sorted(records, key=lambda record: record.created_at)
+
+    def _delete(self, secret: Object) -> None:
+        metadata = secret["metadata"]
+        self._cluster.delete(_KIND, metadata["name"], resourceVersion=metadata["resourceVersion"])
+
+    def _shared(self) -> Object:
+        while (shared := self._cluster.get(_KIND, _SHARED)) is None:
+            data = {"id": _dump(secrets.token_hex(8)), "tombstones": _dump({})}
+            metadata = {"name": _SHARED, "labels": {f"{LABEL}format": FORMAT}}
+            with contextlib.suppress(Conflict):
+                return self._cluster.create(_KIND, {"metadata": metadata, "data": data})
+        return shared
+
+    def _bury(self, record: Record) -> None:
+        tombstone = record.model_dump(mode="json", exclude={"blueprint": {"env", "placement"}})
+
+        def with_it(shared: Object) -> Object:
+            tombstones = [*_load(shared, "tombstones").items(), (record.id, tombstone)]
+            return dict(tombstones[-_MAX_TOMBSTONES:])
+
+        self._amend("tombstones", with_it)
+        self.purge(record)
+
+    def _amend(self, field: str, value_for: Callable[[Object], Object]) -> None:
+        with self._amending:
+            while True:
+                shared = self._shared()
+                shared["data"][field] = _dump(value_for(shared))
+                with contextlib.suppress(Conflict):
+                    self._cluster.replace(_KIND, shared)
+                    return
+                time.sleep(random.uniform(0, _PAUSE))
+
+
+def _manifest(record: Record, events: list[Event]) -> Object:
+    if len(events) > MAX_EVENTS:
+        old, recent = events[: MAX_EVENTS // 2], events[MAX_EVENTS // 2 :]
+        folded = fold(old)
+        assert folded is not None
+        events = [_summary(folded, "earlier events", old[0].at), *recent]
+    labels = {
+        "format": FORMAT,
+        "state": record.state,
+        "task": _digest(record.task_id),
+        "due": str(int(record.due_at)),
+        "checkpoints": str(bool(record.checkpoints)).lower(),
+    }
+    return {
+        "metadata": {
+            "name": f"noeta-{record.id}",
+            "labels": {LABEL + name: value for name, value in labels.items()},
+        },
+        "data": {
+            "record": _dump(record.model_dump(mode="json")),
+            "events": _dump([event.model_dump(mode="json") for event in events]),
+        },
+    }
+
+
+def _merged(old: Object, new: Object) -> Object:
+    """Keeps the `resourceVersion`, and what other tools have put on the object."""
+    return old | {"labels": old["labels"] | new["labels"]}
+
+
+def _summary(record: Record, kind: str, at: float) -> Event:
+    return Event(kind=kind, at=at, sets=record.model_dump(mode="json"))
+
+
+def _record(secret: Object) -> Record:
+    return _validated(_load(secret, "record"), secret["metadata"]["name"])
+
+
+def _validated(document: object, name: str) -> Record:
+    try:
+        return Record.model_validate(document)
+    except ValidationError:
+        raise _damaged(name) from None  # pydantic's text would quote the key
+
+
+def _events(secret: Object) -> list[Event]:
+    return [Event.model_validate(event) for event in _load(secret, "events")]
+
+
+def _dump(document: object) -> str:
+    return base64.b64encode(zlib.compress(json.dumps(document).encode())).decode()
+
+
+def _load(secret: Object, field: str) -> Any:
+    name = secret["metadata"]["name"]
+    if (found := secret["metadata"].get("labels", {}).get(f"{LABEL}format")) != FORMAT:
+        raise LedgerError(
+            f"The Secret {name} has format {found}, and this release reads {FORMAT}. "
+            "Upgrade noeta-sandbox."
+        )
+    try:
+        return json.loads(zlib.decompress(base64.b64decode(secret["data"][field])))
+    except (KeyError, ValueError, zlib.error) as error:
+        raise _damaged(name) from error
+
+
+def _damaged(name: str) -> LedgerError:
+    return LedgerError(
+        f"The Secret {name} is damaged. Restore it from a backup. If you delete a sandbox's "
+        "Secret, its volume is set aside, and removed after `retain`."
+    )
+
+
+def _digest(text: str) -> str:
+    """A task's id may be any text, and a label's value may not."""
+    return hashlib.sha256(text.encode(errors="replace")).hexdigest()[:40]

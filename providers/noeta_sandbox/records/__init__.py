@@ -1,0 +1,1 @@
+"""What is stored about a sandbox, and the moves that change it."""

@@ -1,1 +1,0 @@
-"""`RemoteProvider`, and what it and the provisioner agree on."""

@@ -1,0 +1,1 @@
+"""Connections: to a daemon, to a cluster, and from this machine's loopback."""

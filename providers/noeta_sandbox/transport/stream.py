@@ -1,0 +1,138 @@
+"""A connection to a daemon, however an engine made it, and the proof of who is at its end."""
+
+import hmac
+import secrets
+import select
+import socket
+import time
+from typing import Any, Protocol
+
+import httpcore
+
+from noeta_sandbox.basics import forking
+from noeta_sandbox.errors import IncompatibleSandbox
+from noeta_sandbox.records.models import Record
+from noeta_sandbox_tools import wire
+
+ORIGIN = httpcore.Origin(b"http", b"sandbox", 80)
+HTTP_FAULTS = (httpcore.NetworkError, httpcore.ProtocolError)
+# Within half a minute, notice a peer that vanished without closing.
+_KEEPALIVE = {"TCP_KEEPIDLE": 10, "TCP_KEEPINTVL": 5, "TCP_KEEPCNT": 3, "TCP_USER_TIMEOUT": 25_000}
+
+
+class Channel(Protocol):
+    """The part of a socket that we use."""
+
+    def recv(self, size: int, /) -> bytes: ...
+    def sendall(self, data: bytes, /) -> None: ...
+    def settimeout(self, seconds: float | None, /) -> None: ...
+    def fileno(self) -> int: ...
+    def close(self) -> None: ...
+
+
+class Stream(httpcore.NetworkStream):
+    """Bounds each read and write by `deadline` too, so that no trickle can outlast it."""
+
+    def __init__(self, channel: Channel) -> None:
+        self.channel = channel
+        self.deadline: float | None = None
+        self._held: bytes | None = None
+        self._closed = False
+        forking.keep_from_child(self)
+
+    def fileno(self) -> int:
+        return -1 if self._closed else self.channel.fileno()
+
+    def join_next_two_writes(self) -> None:
+        """A head and a small body that arrive together wake the daemon once."""
+        self._held = b""
+
+    def read(self, max_bytes: int, timeout: float | None = None) -> bytes:
+        try:
+            self._bound(timeout)
+            return self.channel.recv(max_bytes)
+        except OSError as error:
+            raise (httpcore.ReadTimeout if _ours(error) else httpcore.ReadError)(error) from error
+
+    def write(self, buffer: bytes, timeout: float | None = None) -> None:
+        if self._held == b"":
+            self._held = buffer
+            return
+        buffer, self._held = self._held + buffer if self._held else buffer, None
+        try:
+            if buffer:
+                self._bound(timeout)
+                self.channel.sendall(buffer)
+        except OSError as error:
+            raise (httpcore.WriteTimeout if _ours(error) else httpcore.WriteError)(error) from error
+
+    def close(self) -> None:
+        self._closed = True
+        self.channel.close()
+
+    def get_extra_info(self, info: str) -> Any:
+        if info == "is_readable":  # on an idle connection, that means closed
+            poll = select.poll()
+            poll.register(self.channel, select.POLLIN)
+            return bool(poll.poll(0))
+        return None
+
+    def _bound(self, timeout: float | None) -> None:
+        if self.deadline is not None:
+            left = self.deadline - time.monotonic()
+            if left <= 0:
+                raise TimeoutError("timed out")
+            timeout = min(timeout or left, left)
+        self.channel.settimeout(timeout)
+
+
+def _ours(error: OSError) -> bool:
+    """The kernel's ETIMEDOUT is a broken connection, not our deadline."""
+    return isinstance(error, TimeoutError) and error.errno is None
+
+
+def open_tcp(address: str, timeout: float) -> socket.socket:
+    connection = socket.create_connection((address, wire.MANAGED_PORT), timeout)
+    connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    connection.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
+    for name, value in _KEEPALIVE.items():
+        if hasattr(socket, name):
+            connection.setsockopt(socket.IPPROTO_TCP, getattr(socket, name), value)
+    return connection
+
+
+def verified(channel: Channel, record: Record, deadline: float, address: str = "") -> Stream:
+    """Addresses are reused, so the key goes to nobody who cannot show its hash first."""
+    stream = Stream(channel)
+    stream.deadline = deadline
+    challenge = secrets.token_hex(16)
+    try:
+        headers = _greet(stream, challenge)
+        expected = wire.proof(wire.key_hash(record.key), challenge, address).encode()
+        if not hmac.compare_digest(headers.get(wire.PROOF_HEADER.encode(), b""), expected):
+            raise ConnectionError("something other than this sandbox's daemon answered")
+        if headers.get(wire.VERSION_HEADER.encode()) != str(record.wire).encode():
+            raise IncompatibleSandbox(
+                f"The daemon in image {record.blueprint.image!r} does not speak wire version "
+                f"{record.wire}. Rebuild the image on this release's (`noeta-sandbox build`)."
+            )
+    except BaseException:
+        stream.close()
+        raise
+    return stream
+
+
+def _greet(stream: Stream, challenge: str) -> dict[bytes, bytes]:
+    try:
+        with httpcore.HTTP11Connection(ORIGIN, stream).stream(
+            "GET", "http://sandbox/health", headers={wire.CHALLENGE_HEADER: challenge}
+        ) as response:
+            size = 0
+            for chunk in response.iter_stream():
+                if (size := size + len(chunk)) > 1024:
+                    raise ConnectionError("the greeting is too long")
+            return {name.lower(): value for name, value in response.headers}
+    except httpcore.TimeoutException as error:
+        raise TimeoutError("the daemon does not answer") from error
+    except HTTP_FAULTS as error:
+        raise ConnectionError(f"the daemon does not answer ({error})") from error
