@@ -69,6 +69,10 @@ class SandboxGone(SandboxError):
         return f"Sandbox {self.sandbox_id} is gone{since}: {self.reason}. Start a new session."
 
 
+class Asleep(SandboxError):
+    """The sandbox is stopped, and the call was one that must not wake it."""
+
+
 class LedgerError(SandboxError):
     """The ledger cannot be opened, read or written."""
 

@@ -6,7 +6,7 @@ import os
 import secrets
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple, Self
 
@@ -16,6 +16,7 @@ from noeta_sandbox.api.access import Access
 from noeta_sandbox.api.rewinds import guard_rewinds
 from noeta_sandbox.api.sandbox import Sandbox
 from noeta_sandbox.basics.arguments import checked_methods, require
+from noeta_sandbox.basics.debug import ignoring
 from noeta_sandbox.calls.replies import CALL_SECONDS
 from noeta_sandbox.calls.runs import StrPath
 from noeta_sandbox.errors import ConfigError, SandboxError, SandboxGone
@@ -44,7 +45,7 @@ class Provider(ABC):
     """Safe to share between threads and any number of `Client`s, and to inherit in a fork."""
 
     def __init_subclass__(cls) -> None:
-        if cls.__module__.startswith(f"{__package__}."):
+        if cls.__module__.startswith("noeta_sandbox."):
             checked_methods(cls)
 
     def __init__(self, state_dir: Path, *, sync: bool) -> None:
@@ -120,7 +121,7 @@ class Provider(ABC):
 
     def destroy(self, sandbox_id: str) -> None:
         """Removes the sandbox now, even if it is in use. Mounted folders and volumes stay."""
-        with suppress(SandboxGone):
+        with ignoring(SandboxGone):
             self._discard(sandbox_id, "it was destroyed on request")
 
     @abstractmethod
@@ -206,7 +207,7 @@ class Provider(ABC):
     def _is_a_parents(self, task_id: str) -> bool:
         """A forked child that exits leaves its parent's blocks, and shuts its `Client` down."""
         if (allocator := self._allocators.get(task_id, os.getpid())) != os.getpid():
-            with suppress(OSError):  # a parent that has left has made the child its heir
+            with ignoring(OSError):  # a parent that has left has made the child its heir
                 os.kill(allocator, 0)
                 return True
         self._allocators.pop(task_id, None)
@@ -256,7 +257,7 @@ class Provider(ABC):
         living: dict[str, SandboxInfo] = {}
         try:
             self._release(task_id, keep=bool(unpulled))
-            with suppress(SandboxError):
+            with ignoring(SandboxError):
                 living = self._living()
                 for sandbox_id in set(self._copies.store.of_task(task_id)) - living.keys():
                     self._copies.forget_if_destroyed(sandbox_id, self.history)

@@ -1,8 +1,9 @@
-"""Threads of our own: work that is repeated in the background, and a wait that can be left."""
+"""Every way that we wait: between attempts, in the background, and for work that can be left."""
 
 import contextlib
 import contextvars
 import logging
+import math
 import threading
 import time
 from collections.abc import Callable, Iterator
@@ -10,6 +11,7 @@ from concurrent.futures import Future, wait
 from typing import TypeVar
 
 from noeta_sandbox.basics import forking
+from noeta_sandbox.basics.debug import described
 from noeta_sandbox.errors import SandboxError
 
 T = TypeVar("T")
@@ -17,6 +19,29 @@ T = TypeVar("T")
 _log = logging.getLogger("noeta_sandbox")
 # A round that is stuck on a frozen engine must not hold up `close`. Each can be left half done.
 _JOIN_SECONDS = 60
+
+
+class Wait:
+    """The pauses between attempts at `what`, which double up to `longest`, within `seconds`."""
+
+    def __init__(
+        self, what: str, seconds: float | None, *, first: float = 0.005, longest: float = 0.5
+    ) -> None:
+        self._what = what
+        self._pause = first
+        self._longest = longest
+        self._began = time.monotonic()
+        self.deadline = math.inf if seconds is None else self._began + seconds
+
+    def again(self, why: str | BaseException) -> bool:
+        """Pauses before another attempt. False, at once, if there is no time for one."""
+        if (now := time.monotonic()) + self._pause >= self.deadline:
+            return False
+        why = why if isinstance(why, str) else described(why)
+        _log.debug("%s: again after %.1f ms: %s", self._what, 1000 * (now - self._began), why)
+        time.sleep(self._pause)
+        self._pause = min(2 * self._pause, self._longest)
+        return True
 
 
 class Loop:

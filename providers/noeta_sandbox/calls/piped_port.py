@@ -1,10 +1,10 @@
 """A forwarded connection on a pipe of its own, for a daemon that is too old to know tunnels."""
 
-import contextlib
 import select
 import threading
 from collections.abc import Callable
 
+from noeta_sandbox.basics.debug import ignoring
 from noeta_sandbox.calls.pipes import Pipe
 from noeta_sandbox.calls.tunnel import warn_unreachable
 from noeta_sandbox.errors import SandboxError
@@ -39,7 +39,7 @@ class PipedConnection:
             return
         inward = threading.Thread(target=self._carry_inward, args=(pipe,), daemon=True)
         inward.start()
-        with contextlib.suppress(*_FAULTS):
+        with ignoring(*_FAULTS):
             self._carry_outward(pipe)
             inward.join()
         self.cut()

@@ -1,12 +1,12 @@
 """A byte stream to a port, a terminal or a command's input in the sandbox."""
 
-import contextlib
 import secrets
 from collections.abc import Callable, Iterator
 
 import httpx
 from pydantic import BaseModel
 
+from noeta_sandbox.basics.debug import ignoring
 from noeta_sandbox.calls import replies
 from noeta_sandbox.calls.sources import Source
 from noeta_sandbox.errors import ProtocolError, SandboxError
@@ -70,7 +70,7 @@ class Pipe:
     def close(self) -> None:
         call = self._call("DELETE")
         call.timeout = _CLOSE_SECONDS
-        with contextlib.suppress(OSError, SandboxError):
+        with ignoring(OSError, SandboxError):
             self._link().request(call)
 
     def _read(self, response: httpx.Response) -> bytes | None:

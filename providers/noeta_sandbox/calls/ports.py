@@ -1,6 +1,5 @@
 """A port on this machine's loopback that leads to one inside the sandbox."""
 
-import contextlib
 import socket
 import socketserver
 import threading
@@ -8,6 +7,7 @@ import weakref
 from collections.abc import Callable
 from typing import Any
 
+from noeta_sandbox.basics.debug import ignoring
 from noeta_sandbox.calls import tunnel
 from noeta_sandbox.calls.piped_port import PipedConnection
 from noeta_sandbox.errors import ConfigError, SandboxError
@@ -58,7 +58,7 @@ class Forward(LoopbackServer):
 
     def shutdown_request(self, request: Any) -> None:
         """For one that is turned away."""
-        with request, contextlib.suppress(OSError):
+        with request, ignoring(OSError):
             wire.Leg(request).close()
 
     def carry_alone(self, leg: wire.Leg) -> None:

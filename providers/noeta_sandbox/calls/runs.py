@@ -14,6 +14,7 @@ from typing import IO, Any
 import httpx
 from pydantic import BaseModel
 
+from noeta_sandbox.basics.debug import ignoring
 from noeta_sandbox.calls import replies
 from noeta_sandbox.calls.pipes import Pipe
 from noeta_sandbox.calls.sources import Source, SourceClosed
@@ -119,7 +120,7 @@ class Run:
         """From any thread, at any time. A command that has not arrived yet will not start."""
         self._killed = True
         call = replies.native("DELETE", "/v2/run", _KILL_SECONDS, operation=self._operation)
-        with contextlib.suppress(SandboxError):
+        with ignoring(SandboxError):
             self._link.request(call)
 
     def complete(self, stdin: Input = None) -> Result:

@@ -3,7 +3,6 @@
 A tunnel lasts only while it has connections, so a forward without any keeps no sandbox awake.
 """
 
-import contextlib
 import itertools
 import logging
 import secrets
@@ -18,6 +17,7 @@ from typing import Protocol
 import httpx
 
 from noeta_sandbox.basics import forking
+from noeta_sandbox.basics.debug import ignoring
 from noeta_sandbox.basics.text import printable
 from noeta_sandbox.calls import replies
 from noeta_sandbox.errors import ProtocolError, SandboxError
@@ -106,7 +106,7 @@ class Tunnel:
             self._bell.close()
             self._ringer.close()
             if self._opened:
-                with contextlib.suppress(SandboxError):
+                with ignoring(SandboxError):
                     self._link().request(self._call("DELETE", _CLOSE_SECONDS))
             self._told.set()
 
@@ -271,7 +271,7 @@ class Tunnel:
         self._ring()  # a socket stays open while the other thread waits for it
 
     def _ring(self) -> None:
-        with contextlib.suppress(BlockingIOError):
+        with ignoring(BlockingIOError):
             self._ringer.send(b".")
 
     def _exchange(self, method: str, position: int, messages: list[Message]) -> list[Message]:

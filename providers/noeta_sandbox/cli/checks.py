@@ -4,13 +4,14 @@ import logging
 import tempfile
 import uuid
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Literal
 
 import httpx
 from noeta.sdk import SandboxSpec
 
+from noeta_sandbox.basics.debug import ignoring
 from noeta_sandbox.cli.common import open_provider, provider_name, show_warnings
 from noeta_sandbox.cli.prune import describe_set_aside
 from noeta_sandbox.engines.docker import image
@@ -55,7 +56,7 @@ def _checks() -> list[_Check]:
         ("settings", _settings, []),
         ("state folder", _state_folder, ["settings"]),
     ]
-    with suppress(ConfigError):  # which the first check reports
+    with ignoring(ConfigError):  # which the first check reports
         if provider_name() != "docker":
             return [
                 *common,
@@ -119,7 +120,7 @@ def _provider() -> str:
 
 
 def _engine() -> str:
-    with suppress(EnginePermissionDenied), connect() as api, translated("ask Docker's version"):
+    with ignoring(EnginePermissionDenied), connect() as api, translated("ask Docker's version"):
         version = api.version()
         return f"Docker {version['Version']} on {version['Os']}/{version['Arch']}"
     return "Docker's socket exists"

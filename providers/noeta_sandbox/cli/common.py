@@ -3,7 +3,7 @@
 import json
 import logging
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import asdict
 from datetime import datetime
 from typing import TYPE_CHECKING, Any
@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 import noeta_sandbox
+from noeta_sandbox.basics.debug import ignoring
 from noeta_sandbox.basics.text import printable
 from noeta_sandbox.errors import ConfigError, SandboxGone
 from noeta_sandbox.settings import variables
@@ -55,7 +56,7 @@ def open_provider(name: str | None = None, /, **settings: Any) -> "Provider":
 class _Warnings(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         cause = record.exc_info and record.exc_info[1]
-        with suppress(OSError):  # stderr may be closed, and the work that warns must go on
+        with ignoring(OSError):  # stderr may be closed, and the work that warns must go on
             say(f"Warning: {record.getMessage()}" + (f" ({cause})" if cause else ""))
 
 
@@ -80,7 +81,7 @@ def resolve(provider: "Provider", name: str, *, or_destroyed: bool = False) -> s
     if matches:
         return matches[0]
     if or_destroyed:
-        with suppress(SandboxGone):
+        with ignoring(SandboxGone):
             provider.history(name)
             return name
     raise ConfigError(f"No sandbox is named {name!r}. `noeta-sandbox ls` lists them.")

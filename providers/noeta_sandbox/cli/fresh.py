@@ -2,11 +2,12 @@
 
 import secrets
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager
 from typing import TYPE_CHECKING, Any
 
 import click
 
+from noeta_sandbox.basics.debug import ignoring
 from noeta_sandbox.basics.units import parse_cpus, parse_size
 from noeta_sandbox.cli import options, signals
 from noeta_sandbox.cli.common import attached, open_provider, say
@@ -93,7 +94,7 @@ def fresh(
         finally:
             with signals.uninterrupted():
                 pulled = provider._leave(handle.sandbox_id, task_id, stay=keep)
-            with suppress(OSError):  # the terminal, or the MCP client, may be gone
+            with ignoring(OSError):  # the terminal, or the MCP client, may be gone
                 summarize(pulled, handle.sandbox_id)
 
 

@@ -8,12 +8,13 @@ import termios
 import threading
 import tty
 from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager, suppress
+from contextlib import closing, contextmanager
 from queue import SimpleQueue
 from typing import TYPE_CHECKING, Any
 
 import click
 
+from noeta_sandbox.basics.debug import ignoring
 from noeta_sandbox.calls.sources import Source, SourceClosed
 from noeta_sandbox.cli import signals
 from noeta_sandbox.cli.fresh import named_or_fresh, sandbox_options
@@ -58,7 +59,7 @@ def _raw_mode() -> Iterator[None]:
         tty.setraw(_KEYBOARD, termios.TCSADRAIN)  # the default would drop what was typed ahead
         yield
     finally:
-        with suppress(termios.error):  # the terminal may have hung up
+        with ignoring(termios.error):  # the terminal may have hung up
             termios.tcsetattr(_KEYBOARD, termios.TCSADRAIN, before)
 
 
@@ -84,7 +85,7 @@ def _sending_keys(pipe: "Pipe") -> Iterator[None]:
     """What is typed afterwards, while the sandbox is cleared away, is for the user's own shell."""
 
     def send() -> None:
-        with suppress(SourceClosed), closing(pipe):
+        with ignoring(SourceClosed), closing(pipe):
             pipe.feed(keyboard)
 
     with io.FileIO(_KEYBOARD, closefd=False) as keys, closing(Source(keys)) as keyboard:
@@ -94,7 +95,7 @@ def _sending_keys(pipe: "Pipe") -> Iterator[None]:
 
 def _in_background(work: Callable[[], None]) -> None:
     def quietly() -> None:
-        with suppress(OSError, SandboxError):  # the reading side reports a broken pipe
+        with ignoring(OSError, SandboxError):  # the reading side reports a broken pipe
             work()
 
     threading.Thread(target=quietly, daemon=True).start()

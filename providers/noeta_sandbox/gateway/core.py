@@ -5,8 +5,7 @@ import json
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from noeta_sandbox.backends.local.reconcile import Asleep
-from noeta_sandbox.errors import ConfigError, SandboxError, SandboxGone, SandboxTimeout
+from noeta_sandbox.errors import Asleep, ConfigError, SandboxError, SandboxGone, SandboxTimeout
 from noeta_sandbox.transport.link import Call, Link, Reply
 from noeta_sandbox_tools import wire
 

@@ -1,9 +1,9 @@
 """The gateway as a thread of the host process. The SDK caches its address for good."""
 
-import contextlib
 from http.server import BaseHTTPRequestHandler
 
 from noeta_sandbox.basics import forking
+from noeta_sandbox.basics.debug import ignoring
 from noeta_sandbox.errors import SandboxError
 from noeta_sandbox.gateway import proxy_bypass
 from noeta_sandbox.gateway.core import Gateway, reply
@@ -71,7 +71,7 @@ class _Handler(BaseHTTPRequestHandler):
     do_GET = do_DELETE = do_POST
 
     def handle(self) -> None:
-        with contextlib.suppress(OSError):  # the SDK leaves an interrupted call unread
+        with ignoring(OSError):  # the SDK leaves an interrupted call unread
             super().handle()
 
     def log_message(self, format: str, *args: object) -> None:

@@ -10,11 +10,12 @@ import re
 import tempfile
 import time
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 from typing import IO
 
 from noeta_sandbox.basics import forking
+from noeta_sandbox.basics.debug import ignoring
 from noeta_sandbox.basics.units import format_duration
 from noeta_sandbox.errors import CheckpointError
 from noeta_sandbox.views import UNNAMED, Reaped
@@ -75,7 +76,7 @@ class Artifacts:
     def let_go(self, hashes: Iterable[str]) -> None:
         """A record has dropped these. The next sweep removes those that no other record names."""
         for sha256 in hashes:
-            with suppress(OSError):  # then it is only kept longer
+            with ignoring(OSError):  # then it is only kept longer
                 if (self._folder / sha256).exists():
                     self._keep_until(sha256, 0)
 
@@ -89,7 +90,7 @@ class Artifacts:
         if not self._folder.is_dir():
             return []
         with (
-            suppress(BlockingIOError),
+            ignoring(BlockingIOError),
             forking.file_lock(self._folder, fcntl.LOCK_EX | fcntl.LOCK_NB),
         ):
             # In this order, so that an archive which another machine has just added is named.
@@ -120,7 +121,7 @@ class Artifacts:
     def _is_litter(self, name: str, unnamed: set[str]) -> bool:
         if name.endswith(_NOTE):
             return name.removesuffix(_NOTE) not in unnamed
-        with suppress(FileNotFoundError):
+        with ignoring(FileNotFoundError):
             silent_for = time.time() - (self._folder / name).stat().st_mtime
             return name.endswith(_PARTIAL) and silent_for > _ABANDONED_SECONDS
         return False

@@ -21,6 +21,7 @@ from typing import Any
 from pydantic import ValidationError
 
 from noeta_sandbox.basics import forking
+from noeta_sandbox.basics.debug import ignoring
 from noeta_sandbox.errors import LedgerError, VersionConflict
 from noeta_sandbox.records.models import Event, Record, fold
 from noeta_sandbox.transport.cluster import Cluster, Conflict, Object
@@ -111,7 +112,7 @@ class KubernetesLedger:
     def purge(self, record: Record) -> None:
         secret = self._fetch(record.id)
         if secret and _record(secret).version == record.version:
-            with contextlib.suppress(Conflict):
+            with ignoring(Conflict):
                 self._delete(secret)
             self._remember(record.id, None)
 
@@ -127,7 +128,7 @@ class KubernetesLedger:
         lock = {"metadata": {"name": f"noeta-lock-{name}"}}
         held_by, since = None, time.monotonic()
         while True:
-            with contextlib.suppress(Conflict):
+            with ignoring(Conflict):
                 ours = self._cluster.create(_KIND, lock)
                 break
             # Timed by our own clock, which need not agree with the holder's.
@@ -135,13 +136,13 @@ class KubernetesLedger:
                 if theirs["metadata"]["uid"] != held_by:
                     held_by, since = theirs["metadata"]["uid"], time.monotonic()
                 elif time.monotonic() - since > _LOCK_SECONDS:
-                    with contextlib.suppress(Conflict):
+                    with ignoring(Conflict):
                         self._delete(theirs)
             time.sleep(_PAUSE)
         try:
             yield
         finally:
-            with contextlib.suppress(Conflict):
+            with ignoring(Conflict):
                 self._delete(ours)
 
     def close(self) -> None:
@@ -181,7 +182,7 @@ class KubernetesLedger:
         while (shared := self._cluster.get(_KIND, _SHARED)) is None:
             data = {"id": _dump(secrets.token_hex(8)), "tombstones": _dump({})}
             metadata = {"name": _SHARED, "labels": {f"{LABEL}format": FORMAT}}
-            with contextlib.suppress(Conflict):
+            with ignoring(Conflict):
                 return self._cluster.create(_KIND, {"metadata": metadata, "data": data})
         return shared
 
@@ -200,7 +201,7 @@ class KubernetesLedger:
             while True:
                 shared = self._shared()
                 shared["data"][field] = _dump(value_for(shared))
-                with contextlib.suppress(Conflict):
+                with ignoring(Conflict):
                     self._cluster.replace(_KIND, shared)
                     return
                 time.sleep(random.uniform(0, _PAUSE))

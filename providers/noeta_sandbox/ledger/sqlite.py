@@ -5,12 +5,13 @@ import sqlite3
 import threading
 import weakref
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, closing, contextmanager
 from pathlib import Path
 
 from pydantic import TypeAdapter, ValidationError
 
 from noeta_sandbox.basics import forking
+from noeta_sandbox.basics.debug import ignoring
 from noeta_sandbox.errors import LedgerError, VersionConflict
 from noeta_sandbox.records.models import Event, Record
 
@@ -124,7 +125,7 @@ class SqliteLedger:
             )
 
     def set_aside(self) -> dict[str, float]:
-        with suppress(FileNotFoundError, ValidationError):
+        with ignoring(FileNotFoundError, ValidationError):
             return _TIMES.validate_json(self._set_aside.read_bytes())
         return {}
 

@@ -4,11 +4,11 @@ Such a sandbox is pending until the client confirms it. So whatever is lost on t
 twice by two replicas, the reaper soon takes what nobody has.
 """
 
-import contextlib
 import threading
 import weakref
 from collections.abc import Callable
 
+from noeta_sandbox.basics.debug import ignoring
 from noeta_sandbox.errors import SandboxGone
 from noeta_sandbox.records.models import Record
 
@@ -38,7 +38,7 @@ class Allocations:
     def _remove_pending(self, request: str, task_id: str, reason: str) -> None:
         for record in self._made_by(request, task_id):
             if record.pending:
-                with contextlib.suppress(SandboxGone):
+                with ignoring(SandboxGone):
                     self._destroy(record.id, reason)
 
     def _made_by(self, request: str, task_id: str) -> list[Record]:

@@ -12,6 +12,7 @@ from starlette.requests import ClientDisconnect
 from starlette.types import Receive, Scope, Send
 
 from noeta_sandbox.backends.remote import protocol
+from noeta_sandbox.basics.debug import ignoring
 from noeta_sandbox.errors import ProtocolError
 from noeta_sandbox.provisioner.replies import next_piece
 from noeta_sandbox.transport.link import Link
@@ -139,7 +140,7 @@ class _Line:
             )
 
     def cut(self) -> None:
-        with self._lock, contextlib.suppress(OSError):
+        with self._lock, ignoring(OSError):
             self._cut = True
             if self._socket:
                 self._socket.shutdown(socket.SHUT_RDWR)

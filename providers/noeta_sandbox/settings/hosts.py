@@ -1,12 +1,13 @@
 """The `egress` setting. Only what is parsed here, and written anew, reaches the proxy."""
 
-import contextlib
 import ipaddress
 import json
 import re
 from typing import Literal, NamedTuple
 
 import idna
+
+from noeta_sandbox.basics.debug import ignoring
 
 Network = ipaddress.IPv4Network | ipaddress.IPv6Network
 Port = int | Literal["*"] | None
@@ -82,7 +83,7 @@ def _split(text: str) -> object:
     text = text.strip()
     if not text:
         raise ValueError('it is empty; write "open", "none" or a list of hosts')
-    with contextlib.suppress(ValueError):
+    with ignoring(ValueError):
         if isinstance(document := json.loads(text), list):
             return document
     if re.match(r"""\[\s*["']""", text):
@@ -136,7 +137,7 @@ def _name(text: str) -> str:
         raise ValueError("a host is allowed whole, with every path; leave the path out")
     if not name.isascii():
         # Not the standard library's codec, which makes another host, fass.de, of faß.de.
-        with contextlib.suppress(UnicodeError):
+        with ignoring(UnicodeError):
             name = idna.encode(name, uts46=True).decode()
     name = name.removesuffix(".")
     labels = name.split(".")

@@ -3,7 +3,6 @@
 Objects stay plain JSON: the library's generated models cost milliseconds each to build.
 """
 
-import contextlib
 import json
 import os
 import time
@@ -17,6 +16,7 @@ from kubernetes import client, config
 from kubernetes.client.exceptions import ApiException
 
 from noeta_sandbox.basics import forking
+from noeta_sandbox.basics.debug import ignoring
 from noeta_sandbox.errors import (
     ConfigError,
     EngineError,
@@ -82,9 +82,9 @@ class Cluster:
         return self._object(body)
 
     def ensure(self, kind: str, manifest: Object) -> None:
-        with contextlib.suppress(Conflict):  # another host has made it
+        with ignoring(Conflict):  # another host has made it
             for _ in range(_QUOTA_RACES):
-                with contextlib.suppress(EngineUnavailable):
+                with ignoring(EngineUnavailable):
                     self.create(kind, manifest)
                     return
                 time.sleep(0.1)
@@ -160,7 +160,7 @@ class Cluster:
 
     def _object(self, body: bytes) -> Object:
         """A login page, or an empty reply, must not pass for an empty list."""
-        with contextlib.suppress(ValueError):
+        with ignoring(ValueError):
             document = json.loads(body)
             if isinstance(document, dict) and document.get("kind", "Status") != "Status":
                 return document
@@ -209,7 +209,7 @@ class Cluster:
 
 
 def _absent_name(body: bytes) -> str | None:
-    with contextlib.suppress(ValueError, KeyError, TypeError):
+    with ignoring(ValueError, KeyError, TypeError):
         status = json.loads(body)
         if (status["kind"], status["reason"]) == ("Status", "NotFound"):
             return str(status["details"]["name"])

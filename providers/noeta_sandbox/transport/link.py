@@ -12,6 +12,7 @@ from typing import Any, NamedTuple, TypeVar
 
 import httpx
 
+from noeta_sandbox.basics.debug import ignoring
 from noeta_sandbox.errors import (
     EngineError,
     OutcomeUnknown,
@@ -68,7 +69,7 @@ class Reply(NamedTuple):
     body: bytes
 
     def json(self) -> dict[str, Any]:
-        with contextlib.suppress(ValueError, RecursionError):
+        with ignoring(ValueError, RecursionError):
             if isinstance(document := json.loads(self.body), dict):
                 return document
         raise ProtocolError(f"The sandbox answered {self.status} with {self.body[:200]!r}.")
@@ -152,7 +153,7 @@ class Link:
         if request.extensions["wake"]:
             self._on_use()
         request.headers[wire.KEY_HEADER] = self.key
-        with contextlib.suppress(KeyError, ValueError):
+        with ignoring(KeyError, ValueError):
             if 0 < (patience := float(request.headers[PATIENCE_HEADER])) < _LONGEST_PATIENCE:
                 request.extensions["dial_by"] = time.monotonic() + patience
         return self._transport.handle_request(request)

@@ -1,6 +1,5 @@
 """A server on a thread of this process, which costs nothing while idle and stops at once."""
 
-import contextlib
 import socket
 import socketserver
 import threading
@@ -8,6 +7,7 @@ import time
 from typing import Any
 
 from noeta_sandbox.basics import forking
+from noeta_sandbox.basics.debug import ignoring
 
 # Out of descriptors, a waiting connection cannot be accepted, and stays ready.
 _ACCEPT_PAUSE = 0.05
@@ -38,7 +38,7 @@ class LoopbackServer(socketserver.ThreadingTCPServer):
         if not self.listening:
             return
         self.stopping = True
-        with contextlib.suppress(OSError):
+        with ignoring(OSError):
             socket.create_connection(self._address).close()  # ends the wait without any polling
         self._thread.join()
         self.server_close()

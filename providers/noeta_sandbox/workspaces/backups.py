@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import IO
 
 from noeta_sandbox.basics import forking
+from noeta_sandbox.basics.debug import ignoring
 from noeta_sandbox.errors import LedgerError
 from noeta_sandbox.workspaces.model import FOLDER, Entry
 from noeta_sandbox.workspaces.store import sandbox_id_in, sandbox_key, task_key
@@ -101,7 +102,7 @@ class Backup:
             shutil.rmtree(self.folder, ignore_errors=True)
 
     def _lines(self) -> list[bytes]:
-        with contextlib.suppress(FileNotFoundError):  # it has just expired
+        with ignoring(FileNotFoundError):  # it has just expired
             return self._journal.read_bytes().splitlines(keepends=True)
         return []
 
@@ -158,7 +159,7 @@ class Backups:
 
     def sweep(self) -> None:
         for folder in self._folder.glob("*.*.*"):
-            with contextlib.suppress(OSError):  # another process was faster, or the next will be
+            with ignoring(OSError):  # another process was faster, or the next will be
                 if folder.stat().st_mtime < time.time() - _KEEP_SECONDS:
                     (folder / _JOURNAL).unlink(missing_ok=True)  # first, or half would look whole
                     shutil.rmtree(folder)

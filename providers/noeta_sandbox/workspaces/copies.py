@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import IO
 
 from noeta_sandbox.api.access import Access
+from noeta_sandbox.basics.debug import ignoring
 from noeta_sandbox.calls.files import Files
 from noeta_sandbox.calls.replies import CALL_SECONDS, TRANSFER_SECONDS
 from noeta_sandbox.errors import ConfigError, ProtocolError, SandboxError, SandboxGone
@@ -111,7 +112,7 @@ class Copies:
             self.forget_if_destroyed(sandbox_id, history)
 
     def forget_if_destroyed(self, sandbox_id: str, history: History) -> None:
-        with contextlib.suppress(SandboxError):
+        with ignoring(SandboxError):
             if any(entry.kind in ("destroying", "destroyed") for entry in history(sandbox_id)):
                 self.store.remove(sandbox_id)
 
@@ -213,7 +214,7 @@ def _had_errors(pulled: Pulled) -> bool:
 
 
 def _fetch(files: Files, copy: Copy, path: str, listed: Entry, file: IO[bytes]) -> None:
-    with contextlib.suppress(ProtocolError):  # it has outgrown its listing
+    with ignoring(ProtocolError):  # it has outgrown its listing
         if files.read_into(copy.in_sandbox(path), file, limit=listed.size) == listed.content:
             return
     raise OSError(errno.EBUSY, "it changed while it was read; pull again")

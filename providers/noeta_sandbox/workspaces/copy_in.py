@@ -1,6 +1,5 @@
 """Streaming a mount into the sandbox. The base is made from the very bytes that are sent."""
 
-import contextlib
 import hashlib
 import logging
 import os
@@ -9,6 +8,7 @@ import tarfile
 from collections.abc import Callable, Iterator
 from typing import IO
 
+from noeta_sandbox.basics.debug import ignoring
 from noeta_sandbox.calls.files import Files
 from noeta_sandbox.errors import ConfigError, SandboxError
 from noeta_sandbox.transport.link import CallbackFailed
@@ -79,7 +79,7 @@ def _pieces(copy: Copy) -> Iterator[bytes]:
     for name, status in archive.walk(copy.source, copy.covered):
         member = tarfile.TarInfo(name)
         member.mode, member.mtime = status.st_mode & 0o777, int(status.st_mtime)
-        with contextlib.suppress(FileNotFoundError):  # it was deleted since the listing
+        with ignoring(FileNotFoundError):  # it was deleted since the listing
             if stat.S_ISDIR(status.st_mode):
                 copy.base[name] = FOLDER
                 # The engine has made that one, and may not let us set its mode.

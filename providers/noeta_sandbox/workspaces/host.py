@@ -9,6 +9,7 @@ import stat
 from collections.abc import Callable, Iterator
 from typing import IO
 
+from noeta_sandbox.basics.debug import ignoring
 from noeta_sandbox.workspaces.model import FOLDER, Entry
 
 #: Writes the content of a path, as it was listed, into a file.
@@ -70,12 +71,12 @@ class HostFolder:
                     raise EditedMeanwhile
                 os.rename(partial, name, src_dir_fd=folder, dst_dir_fd=folder)
             finally:
-                with contextlib.suppress(FileNotFoundError):
+                with ignoring(FileNotFoundError):
                     os.unlink(partial, dir_fd=folder)
 
     def remove_partial(self, beside: str) -> None:
         """For one that a killed process left."""
-        with contextlib.suppress(OSError), self._parent(beside) as (folder, _):
+        with ignoring(OSError), self._parent(beside) as (folder, _):
             os.unlink(self.partial, dir_fd=folder)
 
     @contextlib.contextmanager
@@ -139,5 +140,5 @@ def _kept_mode(old: Entry, new: Entry) -> int:
 def _give(folder: int, name: str, like: os.stat_result) -> None:
     """Root must not leave its own files in a user's folder."""
     if os.geteuid() == 0:
-        with contextlib.suppress(PermissionError):  # a share that squashes root
+        with ignoring(PermissionError):  # a share that squashes root
             os.chown(name, like.st_uid, like.st_gid, dir_fd=folder, follow_symlinks=False)

@@ -1,11 +1,11 @@
 """The three-way merge: a path takes the sandbox's change only where the host still has the base."""
 
-import contextlib
 import itertools
 import os
 import unicodedata
 from collections.abc import Callable
 
+from noeta_sandbox.basics.debug import ignoring
 from noeta_sandbox.errors import SandboxError
 from noeta_sandbox.views import Cause, Change, Pulled
 from noeta_sandbox.workspaces.caches import is_cache
@@ -105,7 +105,7 @@ class _Merge:
                 here.pop()
             elif step not in ("", "."):
                 found = None
-                with contextlib.suppress(OSError):  # a name too long to exist
+                with ignoring(OSError):  # a name too long to exist
                     found = self._host.entry("/".join([*here, step]))
                 if not (found and found.kind == "link"):
                     here.append(step)

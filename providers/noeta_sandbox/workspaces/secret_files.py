@@ -1,6 +1,5 @@
 """Naming the secrets that a copy is about to take off this machine."""
 
-import contextlib
 import fnmatch
 import logging
 import os
@@ -11,6 +10,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 
+from noeta_sandbox.basics.debug import ignoring
 from noeta_sandbox.workspaces.caches import is_cache
 from noeta_sandbox.workspaces.model import Copy
 
@@ -73,7 +73,7 @@ def _ignored(repository: Path | None, paths: list[Path]) -> list[Path]:
         return paths
     # With the dot, a name that begins with a colon is not read as a pattern.
     asked = {os.fsencode(f"./{path.relative_to(repository)}"): path for path in paths}
-    with contextlib.suppress(OSError, subprocess.TimeoutExpired):
+    with ignoring(OSError, subprocess.TimeoutExpired):
         done = _check_ignore(repository, b"\0".join(asked))
         if done.returncode in (0, 1):
             return [asked[name] for name in asked.keys() & done.stdout.split(b"\0")]

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from noeta_sandbox.basics import forking
+from noeta_sandbox.basics.debug import ignoring
 from noeta_sandbox.errors import LedgerError
 from noeta_sandbox.workspaces.model import Copy, Entry
 
@@ -36,7 +37,7 @@ class Store:
     def unvisited_since(self, moment: float) -> Iterator[str]:
         """Each counts as visited once it is yielded."""
         for path in list(self._folder.glob("*.json")):
-            with contextlib.suppress(FileNotFoundError):
+            with ignoring(FileNotFoundError):
                 if path.stat().st_mtime < moment:
                     os.utime(path)
                     yield sandbox_id_in(path)

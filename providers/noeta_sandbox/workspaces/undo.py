@@ -1,6 +1,5 @@
 """Writing down what a pull does to the host, and doing the reverse."""
 
-import contextlib
 import dataclasses
 import errno
 import hashlib
@@ -10,6 +9,7 @@ import stat
 from collections import defaultdict
 from typing import IO
 
+from noeta_sandbox.basics.debug import ignoring
 from noeta_sandbox.errors import ConfigError
 from noeta_sandbox.views import Change, Pulled
 from noeta_sandbox.workspaces.backups import Backup, Step
@@ -118,7 +118,7 @@ class _RestoredFolder(HostFolder):
             with self._parent(path) as (folder, name):
                 descriptor = os.open(name, OPEN_FILE, dir_fd=folder)
             try:
-                with contextlib.suppress(PermissionError):
+                with ignoring(PermissionError):
                     os.fchown(descriptor, user, group)
                 os.fchmod(descriptor, mode)
             finally:

@@ -2,7 +2,6 @@
 
 import _thread
 import builtins
-import contextlib
 import functools
 import logging
 import time
@@ -18,6 +17,7 @@ from noeta_sandbox.backends.local.links import Drained, Links
 from noeta_sandbox.backends.local.pool import Pool
 from noeta_sandbox.backends.local.reaper import Reaper
 from noeta_sandbox.backends.local.reconcile import RELEASED, Lifecycle, loss_of
+from noeta_sandbox.basics.debug import ignoring
 from noeta_sandbox.basics.text import printable
 from noeta_sandbox.basics.units import format_duration
 from noeta_sandbox.calls.replies import ask, native
@@ -110,7 +110,7 @@ class EngineProvider(Provider):
             self._lifecycle.update(
                 record.id, "handed over", pending=False, last_used_at=time.time()
             )
-        with contextlib.suppress(SandboxError, OSError):  # only an older ledger would miss it
+        with ignoring(SandboxError, OSError):  # only an older ledger would miss it
             marking = native("PUT", "/v2/file", _MARK_SECONDS, path=record.owner_mark)
             ask(self._links.of(record), marking)
 
@@ -118,7 +118,7 @@ class EngineProvider(Provider):
         record = self._lifecycle.patiently(lambda: self._take_up(sandbox_id_of(exec_env_ref)))
         # An error here would fail the task for good. A full house or a frozen daemon may pass,
         # so those are for each call to report.
-        with contextlib.suppress(*_MAY_PASS):
+        with ignoring(*_MAY_PASS):
             self._links.get(record.id).greet(self._settings.start_timeout)
             self._checkpoints.finish_restore(record)
         return self._handle(record.id)
@@ -130,7 +130,7 @@ class EngineProvider(Provider):
         unknown = copied if keep is None or len(copied) > 1 else []
         for record in records:
             # A conflict means that another host has taken the sandbox up since.
-            with contextlib.suppress(SandboxGone, VersionConflict):
+            with ignoring(SandboxGone, VersionConflict):
                 self._release_one(record, bool(keep) or record in unknown)
 
     def list(self) -> builtins.list[SandboxInfo]:

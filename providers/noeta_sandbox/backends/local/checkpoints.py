@@ -10,6 +10,7 @@ from pydantic import BaseModel, Field
 
 from noeta_sandbox.backends.local.links import Links
 from noeta_sandbox.backends.local.reconcile import Lifecycle, retrying
+from noeta_sandbox.basics.debug import ignoring
 from noeta_sandbox.basics.text import is_unicode
 from noeta_sandbox.calls import replies
 from noeta_sandbox.calls.replies import TRANSFER_SECONDS, ask, native, parsed
@@ -77,7 +78,7 @@ class Checkpoints:
             self._stage(sandbox_id, plan)
             replaced = self._commit_in_turn(sandbox_id, plan)
         except BaseException:
-            with contextlib.suppress(SandboxError, OSError):
+            with ignoring(SandboxError, OSError):
                 self._discard_unless_committed(sandbox_id, [plan.token])
             raise
         # Before that commit nothing has changed. After it, someone will finish the restore.
@@ -99,7 +100,7 @@ class Checkpoints:
             case "staged":
                 # The user or another host may have written since the restore's own checkpoint.
                 # A failure is in the history; raised, it would keep the session from resuming.
-                with contextlib.suppress(CheckpointError, ProtocolError):
+                with ignoring(CheckpointError, ProtocolError):
                     with self._abandoned_on_failure(record.id, plan):
                         self._take(record.id, f"before restoring {plan.checkpoint}")
                     self._apply(record.id, plan)
@@ -125,7 +126,7 @@ class Checkpoints:
             since = self._lifecycle.ledger.events(seen.id)[seen.version - record.version :]
             if any(event.sets.get("restoring") for event in since):
                 return False
-            with contextlib.suppress(VersionConflict):
+            with ignoring(VersionConflict):
                 self._lifecycle.commit(record, "restoring", restoring=plan.model_dump())
                 return True
 
@@ -203,7 +204,7 @@ class Checkpoints:
 
     def _close(self, sandbox_id: str, plan: Restoring, kind: str) -> None:
         while (record := self._lifecycle.living(sandbox_id)).restoring == plan:
-            with contextlib.suppress(VersionConflict):
+            with ignoring(VersionConflict):
                 self._lifecycle.commit(record, kind, restoring=None)
 
 

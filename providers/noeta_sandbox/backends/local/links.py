@@ -9,10 +9,12 @@ import time
 from collections.abc import Callable, Collection, Iterator
 from typing import NamedTuple
 
-from noeta_sandbox.backends.local.reconcile import Asleep, Lifecycle
+from noeta_sandbox.backends.local.reconcile import Lifecycle
 from noeta_sandbox.basics import forking
+from noeta_sandbox.basics.debug import ignoring
 from noeta_sandbox.basics.waiting import finished_by
 from noeta_sandbox.errors import (
+    Asleep,
     ConfigError,
     EngineError,
     ImageError,
@@ -184,7 +186,7 @@ class Links:
 
         def write_down(now: float) -> None:
             # The daemon and the engine know the last use too, so a call need not fail, or wait.
-            with contextlib.suppress(LedgerError, EngineError, SandboxGone):
+            with ignoring(LedgerError, EngineError, SandboxGone):
                 self._lifecycle.update(record.id, "used", last_used_at=now)
 
         def touch() -> None:

@@ -4,7 +4,6 @@ A member is an ordinary record that is marked `pooled`, so all who share a ledge
 """
 
 import atexit
-import contextlib
 import logging
 import math
 import threading
@@ -18,6 +17,7 @@ from noeta_sandbox.backends.local.links import Links
 from noeta_sandbox.backends.local.reconcile import RECOVERED, Lifecycle
 from noeta_sandbox.backends.local.shape import Shape, shape_of
 from noeta_sandbox.basics import forking
+from noeta_sandbox.basics.debug import ignoring
 from noeta_sandbox.basics.waiting import Loop, surviving
 from noeta_sandbox.calls.browser import Browser
 from noeta_sandbox.calls.replies import ask, native
@@ -56,7 +56,7 @@ class Pool:
         try:
             for member in self._members(shape):
                 if member.state == "active" and not self._fault_of(member, shape):
-                    with contextlib.suppress(VersionConflict):  # another claimer was quicker
+                    with ignoring(VersionConflict):  # another claimer was quicker
                         if record := self._take(member, prepared, task_id=task_id, **sets):
                             return record
             return None
@@ -173,7 +173,7 @@ class Pool:
         try:
             self._links.await_first_start(member)
             if self._settings.pool_browser:
-                with contextlib.suppress(BrowserError):  # its session will hear why
+                with ignoring(BrowserError):  # its session will hear why
                     Browser(lambda: self._links.of(member)).navigate("about:blank")
             self._lifecycle.update(member.id, "started", state="active", last_used_at=time.time())
         except SandboxError:
@@ -228,7 +228,7 @@ class Pool:
         """The version check spares a member that has been claimed since it was read."""
         self._links.drop_member(member.id)
         try:
-            with contextlib.suppress(VersionConflict, SandboxGone):
+            with ignoring(VersionConflict, SandboxGone):
                 if not member.ended and self._lifecycle.engine.shows(member, member.owner_mark):
                     self._lifecycle.recover(member, ownerless=True)
                 else:

@@ -11,16 +11,17 @@ import time
 from collections.abc import Callable, Iterator
 from typing import Any
 
+from noeta_sandbox.basics.debug import ignoring
 from noeta_sandbox.basics.text import printable
 from noeta_sandbox.engines.base import Engine, Status
 from noeta_sandbox.errors import (
+    Asleep,
     EngineError,
     EngineUnavailable,
     ImageError,
     IncompatibleSandbox,
     LedgerError,
     LimitReached,
-    SandboxError,
     SandboxGone,
     SandboxTimeout,
     StartFailed,
@@ -46,10 +47,6 @@ _ENGINE_REFUSALS = 8
 # A daemon that was killed from outside while starting deserves another try; one that keeps
 # dying does not.
 _STARTS = 2
-
-
-class Asleep(SandboxError):
-    """The sandbox is not running, and the caller asked not to wake it."""
 
 
 class Lifecycle:
@@ -207,7 +204,7 @@ class Lifecycle:
         if record.ended:
             self.engine.remove(record.id)
             if record.state == "destroying":
-                with contextlib.suppress(VersionConflict):
+                with ignoring(VersionConflict):
                     return self.commit(record, "destroyed", state="destroyed")
             return record
         phase = self.engine.status(record).phase
@@ -304,7 +301,7 @@ class Lifecycle:
     def _evict_pooled(self, running: set[str]) -> bool:
         for member in self.ledger.live():
             if member.pooled and member.id in running and not self.is_behind_on(member):
-                with contextlib.suppress(VersionConflict):
+                with ignoring(VersionConflict):
                     self.destroy_unchanged(member, "it made room for a session")
                     return True
         return False
@@ -313,7 +310,7 @@ class Lifecycle:
 def retrying(write: Callable[[], Record]) -> Record:
     """Each conflict means that someone else made progress, so this ends."""
     while True:
-        with contextlib.suppress(VersionConflict):
+        with ignoring(VersionConflict):
             return write()
 
 

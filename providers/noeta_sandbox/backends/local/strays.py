@@ -7,9 +7,9 @@ nothing about them is changed: with its record, each works again.
 import math
 import time
 from collections.abc import Collection, Iterable
-from contextlib import suppress
 
 from noeta_sandbox.backends.local.reconcile import Lifecycle
+from noeta_sandbox.basics.debug import ignoring
 from noeta_sandbox.basics.units import format_duration
 from noeta_sandbox.engines.base import Phase
 from noeta_sandbox.errors import LedgerError
@@ -26,7 +26,7 @@ class Strays:
         """Reads each record anew, since it may have been written after any listing."""
         strays = []
         for sandbox_id in sorted(sandbox_ids):
-            with suppress(LedgerError):  # a record that cannot be read is still a record
+            with ignoring(LedgerError):  # a record that cannot be read is still a record
                 if (record := self._ledger.get(sandbox_id)) is None or record.lost:
                     strays.append(sandbox_id)
         return strays

@@ -7,7 +7,6 @@ import os
 import secrets
 import time
 import weakref
-from contextlib import suppress
 from typing import Any, TypeVar
 
 from noeta.sdk import SandboxHandle, SandboxSpec
@@ -20,6 +19,7 @@ from noeta_sandbox.backends.remote.api import Api
 from noeta_sandbox.backends.remote.links import RemoteLinks
 from noeta_sandbox.backends.remote.protocol import Grant
 from noeta_sandbox.backends.remote.transport import Endpoint, NoSuchRoute
+from noeta_sandbox.basics.debug import ignoring
 from noeta_sandbox.basics.text import printable
 from noeta_sandbox.basics.waiting import finished_by
 from noeta_sandbox.errors import EngineUnavailable, ProtocolError, SandboxError, SandboxTimeout
@@ -146,7 +146,7 @@ class RemoteProvider(Provider):
         except BaseException as error:
             if isinstance(error, _UNHEARD) or not isinstance(error, SandboxError):
                 undo = functools.partial(self._api.tell, "DELETE", path, task_id=body.task_id)
-                with suppress(SandboxError):  # never confirmed, it goes to the reaper
+                with ignoring(SandboxError):  # never confirmed, it goes to the reaper
                     finished_by(time.monotonic() + _UNDO_SECONDS, undo)
             raise
 

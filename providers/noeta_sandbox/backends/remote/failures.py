@@ -6,13 +6,12 @@ from typing import Self
 from pydantic import BaseModel, Field
 
 from noeta_sandbox import errors
-from noeta_sandbox.backends.local.reconcile import Asleep
 from noeta_sandbox.basics.text import printable
 
 # What a request can bring about is a 4xx, even where it was the engine that refused.
 _STATUSES: dict[type[errors.SandboxError], int] = {
     errors.AccessDenied: 403,
-    Asleep: 409,
+    errors.Asleep: 409,
     errors.CheckpointError: 409,
     errors.ClaimUnbound: 424,
     errors.ConfigError: 422,

@@ -1,6 +1,5 @@
 """This host's links to sandboxes behind a provisioner."""
 
-import contextlib
 import time
 from typing import NamedTuple
 
@@ -8,6 +7,7 @@ from noeta_sandbox.backends.remote.api import Api
 from noeta_sandbox.backends.remote.protocol import Grant, checked_sandbox_id
 from noeta_sandbox.backends.remote.transport import RelayTransport
 from noeta_sandbox.basics import forking
+from noeta_sandbox.basics.debug import ignoring
 from noeta_sandbox.errors import SandboxError
 from noeta_sandbox.transport.link import Call, Link
 
@@ -58,5 +58,5 @@ class RemoteLinks:
         give_up = time.monotonic() + _LEAVE_SECONDS
         for _, link in reversed(list(known.values())):
             if (left := give_up - time.monotonic()) > 0:
-                with contextlib.suppress(SandboxError):
+                with ignoring(SandboxError):
                     link.request(Call("DELETE", "/v2/hold", left, wake=False, repeat=False))

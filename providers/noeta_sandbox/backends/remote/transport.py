@@ -11,6 +11,7 @@ from pydantic import ValidationError
 
 from noeta_sandbox.backends.remote import protocol
 from noeta_sandbox.backends.remote.failures import Failure
+from noeta_sandbox.basics.debug import ignoring
 from noeta_sandbox.errors import ConfigError, ProtocolError, SandboxGone
 from noeta_sandbox.transport.connections import DialTransport
 from noeta_sandbox.transport.link import PATIENCE_HEADER, read_reply
@@ -47,7 +48,7 @@ class Endpoint:
         with contextlib.closing(response):
             body = read_reply(response).body
         if origin:
-            with contextlib.suppress(ValidationError):
+            with ignoring(ValidationError):
                 failure = Failure.model_validate_json(body)
                 if status == 401 and "authorization" not in request.headers:
                     raise KeyRefused

@@ -1,6 +1,5 @@
 """Two ways to a container's daemon: its address where that is ours to reach, else an exec."""
 
-import contextlib
 import socket
 import struct
 import time
@@ -9,6 +8,7 @@ from typing import Any
 import docker
 import docker.errors
 
+from noeta_sandbox.basics.debug import ignoring
 from noeta_sandbox.engines.base import launch
 from noeta_sandbox.records.models import Record
 from noeta_sandbox.transport.stream import Stream, open_tcp, verified
@@ -41,7 +41,7 @@ class Dialer:
                 raise ConnectionError(f"the daemon does not answer ({error})") from error
             stream = self._by_exec(container, record, deadline)
             # It may only have been slow to start. Now that it listens, the address can be judged.
-            with contextlib.suppress(OSError):
+            with ignoring(OSError):
                 soon = min(deadline, time.monotonic() + _CONNECT_SECONDS)
                 verified(open_tcp(address, _CONNECT_SECONDS), record, soon, address).close()
                 self._address_has_worked = True

@@ -1,6 +1,5 @@
 """A sandbox on Docker is one container, whose own layer holds what must survive a stop."""
 
-import contextlib
 import os
 from datetime import datetime
 from typing import Any
@@ -9,6 +8,7 @@ import docker
 import docker.errors
 
 from noeta_sandbox.basics import forking
+from noeta_sandbox.basics.debug import ignoring
 from noeta_sandbox.engines.base import Phase, Status, Traces, daemon_env, launch
 from noeta_sandbox.engines.docker import image, injection, mounts, network
 from noeta_sandbox.engines.docker.accounts import Accounts
@@ -131,7 +131,7 @@ class DockerEngine:
         return Traces(float(retain), _stopped_at(container))
 
     def shows(self, record: Record, path: str) -> bool:
-        with translated("look into the container"), contextlib.suppress(docker.errors.NotFound):
+        with translated("look into the container"), ignoring(docker.errors.NotFound):
             self._api.get_archive(container_name(record.id), path)[0].close()
             return True
         return False

@@ -1,6 +1,5 @@
 """Mounts on Docker, and the user who can write to them."""
 
-import contextlib
 import io
 import os
 import tarfile
@@ -11,6 +10,7 @@ import docker
 import docker.errors
 import docker.types
 
+from noeta_sandbox.basics.debug import ignoring
 from noeta_sandbox.engines.docker.accounts import GROUP, PASSWD
 from noeta_sandbox.errors import ConfigError
 from noeta_sandbox.records.models import Blueprint, Mount
@@ -114,7 +114,7 @@ def make_mount_points(blueprint: Blueprint) -> None:
         for part in PurePosixPath(mount.target).relative_to(outer.target).parts:
             if os.path.islink(path := os.path.join(path, part)):
                 break
-            with contextlib.suppress(OSError):  # it exists, or Docker must make it after all
+            with ignoring(OSError):  # it exists, or Docker must make it after all
                 is_file = mount.kind == "local-path" and os.path.isfile(mount.source)
                 if is_file and path.endswith(mount.target[len(outer.target) :]):
                     Path(path).touch(exist_ok=False)

@@ -3,13 +3,13 @@
 A network for each sandbox, or for each ledger, would exhaust Docker's address pools near 31.
 """
 
-import contextlib
 from typing import Any
 
 import docker
 import docker.errors
 
 from noeta_sandbox.basics import forking
+from noeta_sandbox.basics.debug import ignoring
 from noeta_sandbox.errors import ConfigError
 
 NAME = "noeta-sandbox"
@@ -30,7 +30,7 @@ def ensure(api: docker.APIClient) -> None:
             networks = _find(api)
         # Older engines let two racing processes both succeed, and the name becomes ambiguous.
         for twin in networks[1:]:
-            with contextlib.suppress(docker.errors.APIError):
+            with ignoring(docker.errors.APIError):
                 api.remove_network(twin["Id"])
     if (networks[0]["Options"] or {}).get(_INTER_CONTAINER) != "false":
         raise ConfigError(
@@ -42,7 +42,7 @@ def ensure(api: docker.APIClient) -> None:
 def rejoin(api: docker.APIClient, container: str) -> None:
     """`docker network prune` removes the network while every sandbox is stopped."""
     ensure(api)
-    with contextlib.suppress(docker.errors.APIError):
+    with ignoring(docker.errors.APIError):
         api.disconnect_container_from_network(container, NAME, force=True)
     api.connect_container_to_network(container, NAME)
 

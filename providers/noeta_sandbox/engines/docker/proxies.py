@@ -3,12 +3,11 @@
 The proxy holds no state, so it is made whenever it is found missing.
 """
 
-import contextlib
-
 import docker
 import docker.errors
 import docker.types
 
+from noeta_sandbox.basics.debug import ignoring
 from noeta_sandbox.egress import proxy
 from noeta_sandbox.engines.docker import containers, image, network
 from noeta_sandbox.engines.docker.api import unless_absent
@@ -57,7 +56,7 @@ class Proxies:
         """Stops the proxies of stopped sandboxes, and starts those of running ones."""
         for each, state in self._states(sandbox_id).items():
             if state in ("running", "restarting") and not self._is_running(each):
-                with contextlib.suppress(docker.errors.NotFound):
+                with ignoring(docker.errors.NotFound):
                     self._api.stop(proxy_name(each), timeout=_STOP_SECONDS)
                 state = "exited"
             # Also for a sandbox that woke during that stop.

@@ -1,7 +1,6 @@
 """Whether a Docker engine sees this process's files. A Unix socket does not prove it."""
 
 import base64
-import contextlib
 import functools
 import json
 import os
@@ -17,6 +16,7 @@ import docker
 import docker.errors
 import docker.types
 
+from noeta_sandbox.basics.debug import ignoring
 from noeta_sandbox.engines.docker import image
 from noeta_sandbox.engines.docker.api import endpoint
 from noeta_sandbox.settings import DockerSettings
@@ -77,7 +77,7 @@ class Sharing:
         """Its socket is served from our mount namespace, and not by a tunnel to another machine."""
         if sys.platform != "linux" or self._info.get("Name") != socket.gethostname():
             return False
-        with contextlib.suppress(OSError), socket.socket(socket.AF_UNIX) as connection:
+        with ignoring(OSError), socket.socket(socket.AF_UNIX) as connection:
             connection.connect(endpoint(self._api).removeprefix("unix://"))
             peer = connection.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, _PEER.size)
             return _first_mount(_PEER.unpack(peer)[0]) == _first_mount("self")

@@ -1,7 +1,6 @@
 """`egress` on Kubernetes. Each start proves that the cluster enforces it, or is refused."""
 
-import contextlib
-
+from noeta_sandbox.basics.debug import ignoring
 from noeta_sandbox.engines.kubernetes import egress_manifests
 from noeta_sandbox.engines.kubernetes.egress_manifests import proxy_name
 from noeta_sandbox.engines.kubernetes.manifests import object_name
@@ -45,7 +44,7 @@ class Confinement:
 
     def is_set_up(self, sandbox_id: str) -> bool:
         # An account that may not read Services has never confined a sandbox.
-        with contextlib.suppress(EnginePermissionDenied):
+        with ignoring(EnginePermissionDenied):
             return self._cluster.get(_SERVICES, proxy_name(sandbox_id)) is not None
         return False
 
@@ -55,7 +54,7 @@ class Confinement:
 
     def take_down(self, sandbox_id: str) -> None:
         """After the pods. The Service goes last, since it is what tells that there is more."""
-        with contextlib.suppress(EnginePermissionDenied):  # which is why they were never made
+        with ignoring(EnginePermissionDenied):  # which is why they were never made
             for name in (object_name(sandbox_id), proxy_name(sandbox_id)):
                 self._cluster.delete(_POLICIES, name)
         self._cluster.delete(_SERVICES, proxy_name(sandbox_id))

@@ -1,11 +1,11 @@
 """A sandbox on Kubernetes is a volume claim, and a pod for as long as it runs."""
 
-import contextlib
 import logging
 import time
 from collections.abc import Callable, Iterator
 from datetime import datetime
 
+from noeta_sandbox.basics.debug import ignoring
 from noeta_sandbox.basics.text import say
 from noeta_sandbox.engines.base import Phase, Status, Traces, launch
 from noeta_sandbox.engines.image_context import default_tag
@@ -111,7 +111,7 @@ class KubernetesEngine:
             return
         ended = "status.phase!=Running,status.phase!=Pending"
         for pod in self._cluster.list(_PODS, self._ours, ended):
-            with contextlib.suppress(Conflict):
+            with ignoring(Conflict):
                 self._cluster.delete(_PODS, pod["metadata"]["name"], uid=pod["metadata"]["uid"])
 
     def remove(self, sandbox_id: str) -> None:
@@ -172,17 +172,17 @@ class KubernetesEngine:
             waited = time.monotonic() - began
             if early and not inside and next_try <= waited < _EARLY_SECONDS:
                 next_try = 1.2 * waited  # each costs the API server a TLS handshake
-                with contextlib.suppress(ConnectionError):
+                with ignoring(ConnectionError):
                     return self._by_exec(record, deadline)
         if inside and (address := pod["status"].get("podIP")):
             # A NetworkPolicy may keep us from the address; the API server gets through anyway.
-            with contextlib.suppress(OSError):
+            with ignoring(OSError):
                 return verified(open_tcp(address, _CONNECT_SECONDS), record, deadline, address)
         return self._by_exec(record, deadline)
 
     def logs(self, record: Record, lines: int) -> str:
         # The node serves no log of a container that it has yet to report.
-        with contextlib.suppress(OSError, SandboxError):
+        with ignoring(OSError, SandboxError):
             list(self._until_running(record, time.monotonic() + _REPORT_SECONDS))
         if (pod := self._pod(record.id)) is None:
             return ""
@@ -216,7 +216,7 @@ class KubernetesEngine:
 
     def _delete_pod(self, pod: Object) -> None:
         name, uid = pod["metadata"]["name"], pod["metadata"]["uid"]
-        with contextlib.suppress(Conflict):  # it has been replaced already
+        with ignoring(Conflict):  # it has been replaced already
             self._cluster.delete(_PODS, name, uid=uid)
             self._await(
                 lambda: (

@@ -1,12 +1,12 @@
 """Destroying or releasing a sandbox when the last task that uses it has ended."""
 
-import contextlib
 import functools
 import logging
 
 from noeta.sdk import Client, DeleteTaskResult, EventEnvelope
 
 from noeta_sandbox.api.provider import Provider
+from noeta_sandbox.basics.debug import ignoring
 from noeta_sandbox.calls.jobs import Jobs
 from noeta_sandbox.errors import SandboxGone
 from noeta_sandbox.integrations.noeta.background import Background, delaying_forks
@@ -64,7 +64,7 @@ class Cleanup:
     def _settle(self, sandbox_id: str, ended: str | None) -> None:
         if not (sandbox := self._find(sandbox_id)):
             return
-        with contextlib.suppress(SandboxGone):
+        with ignoring(SandboxGone):
             claim = self._claims.strongest(sandbox, ended)
             if claim is Claim.NOTHING:
                 self._provider._finish(sandbox_id)
@@ -83,7 +83,7 @@ class Cleanup:
         if self._claims.strongest(sandbox, ended) is Claim.EVERYTHING:
             return
         for job in running:
-            with contextlib.suppress(ProcessLookupError):
+            with ignoring(ProcessLookupError):
                 jobs.kill(job)
         self._provider.release(sandbox.task_id)
 
