@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from noeta_sandbox import ConfigError
+from noeta_sandbox import ConfigError, DockerProvider, KubernetesProvider
 from noeta_sandbox.cli.common import open_provider
 from noeta_sandbox.egress import proxy
 from noeta_sandbox.settings import DockerSettings
@@ -67,12 +67,18 @@ def test_the_variable_is_a_mode_a_list_or_json(monkeypatch, text, value):
         ("", "it is empty"),
         (None, "or a list of hosts"),
         ([443], "must be a string"),
-        ([f"host{number}.example" for number in range(5000)], "too long"),
     ],
 )
 def test_a_bad_entry_is_refused_with_a_remedy(value, message):
     with pytest.raises(ConfigError, match=message):
         egress(value)
+
+
+@pytest.mark.parametrize("kind", [DockerProvider, KubernetesProvider])
+def test_a_list_that_is_too_long_is_refused_before_any_engine_is_asked(kind, tmp_path):
+    hosts = [f"host{number}.example" for number in range(5000)]
+    with pytest.raises(ConfigError, match=r"'egress'.*too long.*wildcard"):
+        kind(egress=hosts, state_dir=tmp_path)
 
 
 @given(st.lists(st.sampled_from([*'a1.:*/[]%\n "#\\$ü-', "::", "10.0.0.0", "http://"])))

@@ -14,6 +14,7 @@ from noeta.sdk import SandboxSpec
 from noeta_sandbox.basics.debug import ignoring
 from noeta_sandbox.cli.common import open_provider, provider_name, show_warnings
 from noeta_sandbox.cli.prune import describe_set_aside
+from noeta_sandbox.egress.proxy import check_length
 from noeta_sandbox.engines.docker import image
 from noeta_sandbox.engines.docker.api import connect, translated
 from noeta_sandbox.errors import ConfigError, EnginePermissionDenied, SandboxError
@@ -94,6 +95,8 @@ def _run(checks: list[_Check]) -> Iterator[Finding]:
 
 def _settings() -> str:
     settings = _SETTINGS[provider_name()].load()
+    if not isinstance(settings, RemoteSettings):
+        check_length(settings.egress)
     given = sorted(settings.model_fields_set)
     found = f"from the environment: {', '.join(given)}" if given else "all defaults"
     doubts = " ".join(settings.doubts(variables.read()))

@@ -7,6 +7,8 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from noeta_sandbox.egress.rules import REFUSALS, access_rules
+from noeta_sandbox.errors import ConfigError
+from noeta_sandbox.settings.hosts import Egress
 
 PORT = 3128
 USER = 1000
@@ -95,15 +97,24 @@ def program(hosts: Iterable[str], *, socket: str | None = None) -> Program:
         "PAGE_NO_IPV6": "This sandbox's egress proxy has no IPv6, and cannot reach %H:%p.",
         "FAILURE": _FAILURE,
         "WITHOUT_IPV6": _WITHOUT_IPV6,
-        "CONFIGURATION": f"{listen}\n{configuration(hosts)}",
+        "CONFIGURATION": f"{listen}\n{_configuration(hosts)}",
     }
     if socket is None:
         return Program(["/bin/bash", "-c", _PREPARE + _WAIT], env)
     return Program(["/bin/bash", "-c", _PREPARE + _JOIN_SOCKET + _WAIT], env | {"SOCKET": socket})
 
 
-def configuration(hosts: Iterable[str]) -> str:
+def check_length(egress: Egress) -> None:
+    """For an engine's constructor: only the rules, once written, show whether a list fits."""
+    if isinstance(egress, tuple):
+        _configuration(egress)
+
+
+def _configuration(hosts: Iterable[str]) -> str:
     text = _SETTINGS + "\n".join(access_rules(hosts))
     if len(text) > _MAX_CONFIGURATION:
-        raise ValueError("the list is too long; cover several hosts with a wildcard or a network")
+        raise ConfigError(
+            "Bad setting 'egress': the list is too long; cover several hosts with a wildcard or a "
+            "network."
+        )
     return text

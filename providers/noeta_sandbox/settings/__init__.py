@@ -21,7 +21,6 @@ from pydantic import (
 )
 
 from noeta_sandbox.basics.units import parse_cpus, parse_duration, parse_size
-from noeta_sandbox.egress import proxy
 from noeta_sandbox.errors import ConfigError
 from noeta_sandbox.settings import variables
 from noeta_sandbox.settings.hosts import Egress, parse_egress
@@ -103,12 +102,6 @@ def _auto_or_bool(value: object, validate: ValidatorFunctionWrapHandler) -> obje
         return validate(value)
     except ValidationError:  # it has a fault for each side of the union
         raise ValueError("write auto, true or false") from None
-
-
-def _egress(value: object) -> Egress:
-    if isinstance(egress := parse_egress(value), tuple):
-        proxy.configuration(egress)  # refuses a list that is too long
-    return egress
 
 
 def default_state_dir() -> Path:
@@ -196,7 +189,7 @@ class Settings(Configuration):
     state_dir: HostPath = Field(default_factory=default_state_dir)
     user: Annotated[str, BeforeValidator(_numeric_user)] | None = None
     runtime: str | None = None
-    egress: Annotated[Egress, BeforeValidator(_egress)] = "open"
+    egress: Annotated[Egress, BeforeValidator(parse_egress)] = "open"
     sync: bool = False
     memory: Memory = 4 * 1024**3
     cpus: Cpus = 2

@@ -9,6 +9,7 @@ import docker.errors
 
 from noeta_sandbox.basics import forking
 from noeta_sandbox.basics.debug import ignoring
+from noeta_sandbox.egress.proxy import check_length
 from noeta_sandbox.engines.base import Phase, Status, Traces, daemon_env, launch
 from noeta_sandbox.engines.docker import image, injection, mounts, network
 from noeta_sandbox.engines.docker.accounts import Accounts
@@ -37,6 +38,7 @@ _STOP_SECONDS = 5
 
 class DockerEngine:
     def __init__(self, settings: DockerSettings, ledger_id: str) -> None:
+        check_length(settings.egress)
         self._settings = settings
         self._ledger_id = ledger_id
         self._environment = dict(os.environ)

@@ -7,6 +7,7 @@ from datetime import datetime
 
 from noeta_sandbox.basics.debug import ignoring
 from noeta_sandbox.basics.text import say
+from noeta_sandbox.egress.proxy import check_length
 from noeta_sandbox.engines.base import Phase, Status, Traces, launch
 from noeta_sandbox.engines.image_context import default_tag
 from noeta_sandbox.engines.kubernetes import diagnosis, manifests
@@ -43,6 +44,7 @@ class KubernetesEngine:
     def __init__(
         self, settings: KubernetesSettings, cluster: Cluster, ledger: KubernetesLedger
     ) -> None:
+        check_length(settings.egress)
         self._settings = settings
         self._cluster = cluster
         self._ledger = ledger
