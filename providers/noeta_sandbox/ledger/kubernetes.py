@@ -24,12 +24,11 @@ from noeta_sandbox.basics import forking
 from noeta_sandbox.basics.debug import ignoring
 from noeta_sandbox.errors import LedgerError, VersionConflict
 from noeta_sandbox.records.models import Event, Record, fold
-from noeta_sandbox.transport.cluster import Cluster, Conflict, Object
+from noeta_sandbox.transport.cluster import LABEL, Cluster, Conflict, Object
 
 _log = logging.getLogger("noeta_sandbox")
 
 FORMAT = "1"
-LABEL = "noeta-sandbox/"
 _KIND = "secrets"
 _SHARED = "noeta-ledger"
 _SET_ASIDE = "set-aside"

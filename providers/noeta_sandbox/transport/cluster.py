@@ -28,6 +28,8 @@ from noeta_sandbox.settings.kubernetes import KubernetesSettings
 
 Object = dict[str, Any]
 
+#: Begins the name of each of our labels and annotations.
+LABEL = "noeta-sandbox/"
 _OWN_NAMESPACE = Path("/var/run/secrets/kubernetes.io/serviceaccount/namespace")
 _TIMEOUT = (5, 30)
 _POOL_SIZE = 64

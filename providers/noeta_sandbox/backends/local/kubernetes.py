@@ -24,7 +24,7 @@ class KubernetesProvider(EngineProvider):
         loaded = KubernetesSettings.load(**settings)
         cluster = Cluster(loaded)
         ledger = KubernetesLedger(cluster)
-        engine = KubernetesEngine(loaded, cluster, ledger)
+        engine = KubernetesEngine(loaded, cluster, lambda: ledger.id)
         self._images = engine.images
         super().__init__(loaded, ledger, engine)
 

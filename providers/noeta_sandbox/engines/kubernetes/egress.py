@@ -5,9 +5,8 @@ from noeta_sandbox.engines.kubernetes import egress_manifests
 from noeta_sandbox.engines.kubernetes.egress_manifests import proxy_name
 from noeta_sandbox.engines.kubernetes.manifests import object_name
 from noeta_sandbox.errors import ConfigError, EnginePermissionDenied
-from noeta_sandbox.ledger.kubernetes import LABEL
 from noeta_sandbox.records.models import Record
-from noeta_sandbox.transport.cluster import Cluster, Object
+from noeta_sandbox.transport.cluster import LABEL, Cluster, Object
 
 _POLICIES, _SERVICES, _PODS = "networkpolicies", "services", "pods"
 

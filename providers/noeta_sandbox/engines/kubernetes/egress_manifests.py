@@ -4,9 +4,8 @@ import shlex
 
 from noeta_sandbox.egress import proxy
 from noeta_sandbox.engines.kubernetes import manifests
-from noeta_sandbox.ledger.kubernetes import LABEL
 from noeta_sandbox.records.models import Record
-from noeta_sandbox.transport.cluster import Object
+from noeta_sandbox.transport.cluster import LABEL, Object
 from noeta_sandbox_tools import wire
 
 ROLE = f"{LABEL}egress"

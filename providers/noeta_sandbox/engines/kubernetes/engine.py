@@ -18,11 +18,10 @@ from noeta_sandbox.engines.kubernetes.egress_manifests import labelled
 from noeta_sandbox.engines.kubernetes.images import Images
 from noeta_sandbox.engines.kubernetes.manifests import object_name
 from noeta_sandbox.errors import ConfigError, EngineError, SandboxError
-from noeta_sandbox.ledger.kubernetes import LABEL, KubernetesLedger
 from noeta_sandbox.records.models import Blueprint, Record
 from noeta_sandbox.settings import Settings
 from noeta_sandbox.settings.kubernetes import KubernetesSettings
-from noeta_sandbox.transport.cluster import Cluster, Conflict, Object
+from noeta_sandbox.transport.cluster import LABEL, Cluster, Conflict, Object
 from noeta_sandbox.transport.stream import Stream, open_tcp, verified
 
 _log = logging.getLogger("noeta_sandbox")
@@ -42,12 +41,12 @@ _QUIET_SECONDS = 15
 
 class KubernetesEngine:
     def __init__(
-        self, settings: KubernetesSettings, cluster: Cluster, ledger: KubernetesLedger
+        self, settings: KubernetesSettings, cluster: Cluster, ledger_id: Callable[[], str]
     ) -> None:
         check_length(settings.egress)
         self._settings = settings
         self._cluster = cluster
-        self._ledger = ledger
+        self._ledger_id = ledger_id
         self._confinement = Confinement(cluster)
         self._warned = False
         self.images = Images(settings)
@@ -89,7 +88,7 @@ class KubernetesEngine:
 
     def create(self, record: Record) -> None:
         if not record.blueprint.ephemeral:
-            self._cluster.ensure(_CLAIMS, manifests.claim(record, self._ledger.id))
+            self._cluster.ensure(_CLAIMS, manifests.claim(record, self._ledger_id()))
 
     def start(self, record: Record) -> None:
         """One name for all of a sandbox's pods is what keeps two of them off its volume."""
@@ -97,7 +96,7 @@ class KubernetesEngine:
             if not _has_ended(pod):
                 return
             self._delete_pod(pod)
-        manifest = manifests.pod(record, self._ledger.id)
+        manifest = manifests.pod(record, self._ledger_id())
         if record.blueprint.proxy_image:
             self._confinement.set_up(record, manifest)
         self._cluster.ensure(_PODS, manifest)
@@ -204,7 +203,7 @@ class KubernetesEngine:
 
     @property
     def _ours(self) -> str:
-        return f"{LABEL}ledger={self._ledger.id}"
+        return f"{LABEL}ledger={self._ledger_id()}"
 
     def _pod(self, sandbox_id: str) -> Object | None:
         return self._cluster.get(_PODS, object_name(sandbox_id))

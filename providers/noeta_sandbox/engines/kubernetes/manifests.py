@@ -7,9 +7,8 @@ from typing import Any
 
 from noeta_sandbox.engines.base import daemon_env, launch
 from noeta_sandbox.errors import ConfigError
-from noeta_sandbox.ledger.kubernetes import LABEL
 from noeta_sandbox.records.models import Blueprint, Mount, Record
-from noeta_sandbox.transport.cluster import Object
+from noeta_sandbox.transport.cluster import LABEL, Object
 from noeta_sandbox_tools import wire
 
 CONTAINER, INJECTOR = "sandbox", "inject"
