@@ -1,7 +1,7 @@
 """Sandbox providers for the Noeta SDK."""
 
 import importlib
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from noeta_sandbox.errors import (
     AccessDenied,
@@ -30,17 +30,23 @@ from noeta_sandbox.errors import (
 
 if TYPE_CHECKING:
     from noeta_sandbox.api.docker import DockerProvider
+    from noeta_sandbox.api.provider import Provider
     from noeta_sandbox.api.sandbox import Sandbox
     from noeta_sandbox.backends.local.kubernetes import KubernetesProvider
     from noeta_sandbox.backends.remote.backend import RemoteProvider
+    from noeta_sandbox.calls.files import FileInfo
+    from noeta_sandbox.calls.jobs import Job
+    from noeta_sandbox.calls.runs import Result
     from noeta_sandbox.integrations.noeta.adapters import NativeBrowser, NativeExecEnv
     from noeta_sandbox.integrations.noeta.cleanup import Cleanup
     from noeta_sandbox.integrations.noeta.client import sandboxed_client
     from noeta_sandbox.integrations.noeta.fencing import fence
+    from noeta_sandbox.views import Checkpoint, Pulled, SandboxInfo
 
 __all__ = [
     "AccessDenied",
     "BrowserError",
+    "Checkpoint",
     "CheckpointError",
     "ClaimUnbound",
     "Cleanup",
@@ -49,8 +55,10 @@ __all__ = [
     "EngineError",
     "EnginePermissionDenied",
     "EngineUnavailable",
+    "FileInfo",
     "ImageError",
     "IncompatibleSandbox",
+    "Job",
     "KubernetesProvider",
     "LedgerError",
     "LimitReached",
@@ -58,11 +66,15 @@ __all__ = [
     "NativeExecEnv",
     "OutcomeUnknown",
     "ProtocolError",
+    "Provider",
+    "Pulled",
     "QuotaExceeded",
     "RemoteProvider",
+    "Result",
     "Sandbox",
     "SandboxError",
     "SandboxGone",
+    "SandboxInfo",
     "SandboxTimeout",
     "StaleWorker",
     "StartFailed",
@@ -77,7 +89,14 @@ _LAZY = {
     "DockerProvider": "api.docker",
     "KubernetesProvider": "backends.local.kubernetes",
     "RemoteProvider": "backends.remote.backend",
+    "Provider": "api.provider",
     "Sandbox": "api.sandbox",
+    "Result": "calls.runs",
+    "Job": "calls.jobs",
+    "FileInfo": "calls.files",
+    "Checkpoint": "views",
+    "Pulled": "views",
+    "SandboxInfo": "views",
     "Cleanup": "integrations.noeta.cleanup",
     "NativeBrowser": "integrations.noeta.adapters",
     "NativeExecEnv": "integrations.noeta.adapters",
@@ -86,10 +105,12 @@ _LAZY = {
 }
 
 
-def __getattr__(name: str) -> Any:
-    if name not in _LAZY:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(importlib.import_module(f"{__name__}.{_LAZY[name]}"), name)
+if not TYPE_CHECKING:  # or a checker would take any misspelt name for one of these
+
+    def __getattr__(name: str) -> object:
+        if name not in _LAZY:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        return getattr(importlib.import_module(f"{__name__}.{_LAZY[name]}"), name)
 
 
 def __dir__() -> list[str]:

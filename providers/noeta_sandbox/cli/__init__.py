@@ -18,6 +18,7 @@ from noeta_sandbox.cli.cp import cp
 from noeta_sandbox.cli.demo import demo
 from noeta_sandbox.cli.doctor import doctor
 from noeta_sandbox.cli.gc import gc
+from noeta_sandbox.cli.log import verbose_option
 from noeta_sandbox.cli.manage import history, logs, ls, rm, stop
 from noeta_sandbox.cli.mcp import mcp
 from noeta_sandbox.cli.port import port
@@ -58,3 +59,7 @@ def main() -> None:
     SANDBOX is a sandbox's id, a unique prefix of it, or its task's id.
     Settings are read from NOETA_SANDBOX_* variables.
     """
+
+
+for _command in (main, *main.commands.values()):
+    verbose_option(_command)

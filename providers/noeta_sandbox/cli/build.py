@@ -4,7 +4,7 @@ from functools import partial
 
 import click
 
-from noeta_sandbox.cli.common import show_warnings
+from noeta_sandbox.cli.log import show_log
 
 
 @click.command()
@@ -21,7 +21,7 @@ def build(base: str | None, tag: str | None, network: str | None) -> None:
     from noeta_sandbox.engines.docker.api import connect
     from noeta_sandbox.settings import DockerSettings
 
-    show_warnings()
+    show_log()
     settings = DockerSettings.load(**({"build_network": network} if network else {}))
     progress = partial(click.echo, err=True)
     with connect() as api:

@@ -12,7 +12,8 @@ import httpx
 from noeta.sdk import SandboxSpec
 
 from noeta_sandbox.basics.debug import ignoring
-from noeta_sandbox.cli.common import open_provider, provider_name, show_warnings
+from noeta_sandbox.cli.common import open_provider, provider_name
+from noeta_sandbox.cli.log import show_log
 from noeta_sandbox.cli.prune import describe_set_aside
 from noeta_sandbox.egress.proxy import check_length
 from noeta_sandbox.engines.docker import image
@@ -42,7 +43,7 @@ class Finding:
 
 
 def examine() -> Iterator[Finding]:
-    show_warnings()
+    show_log()
     # Each check loads the settings, and the first one reports what they would all log.
     log = logging.getLogger("noeta_sandbox.settings")
     log.disabled = True

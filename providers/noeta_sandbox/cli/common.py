@@ -1,7 +1,6 @@
 """What the commands share: their provider, how they name a sandbox, and how they print."""
 
 import json
-import logging
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict
@@ -13,6 +12,7 @@ import click
 import noeta_sandbox
 from noeta_sandbox.basics.debug import ignoring
 from noeta_sandbox.basics.text import printable
+from noeta_sandbox.cli.log import show_log
 from noeta_sandbox.errors import ConfigError, SandboxGone
 from noeta_sandbox.settings import variables
 
@@ -34,7 +34,7 @@ def provider_name(default: str | None = None) -> str:
 
 
 def open_provider(name: str | None = None, /, **settings: Any) -> "Provider":
-    show_warnings()
+    show_log()
     name = name or provider_name()
     if name == "remote":
         if "egress" in settings:
@@ -51,18 +51,6 @@ def open_provider(name: str | None = None, /, **settings: Any) -> "Provider":
         if "reap_interval" not in variables.read():
             settings["reap_interval"] = 0
     return kind(**settings)
-
-
-class _Warnings(logging.Handler):
-    def emit(self, record: logging.LogRecord) -> None:
-        cause = record.exc_info and record.exc_info[1]
-        with ignoring(OSError):  # stderr may be closed, and the work that warns must go on
-            say(f"Warning: {record.getMessage()}" + (f" ({cause})" if cause else ""))
-
-
-def show_warnings() -> None:
-    """Through `say`, since they can quote a sandbox. `serve` has a log that takes them instead."""
-    logging.lastResort = _Warnings(logging.WARNING)
 
 
 def resolve(provider: "Provider", name: str, *, or_destroyed: bool = False) -> str:

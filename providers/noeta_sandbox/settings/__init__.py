@@ -145,7 +145,7 @@ def _sentence(
 
 
 class Configuration(BaseModel):
-    """How each set of settings is loaded. A new setting's name also goes in `variables.NAMES`."""
+    """How each set of settings is loaded. A provider's new setting also goes in `keywords.py`."""
 
     model_config = ConfigDict(
         extra="forbid", frozen=True, hide_input_in_errors=True, validate_default=True

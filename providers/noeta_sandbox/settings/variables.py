@@ -6,20 +6,16 @@ import re
 from collections.abc import Collection, Iterator
 
 from noeta_sandbox.errors import ConfigError
+from noeta_sandbox.settings.keywords import DockerKeywords, KubernetesKeywords, RemoteKeywords
 
 PREFIX = "NOETA_SANDBOX_"
 #: Those of every provider and of the provisioner, since one shell may be set up for them all.
 NAMES = frozenset(
     """
-    allowed_images allowed_mounts base_image build_network ca_file context cpu_request cpus
-    daemon_image dial egress ephemeral idle_timeout image keep_history kubeconfig max_archive_size
-    max_cpus max_lifetime max_memory max_pids max_running max_sandboxes max_shm_size memory
-    memory_request namespace nas_claim node_selector pids pod_template pool_browser pool_size
-    provider pull_secrets reap_interval retain runtime schedule_timeout share_files shm_size
-    start_timeout state_dir storage_class storage_size sync tls_cert tls_key token token_file
-    tolerations url user
+    allowed_images allowed_mounts max_cpus max_memory max_pids max_sandboxes max_shm_size
+    provider tls_cert tls_key token_file url
     """.split()  # noqa: SIM905
-)
+).union(*(kind.__annotations__ for kind in (DockerKeywords, KubernetesKeywords, RemoteKeywords)))
 # Above this `egres` is a slip of the finger, and below it `stop_timeout` is another word.
 _TYPO_LIKENESS = 0.82
 _PREFIX_LIKENESS = 0.85
