@@ -18,6 +18,7 @@ lint: $(VENV)
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+	$(BIN)/python scripts/lint_js.py
 
 bench: engines
 	@$(MAKE) --no-print-directory bench-peers

@@ -83,9 +83,9 @@ def _split(text: str) -> object:
     text = text.strip()
     if not text:
         raise ValueError('it is empty; write "open", "none" or a list of hosts')
-    with ignoring(ValueError):
-        if isinstance(document := json.loads(text), list):
-            return document
+    if text.startswith("["):
+        with ignoring(ValueError):  # an IPv6 address begins so too
+            return json.loads(text)
     if re.match(r"""\[\s*["']""", text):
         raise ValueError('it is not valid JSON; write ["a.org", "b.org"] or a.org,b.org')
     return text.replace(",", " ").split()

@@ -123,7 +123,7 @@ let guard = null;
 function guardPress(id) {
   const element = lookUp(id);
   releaseGuard();
-  const current = (guard = { verdict: "unseen", listeners: new AbortController() });
+  const current = (guard = { verdict: "unseen", complaint: null, listeners: new AbortController() });
   const check = (event) => {
     if (!event.isTrusted) return;
     if (current.verdict === "unseen") {

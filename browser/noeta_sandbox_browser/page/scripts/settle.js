@@ -26,7 +26,7 @@ function watchChanges() {
 
 const isAnimating = () => document.getAnimations().some(
   (animation) => animation.playState === "running" &&
-    animation.effect.getComputedTiming().endTime <= RESTLESS_MS,
+    Number(animation.effect.getComputedTiming().endTime) <= RESTLESS_MS,
 );
 
 // Answered by timers.js, in the page's own world.

@@ -32,7 +32,7 @@
       },
     });
   }
-  addEventListener("noeta-timers", (event) => {
+  addEventListener("noeta-timers", (/** @type {CustomEvent} */ event) => {
     if ([...pending.values()].some((at) => at >= event.detail)) event.preventDefault();
   });
 })();

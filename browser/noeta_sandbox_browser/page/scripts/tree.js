@@ -148,7 +148,7 @@ const clip = (text, limit) => (text.length > limit ? `${text.slice(0, limit)}…
 const quote = (text, limit = 100) => JSON.stringify(clip(oneLine(text), limit));
 
 /** The start of the text that a person sees in an element, on one line. */
-function visibleText(root, limit, skip = () => false) {
+function visibleText(root, limit, skip = (_element) => false) {
   let text = "";
   const add = (more) => (text = (text + more).replace(/\s+/g, " ").trimStart());
   const collect = (element) => {

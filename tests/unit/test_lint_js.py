@@ -1,0 +1,21 @@
+import shutil
+from pathlib import Path
+
+from noeta_sandbox_browser.page import world
+from scripts.lint_js import findings
+
+
+def test_faults_are_reported_where_they_were_written(tmp_path):
+    folder = shutil.copytree(Path(world.__file__).with_name("scripts"), tmp_path / "scripts")
+    faults = {
+        "modal.js": "const unusedName = 1;",
+        "fields.js": "oneLien(document.title);",
+        "timers.js": "if (document.title == 1) focus();",
+    }
+    for name, line in faults.items():
+        (folder / name).write_text(f"{line}\n{(folder / name).read_text()}")
+
+    found = findings(folder)
+
+    assert [name for name in faults if f"{folder / name}:1" not in found] == []
+    assert "unusedName" in found and "Cannot find name 'oneLien'" in found and "eqeqeq" in found
