@@ -3,7 +3,7 @@ VENV := .venv/.installed
 PEERS := .dev/bench/peers
 WITH_ENGINES := . .dev/env &&
 
-.PHONY: demo test lint bench bench-peers engines engines-start engines-down test-images lock
+.PHONY: demo test lint docs bench bench-peers engines engines-start engines-down test-images lock
 
 demo: $(VENV)
 	exports=$$(scripts/docker-engine) && eval "$$exports" && $(BIN)/noeta-sandbox demo
@@ -19,6 +19,9 @@ lint: $(VENV)
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 	$(BIN)/python scripts/lint_js.py
+
+docs: $(VENV)
+	$(BIN)/python scripts/api_reference.py
 
 bench: engines
 	@$(MAKE) --no-print-directory bench-peers

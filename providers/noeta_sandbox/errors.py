@@ -56,13 +56,16 @@ class IncompatibleSandbox(SandboxError):
 
 
 class SandboxGone(SandboxError):
-    """The sandbox no longer exists. `when` is None if no record says."""
+    """The sandbox no longer exists."""
 
     def __init__(self, sandbox_id: str, reason: str, when: datetime | None = None) -> None:
         super().__init__(sandbox_id, reason, when)
         self.sandbox_id = sandbox_id
+        """Which sandbox."""
         self.reason = reason
+        """Why it ended."""
         self.when = when
+        """When it ended, or None if no record says."""
 
     def __str__(self) -> str:
         since = f" since {self.when:%Y-%m-%d %H:%M:%S %Z}" if self.when else ""

@@ -14,61 +14,92 @@ Cause = Literal["", "cache", "error"]
 
 @dataclass(frozen=True)
 class SandboxInfo:
+    """One sandbox, as `Provider.list` found it."""
+
     sandbox_id: str
+    """What the provider's methods take."""
     task_id: str
-    #: `creating`, `running`, `stopped`, `missing`, `warm` in the pool, or `set-aside`.
+    """The task that it was allocated for."""
     state: str
+    """`creating`, `running`, `stopped`, `missing`, `warm` in the pool, or `set-aside`."""
     image: str
+    """The name of the image that it runs."""
     created_at: datetime
+    """When it was made."""
     last_used_at: datetime
+    """When its use was last recorded."""
     expires_at: datetime
+    """When it will be destroyed, unless a use puts that off."""
 
 
 @dataclass(frozen=True)
 class Checkpoint:
+    """A saved `/workspace`, to restore or to start a new sandbox from."""
+
     checkpoint_id: str
+    """Accepted wherever a checkpoint is."""
     sandbox_id: str
+    """The sandbox that it was taken from."""
     sha256: str
+    """The hash of its archive."""
     size: int
+    """The size of its archive, in bytes."""
     label: str
+    """The text that it was saved with."""
     created_at: datetime
+    """When it was taken."""
 
 
 @dataclass(frozen=True)
 class HistoryEntry:
+    """One thing that happened to a sandbox."""
+
     version: int
+    """Its number among the sandbox's events, from 1."""
     at: datetime
+    """When it happened."""
     kind: str
+    """What happened, such as `started`."""
     detail: str
+    """More about it, for people to read."""
 
 
 @dataclass(frozen=True)
 class Reaped:
-    #: A sandbox's id, or a file's path.
+    """One thing that `reap` or `prune` did, or would do."""
+
     subject: str
-    #: `destroyed`, `restored`, `forgotten`, `swept`, `set aside`, `recovered` or `failed`.
+    """A sandbox's id, or a file's path."""
     action: str
+    """`destroyed`, `restored`, `forgotten`, `swept`, `set aside`, `recovered` or `failed`."""
     reason: str
+    """Why, for people to read."""
 
 
 @dataclass(frozen=True)
 class Change:
-    #: On the host.
+    """One path that a pull found changed."""
+
     path: str
-    #: What the sandbox did, or what an undo does: `added`, `modified` or `deleted`.
+    """On the host."""
     action: str
-    #: Why it was not applied.
+    """What the sandbox did, or what an undo does: `added`, `modified` or `deleted`."""
     reason: str = ""
-    #: For a skipped change: `cache` if it is nobody's work, `error` if another try may bring it.
+    """Why it was not applied."""
     cause: Cause = ""
+    """For a skipped change: `cache` if it is nobody's work, `error` if another try may bring it."""
 
 
 @dataclass(frozen=True)
 class Pulled:
+    """What a pull did to your folders, or would do."""
+
     applied: tuple[Change, ...] = ()
-    #: Changed on both sides. The host's side is untouched.
+    """Now in your folders."""
     conflicts: tuple[Change, ...] = ()
+    """Changed on both sides. The host's side is untouched."""
     skipped: tuple[Change, ...] = ()
+    """Left in the sandbox, each with its reason."""
 
     def __add__(self, other: "Pulled") -> "Pulled":
         return Pulled(
