@@ -2,6 +2,7 @@
 
 import contextlib
 import logging
+import sys
 import time
 from collections.abc import Iterator
 from types import TracebackType
@@ -24,6 +25,13 @@ def timed(what: str, *arguments: object) -> Iterator[None]:
         _log.debug(f"{what}: %.1f ms%s", *arguments, 1000 * (time.monotonic() - began), outcome)
 
 
+def ignored() -> None:
+    """For an `except` that goes on: a line for the error that it caught, and where."""
+    _, error, trace = sys.exc_info()
+    if error and trace:
+        _log.debug("%s ignored %s", trace.tb_frame.f_code.co_qualname, described(error))
+
+
 class ignoring(contextlib.suppress):
     """`contextlib.suppress`, with a line for what it swallows."""
 
@@ -34,8 +42,8 @@ class ignoring(contextlib.suppress):
         trace: TracebackType | None,
     ) -> bool:
         swallowed = super().__exit__(kind, error, trace)
-        if swallowed and error and trace:
-            _log.debug("%s ignored %s", trace.tb_frame.f_code.co_qualname, described(error))
+        if swallowed:
+            ignored()
         return swallowed
 
 

@@ -6,6 +6,7 @@ from typing import Any
 
 import click
 
+from noeta_sandbox.basics.debug import ignored
 from noeta_sandbox.cli.common import say
 from noeta_sandbox.cli.fresh import named_or_fresh, sandbox_options
 
@@ -43,6 +44,6 @@ def mcp(name: str | None, **wanted: Any) -> None:
         try:
             ended.result()
         except* BrokenPipeError:
-            pass  # the client has left
+            ignored()  # the client has left
         finally:
             tools.kill_commands()

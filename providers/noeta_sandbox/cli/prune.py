@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING
 
 import click
 
+from noeta_sandbox.basics.debug import ignored
 from noeta_sandbox.cli.common import json_option, open_provider
 from noeta_sandbox.cli.gc import report
 from noeta_sandbox.errors import SandboxError
@@ -30,6 +31,7 @@ def describe_set_aside(provider: "Provider") -> str | None:
     try:
         unnamed = [each for each in provider.prune(dry_run=True) if each.reason == UNNAMED]
     except SandboxError:  # there is no engine to hold anything, or an earlier provisioner
+        ignored()
         return None
     if not unnamed:
         return None
