@@ -50,4 +50,5 @@ class ignoring(contextlib.suppress):
 def described(error: BaseException) -> str:
     """Another library's message may quote its input, and so a secret."""
     name = type(error).__name__
-    return f"{name}: {str(error)[:300]!a}" if isinstance(error, SandboxError | OSError) else name
+    built_in = isinstance(error, OSError) and type(error).__module__ == "builtins"
+    return f"{name}: {str(error)[:300]!a}" if built_in or isinstance(error, SandboxError) else name

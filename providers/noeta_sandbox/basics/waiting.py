@@ -1,24 +1,29 @@
 """Every way that we wait: between attempts, in the background, and for work that can be left."""
 
+import collections
 import contextlib
 import contextvars
+import functools
 import logging
 import math
 import threading
 import time
 from collections.abc import Callable, Iterator
-from concurrent.futures import Future, wait
-from typing import TypeVar
+from concurrent.futures import Future
+from typing import Any, TypeVar
 
-from noeta_sandbox.basics import forking
+from noeta_sandbox.basics import bridge, forking
 from noeta_sandbox.basics.debug import described
 from noeta_sandbox.errors import SandboxError
 
 T = TypeVar("T")
+_Queued = tuple[Future[Any], Callable[[], Any]]
 
 _log = logging.getLogger("noeta_sandbox")
 # A round that is stuck on a frozen engine must not hold up `close`. Each can be left half done.
 _JOIN_SECONDS = 60
+# When the caller stops waiting for this thread.
+_left_at = contextvars.ContextVar("left_at", default=math.inf)
 
 
 class Wait:
@@ -39,7 +44,7 @@ class Wait:
             return False
         why = why if isinstance(why, str) else described(why)
         _log.debug("%s: again after %.1f ms: %s", self._what, 1000 * (now - self._began), why)
-        time.sleep(self._pause)
+        bridge.sleep(self._pause)
         self._pause = min(2 * self._pause, self._longest)
         return True
 
@@ -88,30 +93,102 @@ def surviving(consequence: str) -> Iterator[None]:
         _log.warning("%s: %s", consequence, error, exc_info=not expected)
 
 
-def finished_by(
-    deadline: float, work: Callable[[], T], dispose: Callable[[T], None] = lambda _: None
-) -> T | None:
-    """None if it is not done by then. It goes on, and `dispose` gets what comes of it."""
-    outcome: Future[T] = Future()
+class Workers:
+    """At most `limit` threads, which end when no work is left and never hold up an exit."""
 
-    def run() -> None:
+    def __init__(self, limit: int) -> None:
+        self._limit = limit
+        self._lock = forking.lock()
+        self._forget()
+        forking.renew_in_child(self._forget)
+
+    def submit(self, work: Callable[[], T]) -> Future[T]:
+        outcome: Future[T] = Future()
+        with self._lock:
+            self._queue.append((outcome, functools.partial(contextvars.copy_context().run, work)))
+            if self._threads >= self._limit:
+                return outcome
+            self._threads += 1
         try:
-            outcome.set_result(work())
-        except BaseException as error:
-            outcome.set_exception(error)
+            threading.Thread(target=self._work, name="noeta-worker", daemon=True).start()
+        except RuntimeError:  # some versions start no thread once the interpreter begins to exit
+            self._work()
+        return outcome
+
+    def forestall(self, result: object) -> bool:
+        """Gives `result` to whoever has queued longest, if anyone has, and drops their work."""
+        with self._lock:
+            queued = self._next()
+        if queued:
+            queued[0].set_result(result)
+        return queued is not None
+
+    def _work(self) -> None:
+        while True:
+            with self._lock:
+                if not (queued := self._next()):
+                    self._threads -= 1
+                    return
+            try:
+                queued[0].set_result(queued[1]())
+            except BaseException as error:
+                queued[0].set_exception(error)
+
+    def _next(self) -> _Queued | None:
+        while self._queue:
+            if (queued := self._queue.popleft())[0].set_running_or_notify_cancel():
+                return queued
+        return None
+
+    def _forget(self) -> None:
+        self._queue = collections.deque[_Queued]()
+        self._threads = 0
+
+
+_chores = Workers(16)
+
+
+def aside(work: Callable[[], T], *, needed: bool = False) -> T:
+    """Keeps blocking work off an event loop, and elsewhere just does it.
+
+    A cancelled caller waits for work that has begun, or is `needed`, so as to clean up after it.
+    """
+    if not bridge.on_loop():
+        return work()
+    outcome = _chores.submit(work)
+    try:
+        bridge.finished(outcome)
+    except BaseException:
+        if (needed or not outcome.cancel()) and bridge.finished(outcome):
+            with surviving("A cancelled call also failed"):
+                outcome.result()
+        raise
+    return outcome.result()
+
+
+def finished_by(
+    deadline: float,
+    work: Callable[[], T],
+    dispose: Callable[[T], None] = lambda _: None,
+    workers: Workers | None = None,
+) -> T | None:
+    """None if it is not done by then. If it has begun it goes on, and `dispose` gets its result."""
+    if _left_at.get() <= deadline < math.inf:  # another thread keeps the time already
+        return work()
+
+    def watched() -> T:
+        _left_at.set(deadline)
+        return work()
 
     def abandon(late: Future[T]) -> None:
         if late.exception() is None:
             dispose(late.result())
 
+    outcome, in_time = (workers or Workers(1)).submit(watched), False
     try:
-        threading.Thread(target=contextvars.copy_context().run, args=[run], daemon=True).start()
-    except RuntimeError:  # some versions start no thread once the interpreter begins to exit
-        return work()
-    in_time = False
-    try:
-        in_time = bool(wait([outcome], max(0, deadline - time.monotonic())).done)
+        left = None if deadline == math.inf else max(0, deadline - time.monotonic())
+        in_time = bridge.finished(outcome, left)
     finally:
-        if not in_time:
+        if not (in_time or (workers and outcome.cancel())):
             outcome.add_done_callback(abandon)
     return outcome.result() if in_time else None

@@ -22,6 +22,7 @@ from pydantic import ValidationError
 
 from noeta_sandbox.basics import forking
 from noeta_sandbox.basics.debug import ignoring
+from noeta_sandbox.basics.waiting import Wait
 from noeta_sandbox.errors import LedgerError, VersionConflict
 from noeta_sandbox.records.models import Event, Record, fold
 from noeta_sandbox.transport.cluster import LABEL, Cluster, Conflict, Object
@@ -126,6 +127,7 @@ class KubernetesLedger:
     def exclusive(self, name: str) -> Iterator[None]:
         lock = {"metadata": {"name": f"noeta-lock-{name}"}}
         held_by, since = None, time.monotonic()
+        wait = Wait(f"lock {name}", None, first=_PAUSE, longest=_PAUSE)
         while True:
             with ignoring(Conflict):
                 ours = self._cluster.create(_KIND, lock)
@@ -137,7 +139,7 @@ class KubernetesLedger:
                 elif time.monotonic() - since > _LOCK_SECONDS:
                     with ignoring(Conflict):
                         self._delete(theirs)
-            time.sleep(_PAUSE)
+            wait.again("another host holds it")
         try:
             yield
         finally:
@@ -196,6 +198,8 @@ class KubernetesLedger:
         self.purge(record)
 
     def _amend(self, field: str, value_for: Callable[[Object], Object]) -> None:
+        pause = random.uniform(0.1, 1) * _PAUSE  # so that hosts fall out of step
+        wait = Wait(f"amend {field}", None, first=pause, longest=pause)
         with self._amending:
             while True:
                 shared = self._shared()
@@ -203,7 +207,7 @@ class KubernetesLedger:
                 with ignoring(Conflict):
                     self._cluster.replace(_KIND, shared)
                     return
-                time.sleep(random.uniform(0, _PAUSE))
+                wait.again("another host wrote first")
 
 
 def _manifest(record: Record, events: list[Event]) -> Object:

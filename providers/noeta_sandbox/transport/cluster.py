@@ -5,7 +5,6 @@ Objects stay plain JSON: the library's generated models cost milliseconds each t
 
 import json
 import os
-import time
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -16,7 +15,8 @@ from kubernetes import client, config
 from kubernetes.client.exceptions import ApiException
 
 from noeta_sandbox.basics import forking
-from noeta_sandbox.basics.debug import ignoring
+from noeta_sandbox.basics.debug import ignoring, timed
+from noeta_sandbox.basics.waiting import Wait
 from noeta_sandbox.errors import (
     ConfigError,
     EngineError,
@@ -84,12 +84,13 @@ class Cluster:
         return self._object(body)
 
     def ensure(self, kind: str, manifest: Object) -> None:
+        wait = Wait(f"create in {kind}", None, first=0.1, longest=0.1)
         with ignoring(Conflict):  # another host has made it
             for _ in range(_QUOTA_RACES):
                 with ignoring(EngineUnavailable):
                     self.create(kind, manifest)
                     return
-                time.sleep(0.1)
+                wait.again("the cluster is busy")
             self.create(kind, manifest)
 
     def replace(self, kind: str, manifest: Object) -> Object:
@@ -116,13 +117,15 @@ class Cluster:
         self, method: str, path: str, *, body: Object | None = None, query: Object | None = None
     ) -> bytes | None:
         """None only if the API server itself says that this very object does not exist."""
-        for attempt in range(1, _THROTTLED_TRIES + 1):
+        wait = Wait(f"Kubernetes {method} {path}", None, first=0.2, longest=1.6)
+        for _ in range(_THROTTLED_TRIES):
             try:
                 url, headers = self.address(path, query or {})
-                response = self._connection().api.call_api(
-                    method, url, headers, body, _request_timeout=_TIMEOUT
-                )
-                data: bytes = response.read()
+                with timed("Kubernetes %s %s", method, path):
+                    response = self._connection().api.call_api(
+                        method, url, headers, body, _request_timeout=_TIMEOUT
+                    )
+                    data: bytes = response.read()
             except (urllib3.exceptions.HTTPError, ApiException, OSError) as error:
                 raise EngineUnavailable(
                     f"The cluster at {self.configuration.host} does not answer ({error}). Check "
@@ -130,7 +133,7 @@ class Cluster:
                 ) from error
             if response.status != _THROTTLED:
                 break
-            time.sleep(0.2 * attempt)
+            wait.again("the API server asks for a pause")
         if response.status == _NOT_FOUND:
             # Creating an object fails so when its namespace is missing. A list never does.
             name = self.namespace if method == "POST" else path.partition("/")[2].partition("/")[0]

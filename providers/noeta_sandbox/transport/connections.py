@@ -1,17 +1,24 @@
 """An httpx transport over dialled connections, which it pools."""
 
 import contextlib
+import math
 from collections.abc import Callable, Iterator
 
 import httpcore
 import httpx
 
-from noeta_sandbox.basics import forking
+from noeta_sandbox.basics import bridge, forking
+from noeta_sandbox.basics.debug import timed
+from noeta_sandbox.basics.waiting import Workers, finished_by
+from noeta_sandbox.errors import SandboxTimeout
 from noeta_sandbox.transport.stream import HTTP_FAULTS, ORIGIN, Stream
 
 #: Takes a deadline, and whether a stopped sandbox should be woken.
 Dial = Callable[[float | None, bool], Stream]
+_Open = tuple[httpcore.HTTP11Connection, Stream]
 
+#: A dial that keeps to its deadline gets this long to say why it failed.
+LAST_WORD_SECONDS = 0.5
 # The SDK runs a few tools at once. Each relayed connection costs the sandbox a process.
 _MAX_IDLE = 8
 _SMALL = 64 * 1024
@@ -25,9 +32,11 @@ class DialTransport(httpx.BaseTransport):
     In a forked child, the parent's connections look closed.
     """
 
-    def __init__(self, dial: Dial) -> None:
+    def __init__(self, dial: Dial, name: str = "the sandbox", dials_at_once: int = 4) -> None:
         self._dial = dial
-        self._idle: list[tuple[httpcore.HTTP11Connection, Stream]] = []
+        self._name = name
+        self._diallers = Workers(dials_at_once)
+        self._idle: list[_Open] = []
         self._max_idle = _MAX_IDLE
         self._lock = forking.lock()
 
@@ -70,11 +79,24 @@ class DialTransport(httpx.BaseTransport):
         for connection, _ in idle:
             connection.close()
 
-    def _open(self, deadline: float | None, wake: bool) -> tuple[httpcore.HTTP11Connection, Stream]:
-        stream = self._dial(deadline, wake)
-        return httpcore.HTTP11Connection(ORIGIN, stream), stream
+    def _open(self, deadline: float | None, wake: bool) -> _Open:
+        """Dials block, so async calls queue for a thread, or a connection that comes free first."""
 
-    def _take(self) -> tuple[httpcore.HTTP11Connection, Stream] | None:
+        def dial() -> _Open:
+            with timed("dial %s", self._name):
+                stream = self._dial(deadline, wake)
+            return httpcore.HTTP11Connection(ORIGIN, stream), stream
+
+        if not bridge.on_loop():
+            return dial()
+        give_up = (deadline or math.inf) + LAST_WORD_SECONDS
+        if opened := finished_by(give_up, dial, lambda late: late[0].close(), self._diallers):
+            return opened
+        raise SandboxTimeout(
+            f"Could not reach {self._name} in time. Try again, and check its host if this repeats."
+        )
+
+    def _take(self) -> _Open | None:
         with self._lock:
             while self._idle:
                 connection, stream = self._idle.pop()
@@ -84,6 +106,8 @@ class DialTransport(httpx.BaseTransport):
         return None
 
     def _give_back(self, connection: httpcore.HTTP11Connection, stream: Stream) -> None:
+        if connection.is_idle() and self._diallers.forestall((connection, stream)):
+            return
         with self._lock:
             if connection.is_idle() and len(self._idle) < self._max_idle:
                 self._idle.append((connection, stream))

@@ -2,7 +2,9 @@
 
 import contextlib
 import functools
+import inspect
 import json
+import math
 import os
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -12,7 +14,9 @@ from typing import Any, NamedTuple, TypeVar
 
 import httpx
 
-from noeta_sandbox.basics.debug import ignoring
+from noeta_sandbox.basics import bridge
+from noeta_sandbox.basics.debug import described, ignoring
+from noeta_sandbox.basics.waiting import Wait
 from noeta_sandbox.errors import (
     EngineError,
     OutcomeUnknown,
@@ -25,8 +29,6 @@ from noeta_sandbox_tools import wire
 
 T = TypeVar("T")
 
-_FIRST_PAUSE = 0.005
-_LONGEST_PAUSE = 0.5
 # Gives up on a connection that breaks again and again, each time soon after it is made.
 _FLAPPING_SECONDS = 60
 _STEADY_SECONDS = 5
@@ -115,7 +117,7 @@ class Link:
                 self.greet(call.timeout)
             operation[wire.OPERATION_HEADER] = call.operation or os.urandom(16).hex()
         journal_at_first = self._journal or ""
-        pause, failing_since = _FIRST_PAUSE, time.monotonic()
+        wait: Wait | None = None
         while True:
             began, sent_before = time.monotonic(), call.sent_at
             deadline = None if call.timeout is None else first_began + call.timeout
@@ -123,7 +125,7 @@ class Link:
                 with self._send(call, operation, deadline) as response:
                     if not _refused_as_stopping(response):
                         return read(response)
-                fault = "the sandbox is stopping"
+                fault = why = "the sandbox is stopping"
                 call.sent_at = sent_before
             except CallbackFailed as failure:
                 assert failure.__cause__ is not None
@@ -136,17 +138,14 @@ class Link:
                     raise
                 raise self._timeout(call, str(error).rstrip(".")) from error
             except httpx.TransportError as error:
-                fault = f"the connection broke: {error}"
+                fault, why = f"the connection broke: {error}", described(error)
                 if call.mutates:  # it may have arrived
                     operation[wire.JOURNAL_HEADER] = journal_at_first
-            now = time.monotonic()
-            if now - began > _STEADY_SECONDS:
-                pause, failing_since = _FIRST_PAUSE, now
-            late = call.timeout is not None and now + pause >= first_began + call.timeout
-            if late or not call.repeat or now - failing_since > _FLAPPING_SECONDS:
+            if wait is None or time.monotonic() - began > _STEADY_SECONDS:
+                wait = Wait(f"{call.method} {call.path} in {self.sandbox_id}", _FLAPPING_SECONDS)
+            wait.deadline = min(wait.deadline, first_began + (call.timeout or math.inf))
+            if not (call.repeat and wait.again(why)):
                 raise self._timeout(call, fault)
-            time.sleep(pause)
-            pause = min(2 * pause, _LONGEST_PAUSE)
 
     def relay(self, request: httpx.Request) -> httpx.Response:
         """Sends another link's request once. Repeating it is for that link to decide."""
@@ -206,7 +205,8 @@ class CallbackFailed(Exception):
 
 def call_back(function: Callable[[T], object], value: T) -> None:
     try:
-        function(value)
+        if inspect.isawaitable(result := function(value)) and bridge.on_loop():
+            bridge.wait_for(result)
     except Exception as error:
         raise CallbackFailed from error
 

@@ -3,11 +3,11 @@
 import socket
 import socketserver
 import threading
-import time
 from typing import Any
 
 from noeta_sandbox.basics import forking
 from noeta_sandbox.basics.debug import ignoring
+from noeta_sandbox.basics.waiting import Wait
 
 # Out of descriptors, a waiting connection cannot be accepted, and stays ready.
 _ACCEPT_PAUSE = 0.05
@@ -46,8 +46,8 @@ class LoopbackServer(socketserver.ThreadingTCPServer):
     def get_request(self) -> tuple[socket.socket, Any]:
         try:
             connection, address = super().get_request()
-        except OSError:
-            time.sleep(_ACCEPT_PAUSE)
+        except OSError as error:
+            Wait(f"accept at {self.authority}", None, first=_ACCEPT_PAUSE).again(error)
             raise
         forking.keep_from_child(connection)
         return connection, address

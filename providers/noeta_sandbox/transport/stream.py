@@ -12,6 +12,7 @@ import httpcore
 from noeta_sandbox.basics import forking
 from noeta_sandbox.errors import IncompatibleSandbox
 from noeta_sandbox.records.models import Record
+from noeta_sandbox.transport.sockets import Socket
 from noeta_sandbox_tools import wire
 
 ORIGIN = httpcore.Origin(b"http", b"sandbox", 80)
@@ -21,7 +22,7 @@ _KEEPALIVE = {"TCP_KEEPIDLE": 10, "TCP_KEEPINTVL": 5, "TCP_KEEPCNT": 3, "TCP_USE
 
 
 class Channel(Protocol):
-    """The part of a socket that we use."""
+    """The part of a socket that we use. One that is not a socket must wait through a `Socket`."""
 
     def recv(self, size: int, /) -> bytes: ...
     def sendall(self, data: bytes, /) -> None: ...
@@ -34,7 +35,7 @@ class Stream(httpcore.NetworkStream):
     """Bounds each read and write by `deadline` too, so that no trickle can outlast it."""
 
     def __init__(self, channel: Channel) -> None:
-        self.channel = channel
+        self.channel = Socket(channel) if isinstance(channel, socket.socket) else channel
         self.deadline: float | None = None
         self._held: bytes | None = None
         self._closed = False

@@ -25,7 +25,7 @@ from noeta_sandbox.errors import (
     StartFailed,
 )
 from noeta_sandbox.records.models import Record
-from noeta_sandbox.transport.connections import DialTransport
+from noeta_sandbox.transport.connections import LAST_WORD_SECONDS, DialTransport
 from noeta_sandbox.transport.link import Call, Link
 from noeta_sandbox.transport.stream import Stream
 
@@ -34,8 +34,6 @@ _DRAIN_SECONDS = 10
 _EXIT_POLL, _LONGEST_POLL = 0.005, 0.25
 # The last use is written down this often at most, to keep the disk off the hot path.
 _TOUCH_SECONDS = 3600
-# A dial that keeps to its deadline gets this long to say why it failed.
-_LAST_WORD_SECONDS = 0.5
 
 
 class Drained(enum.Enum):
@@ -172,7 +170,7 @@ class Links:
         connect = functools.partial(self._lifecycle.connect, sandbox_id, deadline, wake)
         if deadline is None or sandbox_id in self._creating:
             return connect()
-        if stream := finished_by(deadline + _LAST_WORD_SECONDS, connect, Stream.close):
+        if stream := finished_by(deadline + LAST_WORD_SECONDS, connect, Stream.close):
             return stream
         raise SandboxTimeout(
             f"Sandbox {sandbox_id} did not wake in time. Try again, and check "
@@ -193,7 +191,7 @@ class Links:
             nonlocal touched_at
             if (now := time.time()) - touched_at > interval:
                 touched_at = now
-                finished_by(time.monotonic() + _LAST_WORD_SECONDS, lambda: write_down(now))
+                finished_by(time.monotonic() + LAST_WORD_SECONDS, lambda: write_down(now))
 
-        transport = DialTransport(functools.partial(self._dial, record.id))
+        transport = DialTransport(functools.partial(self._dial, record.id), f"sandbox {record.id}")
         return Link(record.id, record.key, transport, host="", on_use=touch)

@@ -22,6 +22,8 @@ _CONNECT_SECONDS = 4.0
 # Within half a minute, notice a replica that vanished without closing.
 _KEEPALIVE = {"TCP_KEEPIDLE": 10, "TCP_KEEPINTVL": 5, "TCP_KEEPCNT": 3}
 _REPLY_SECONDS = 1
+# For all sandboxes together, and each takes a few round trips.
+_DIALS_AT_ONCE = 16
 _PASSING = (408, 502, 503, 504)
 
 
@@ -34,7 +36,7 @@ class Endpoint:
         if ca_file and self._address.scheme != "https":
             raise ConfigError(f"ca_file is set, but {url} does not use TLS. Give an https URL.")
         self._tls = _trusting(ca_file) if self._address.scheme == "https" else None
-        self._pool = DialTransport(self._dial)
+        self._pool = self._new_pool()
 
     def send(self, request: httpx.Request) -> httpx.Response:
         """Raises the provisioner's error, or a transport error where asking again may help.
@@ -66,8 +68,11 @@ class Endpoint:
         )
 
     def close(self) -> None:
-        pool, self._pool = self._pool, DialTransport(self._dial)
+        pool, self._pool = self._pool, self._new_pool()
         pool.close()
+
+    def _new_pool(self) -> DialTransport:
+        return DialTransport(self._dial, f"the provisioner at {self._address.host}", _DIALS_AT_ONCE)
 
     def _dial(self, deadline: float | None, wake: bool) -> Stream:
         left = _CONNECT_SECONDS if deadline is None else max(deadline - time.monotonic(), 0.01)

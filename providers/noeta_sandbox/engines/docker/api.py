@@ -4,11 +4,13 @@ import http.client
 import os
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from typing import Any
 
 import docker
 import docker.errors
 import urllib3.exceptions
 
+from noeta_sandbox.basics.debug import timed
 from noeta_sandbox.errors import (
     EngineError,
     EnginePermissionDenied,
@@ -28,6 +30,14 @@ def connect(environment: Mapping[str, str] | None = None) -> docker.APIClient:
         client = docker.from_env(
             environment=dict(environment or os.environ), max_pool_size=_POOL_SIZE, timeout=_TIMEOUT
         )
+    send = client.api.send
+
+    def logged(request: Any, **options: Any) -> Any:
+        # Without the query, which may hold a build's arguments.
+        with timed("Docker %s %s", request.method, request.path_url.partition("?")[0]):
+            return send(request, **options)
+
+    client.api.send = logged  # type: ignore[method-assign]
     return client.api
 
 

@@ -1,11 +1,10 @@
 """What a sandbox's container and its proxy's have in common."""
 
-import time
-
 import docker
 import docker.errors
 import docker.types
 
+from noeta_sandbox.basics.waiting import Wait
 from noeta_sandbox.engines.docker.api import unless_absent
 
 LEDGER_LABEL = "noeta-sandbox.ledger"
@@ -23,13 +22,12 @@ def container_name(sandbox_id: str) -> str:
 
 
 def remove_container(api: docker.APIClient, name: str) -> None:
-    give_up = time.monotonic() + _REMOVE_SECONDS
+    wait = Wait(f"remove {name}", _REMOVE_SECONDS, first=0.02, longest=0.1)
     with unless_absent():
         while True:
             try:
                 return api.remove_container(name, True, force=True)
             except docker.errors.APIError as error:
                 # Another process is removing it, and may yet fail.
-                if error.status_code != CONFLICT or time.monotonic() > give_up:
+                if error.status_code != CONFLICT or not wait.again(error):
                     raise
-                time.sleep(0.02)

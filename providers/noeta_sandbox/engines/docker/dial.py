@@ -9,8 +9,10 @@ import docker
 import docker.errors
 
 from noeta_sandbox.basics.debug import ignoring
+from noeta_sandbox.basics.waiting import Wait
 from noeta_sandbox.engines.base import launch
 from noeta_sandbox.records.models import Record
+from noeta_sandbox.transport.sockets import Socket
 from noeta_sandbox.transport.stream import Stream, open_tcp, verified
 
 _FRAME_HEADER = struct.Struct("!BxxxI")
@@ -78,14 +80,14 @@ def _local_address(container: dict[str, Any]) -> str | None:
 
 
 def _knock(address: str, deadline: float) -> socket.socket:
-    give_up = min(deadline, time.monotonic() + _KNOCK_SECONDS)
+    seconds = min(deadline - time.monotonic(), _KNOCK_SECONDS)
+    wait = Wait(f"knock at {address}", seconds, first=_KNOCK_INTERVAL, longest=_KNOCK_INTERVAL)
     while True:
         try:
             return open_tcp(address, _CONNECT_SECONDS)
-        except ConnectionRefusedError:
-            if time.monotonic() > give_up:
+        except ConnectionRefusedError as error:
+            if not wait.again(error):
                 raise
-            time.sleep(_KNOCK_INTERVAL)
 
 
 class _ExecChannel:
@@ -93,7 +95,7 @@ class _ExecChannel:
 
     def __init__(self, hijacked: Any) -> None:
         self._response = getattr(hijacked, "_response", None)
-        self._socket = getattr(hijacked, "_sock", hijacked)
+        self._socket = Socket(getattr(hijacked, "_sock", hijacked))
         self._header = b""
         self._left = 0
         self._kind = _STDOUT
@@ -101,7 +103,7 @@ class _ExecChannel:
     def recv(self, size: int) -> bytes:
         while True:
             if self._left:
-                data: bytes = self._socket.recv(min(size, self._left))
+                data = self._socket.recv(min(size, self._left))
                 self._left -= len(data)
                 if self._kind == _STDOUT or not data:
                     return data
@@ -120,7 +122,7 @@ class _ExecChannel:
         self._socket.settimeout(seconds)
 
     def fileno(self) -> int:
-        return int(self._socket.fileno())
+        return self._socket.fileno()
 
     def close(self) -> None:
         if self._response is not None:

@@ -9,6 +9,7 @@ from kubernetes.stream import ws_client
 
 from noeta_sandbox.engines.kubernetes.manifests import CONTAINER
 from noeta_sandbox.transport.cluster import Cluster, refusal
+from noeta_sandbox.transport.sockets import Socket
 
 _STDIN, _STDOUT, _STATUS = b"\0", b"\1", b"\3"
 _DENIED = (401, 403)
@@ -32,6 +33,7 @@ class ExecChannel:
             raise ConnectionError(f"the exec was refused with {error.status_code}") from error
         except (websocket.WebSocketException, OSError) as error:
             raise ConnectionError(f"the exec failed ({error})") from error
+        self._socket.sock = Socket(self._socket.sock)
         self._pending = b""
 
     def recv(self, size: int) -> bytes:

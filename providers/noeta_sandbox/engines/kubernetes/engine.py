@@ -7,6 +7,7 @@ from datetime import datetime
 
 from noeta_sandbox.basics.debug import ignoring
 from noeta_sandbox.basics.text import say
+from noeta_sandbox.basics.waiting import Wait
 from noeta_sandbox.egress.proxy import check_length
 from noeta_sandbox.engines.base import Phase, Status, Traces, launch
 from noeta_sandbox.engines.image_context import default_tag
@@ -30,7 +31,7 @@ _PLACEMENT = {
     *("storage_class", "storage_size", "nas_claim", "cpu_request", "memory_request"),
     *("pull_secrets", "node_selector", "tolerations", "pod_template"),
 }
-_FIRST_POLL, _LONGEST_POLL = 0.1, 0.5
+_FIRST_POLL, _LONGEST_POLL = 0.1, 0.3
 _CONNECT_SECONDS = 2
 # A pod on a node that has gone silent stays until the cluster gives that node up.
 _DELETE_SECONDS = 120
@@ -227,14 +228,12 @@ class KubernetesEngine:
             )
 
     def _await(self, is_gone: Callable[[], bool], what: str) -> None:
-        give_up, pause = time.monotonic() + _DELETE_SECONDS, _FIRST_POLL
+        wait = Wait(what, _DELETE_SECONDS, first=_FIRST_POLL, longest=2 * _FIRST_POLL)
         while not is_gone():
-            if time.monotonic() > give_up:
+            if not wait.again("it is terminating"):
                 raise EngineError(
                     f"{what} is still terminating. Check its node; it is never forced."
                 )
-            time.sleep(pause)
-            pause = min(1.3 * pause, _LONGEST_POLL)
 
     def _by_exec(self, record: Record, deadline: float) -> Stream:
         channel = ExecChannel(self._cluster, object_name(record.id), launch(record, "relay"))
@@ -242,7 +241,12 @@ class KubernetesEngine:
 
     def _until_running(self, record: Record, deadline: float) -> Iterator[Object]:
         """The pod as each poll finds it. In the last, its sandbox runs."""
-        began, pause, told = time.monotonic(), _FIRST_POLL, False
+        began, told, what = time.monotonic(), False, f"The pod of {record.id}"
+        # Most start early, and there each pause adds to the start.
+        early = Wait(
+            what, min(deadline - began, _EARLY_SECONDS), first=_FIRST_POLL, longest=_FIRST_POLL
+        )
+        late = Wait(what, deadline - began, first=_FIRST_POLL, longest=_LONGEST_POLL)
         while (pod := self._pod(record.id)) and not _has_ended(pod):
             # Here and not in `start`, so that a proxy which is lost comes back too.
             proxy = record.blueprint.proxy_image and self._confinement.ensure_proxy(record, pod)
@@ -258,10 +262,8 @@ class KubernetesEngine:
             if not told and waited > _QUIET_SECONDS and "nodeName" in pod["spec"]:
                 told = True
                 say(f"waiting for the node {pod['spec']['nodeName']} to pull and start the image.")
-            if time.monotonic() > deadline:
+            if not (early.again("it is starting") or late.again("it is starting")):
                 raise TimeoutError("its pod is still starting")
-            time.sleep(pause)
-            pause = pause if waited < _EARLY_SECONDS else min(1.1 * pause, _LONGEST_POLL)
         raise (pod and diagnosis.fatal(pod)) or ConnectionError("its pod is not running")
 
     def _pending_claims(self, pod: Object) -> list[str]:

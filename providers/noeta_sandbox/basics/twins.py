@@ -1,0 +1,70 @@
+"""Making the async twin of a blocking class, with the same signatures and docstrings."""
+
+import contextlib
+import functools
+from collections.abc import AsyncGenerator, Callable, Coroutine, Generator, Iterator
+from typing import Any, Concatenate, Generic, ParamSpec, TypeVar, cast
+
+from noeta_sandbox.basics import bridge
+from noeta_sandbox.basics.waiting import aside
+
+P = ParamSpec("P")
+T = TypeVar("T")
+U = TypeVar("U")
+BlockingT = TypeVar("BlockingT")
+
+_END: Any = object()
+
+
+class Twin(Generic[BlockingT]):
+    def __init__(self, blocking: BlockingT) -> None:
+        self._blocking = blocking
+
+
+def awaited(
+    method: Callable[Concatenate[BlockingT, P], T], *, on_thread: bool = False
+) -> Callable[Concatenate[Twin[BlockingT], P], Coroutine[Any, Any, T]]:
+    """`on_thread` is for a method that waits for something other than a link."""
+
+    @functools.wraps(method)
+    async def twin(self: Twin[BlockingT], /, *given: P.args, **named: P.kwargs) -> T:
+        work = functools.partial(method, self._blocking, *given, **named)
+        return await bridge.call(functools.partial(aside, work) if on_thread else work)
+
+    return twin
+
+
+def iterated(
+    method: Callable[Concatenate[BlockingT, P], Iterator[T]],
+) -> Callable[Concatenate[Twin[BlockingT], P], AsyncGenerator[T, None]]:
+    """For a generator."""
+
+    @functools.wraps(method)
+    async def twin(
+        self: Twin[BlockingT], /, *given: P.args, **named: P.kwargs
+    ) -> AsyncGenerator[T, None]:
+        items = cast(Generator[T, None, None], method(self._blocking, *given, **named))
+        try:
+            while (item := await bridge.call(lambda: next(items, _END))) is not _END:
+                yield item
+        finally:
+            await bridge.call(items.close)
+
+    return twin
+
+
+def entered(
+    method: Callable[P, contextlib.AbstractContextManager[T]], wrap: Callable[[T], U], doc: str
+) -> Callable[P, contextlib.AbstractAsyncContextManager[U]]:
+    """For a `with` block. Its ends run on threads, and if one did begin it, another ends it."""
+
+    @functools.wraps(method)
+    async def twin(*given: P.args, **named: P.kwargs) -> AsyncGenerator[U, None]:
+        block, stack = method(*given, **named), contextlib.ExitStack()
+        try:
+            yield wrap(await bridge.call(lambda: aside(lambda: stack.enter_context(block))))
+        finally:
+            await bridge.call(lambda: aside(stack.close, needed=True))
+
+    twin.__doc__, twin.__name__ = doc, f"async_{method.__name__}"
+    return contextlib.asynccontextmanager(twin)
