@@ -50,7 +50,7 @@ def project(docker_engine, tmp_path, state_dir, monkeypatch):
     monkeypatch.setenv("NOETA_SANDBOX_STATE_DIR", str(state_dir))
     yield tmp_path
     with DockerProvider() as provider:
-        for record in provider._lifecycle.ledger.live():
+        for record in provider._backend.ledger.live():
             provider.destroy(record.id)
 
 

@@ -30,10 +30,10 @@ from noeta_sandbox.errors import (
 
 if TYPE_CHECKING:
     from noeta_sandbox.api.docker import DockerProvider
+    from noeta_sandbox.api.kubernetes import KubernetesProvider
     from noeta_sandbox.api.provider import Provider
+    from noeta_sandbox.api.remote import RemoteProvider
     from noeta_sandbox.api.sandbox import Sandbox
-    from noeta_sandbox.backends.local.kubernetes import KubernetesProvider
-    from noeta_sandbox.backends.remote.backend import RemoteProvider
     from noeta_sandbox.calls.files import FileInfo
     from noeta_sandbox.calls.jobs import Job
     from noeta_sandbox.calls.runs import Result
@@ -87,9 +87,9 @@ __all__ = [
 # Imported on first use, so that nobody pays for an engine's library that they do not use.
 _LAZY = {
     "DockerProvider": "api.docker",
-    "KubernetesProvider": "backends.local.kubernetes",
-    "RemoteProvider": "backends.remote.backend",
     "Provider": "api.provider",
+    "KubernetesProvider": "api.kubernetes",
+    "RemoteProvider": "api.remote",
     "Sandbox": "api.sandbox",
     "Result": "calls.runs",
     "Job": "calls.jobs",

@@ -161,12 +161,12 @@ def stall(client, provider):
     stalled, go_on = threading.Event(), threading.Event()
 
     def finish(sandbox_id):
-        del provider._finish
+        del provider._endings.finish
         stalled.set()
         go_on.wait(20)
-        provider._finish(sandbox_id)
+        provider._endings.finish(sandbox_id)
 
-    provider._finish = finish
+    provider._endings.finish = finish
     task_id = client.start(goal="Finish.").task_id
     assert stalled.wait(30)
     return task_id, go_on

@@ -49,7 +49,7 @@ def out(box, command):
 
 
 def bases(provider, box):
-    return list(provider._state_dir.glob(f"workspaces/*.{box.id.encode().hex()}.json"))
+    return list(provider._copies._state_dir.glob(f"workspaces/*.{box.id.encode().hex()}.json"))
 
 
 def warnings(caplog):
@@ -164,12 +164,12 @@ def test_unpulled_changes_outlive_release_and_finish(make_provider, start, folde
     (warning,) = warnings(caplog)
     assert f"noeta-sandbox pull {box.id}" in warning
     assert f"{info.expires_at:%Y-%m-%d}" in warning
-    provider._finish(box.id)
+    provider._endings.finish(box.id)
     assert state_of(provider, box.id) == "stopped"
     assert [stat.S_IMODE(base.stat().st_mode) for base in bases(provider, box)] == [0o600]
 
     assert actions(make_provider().pull(box.id).applied, folder) == {"a": "modified"}
-    provider._finish(box.id)
+    provider._endings.finish(box.id)
     assert bases(provider, box) == []
     with pytest.raises(SandboxGone):
         provider.pull(box.id)

@@ -23,7 +23,8 @@ subprocess.run(["mount", "-t", "tmpfs", "tmpfs", private], check=True)
 (private / "only here").mkdir()
 (private / "a").write_text("copied")
 with DockerProvider() as provider, provider.sandbox(workspace=private) as box:
-    print(*(provider._shares_files(str(p)) for p in (private, private / "only here", shared)))
+    paths = private, private / "only here", shared
+    print(*(provider._backend.shares_files(str(path)) for path in paths))
     print(box.files.read("a").decode())
 """
 

@@ -20,7 +20,7 @@ class CuttingProxy:
     @contextlib.contextmanager
     def before(self, provider):
         """Every connection that the provider makes meanwhile goes through the proxy."""
-        engine = provider._lifecycle.engine
+        engine = provider._backend.engine
         dial = engine.dial
         provider.close()
         with mock.patch.object(engine, "dial", lambda *to: self._interpose(dial(*to).channel)):

@@ -11,7 +11,8 @@ from unittest import mock
 import httpx
 
 from noeta_sandbox import EngineUnavailable
-from noeta_sandbox.backends.local.backend import EngineProvider
+from noeta_sandbox.api.provider import Provider
+from noeta_sandbox.backends.local.backend import LocalBackend
 from noeta_sandbox.backends.local.links import Links
 from noeta_sandbox.engines import base
 from noeta_sandbox.ledger.sqlite import SqliteLedger
@@ -141,11 +142,12 @@ class World:
         self.ledger._connect = connect_without_syncing
         self.ledger.close()
         loaded = Settings.load(**{"state_dir": folder, "reap_interval": 0} | settings)
-        provider = EngineProvider(loaded, self.ledger, self)
+        backend = LocalBackend(loaded, self.ledger, self)
+        provider = Provider(backend, loaded.state_dir, sync=loaded.sync)
 
         def link(_, record):
             def handle(request):
-                provider._lifecycle.connect(record.id, None, request.extensions["wake"])
+                backend._lifecycle.connect(record.id, None, request.extensions["wake"])
                 body = httpx.ByteStream(self.answer(record.id, request))
                 return httpx.Response(200, headers={wire.JOURNAL_HEADER: "0:0"}, stream=body)
 

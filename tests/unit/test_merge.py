@@ -5,6 +5,7 @@ import hashlib
 import os
 import random
 import shutil
+from unittest import mock
 
 import pytest
 
@@ -110,7 +111,7 @@ def test_undo_restores_all_that_the_user_has_not_touched_since(tmp_path, seed):
     chance, links = random.Random(seed), ["a", "../b", "/etc"]
     host, sandbox, base = trees(tmp_path, chance, "abc", links)
     scramble(sandbox, chance, 15, "abc", links)
-    original, copies = scan(host), Copies(tmp_path)
+    original, copies = scan(host), Copies(mock.Mock(), tmp_path)
     with contextlib.closing(copies.backups.begin("task", "sb")) as backup:
         merge(base, scan(sandbox), RecordedFolder(str(host), fetch_from(sandbox), backup, "/w"))
     pulled = scan(host)

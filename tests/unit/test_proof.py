@@ -106,7 +106,7 @@ def test_a_cut_copy_in_is_never_attached_to_and_soon_reaped(provider, world, tmp
     (tmp_path / "project").mkdir()
     with (
         mock.patch.object(provider._copies, "fill", side_effect=Killed),
-        mock.patch.object(provider, "_discard", side_effect=Killed),
+        mock.patch.object(provider._endings, "discard", side_effect=Killed),
         pytest.raises(Killed),
     ):
         provider.allocate("task", spec(tmp_path / "project"))
@@ -126,7 +126,7 @@ def test_a_background_loop_outlives_any_exception(loop, step, tmp_path, caplog):
 
     settings = {"pool_size": 1, "idle_timeout": 0.03} if loop is Pool else {"reap_interval": 0.01}
     with mock.patch.object(loop, step, fail), World().provider(tmp_path, **settings) as provider:
-        provider._reaper.run_in_background()
+        provider._backend.reap_in_background()
         assert all(rounds.acquire(timeout=10) for _ in range(2))
     assert "KeyError: 'unforeseen'" in caplog.text
 

@@ -1,29 +1,33 @@
 """A handle's `auth`: the key for the SDK's adapters, and the way to the provider for ours."""
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING
+from typing import Protocol
 
 from noeta.sdk import SandboxHandle
 
+from noeta_sandbox.backends.base import Way
 from noeta_sandbox.errors import ConfigError
-from noeta_sandbox.transport.link import Link
+from noeta_sandbox.views import Checkpoint, Pulled
 
-if TYPE_CHECKING:
-    from noeta_sandbox.api.provider import Provider
+
+class Keeper(Protocol):
+    """What a `Sandbox` asks of its provider: the work on files that are kept outside it."""
+
+    def pull(self, sandbox_id: str, dry_run: bool = ..., *, undo: bool = ...) -> Pulled: ...
+
+    def checkpoint(self, sandbox_id: str, *, label: str = ...) -> Checkpoint: ...
+
+    def checkpoints(self, sandbox_id: str) -> list[Checkpoint]: ...
+
+    def restore(self, sandbox_id: str, checkpoint: Checkpoint | str) -> Checkpoint: ...
 
 
 class Access:
-    def __init__(
-        self,
-        provider: "Provider",
-        link: Callable[[], Link],
-        max_archive_size: int,
-        before_request: Callable[[], None] = lambda: None,
-    ) -> None:
+    def __init__(self, provider: Keeper, way: Way, before_request: Callable[[], None]) -> None:
         self.provider = provider
-        self.link = link
-        self.max_archive_size = max_archive_size
-        self._key = link().key
+        self.link = way.link
+        self.max_archive_size = way.max_archive_size
+        self._key = way.link().key
         self._before_request = before_request
 
     def connect_headers(self) -> dict[str, str]:

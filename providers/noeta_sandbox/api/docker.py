@@ -2,13 +2,14 @@
 
 from typing import Any
 
-from noeta_sandbox.backends.local.backend import EngineProvider
+from noeta_sandbox.api.provider import Provider
+from noeta_sandbox.backends.local.backend import LocalBackend
 from noeta_sandbox.engines.docker.engine import DockerEngine
 from noeta_sandbox.ledger.sqlite import SqliteLedger
 from noeta_sandbox.settings import DockerSettings
 
 
-class DockerProvider(EngineProvider):
+class DockerProvider(Provider):
     """Runs each session in a container of the engine that the `docker` command would use.
 
     Settings are keywords, or `NOETA_SANDBOX_*` variables: see `docs/settings.md`.
@@ -17,4 +18,5 @@ class DockerProvider(EngineProvider):
     def __init__(self, **settings: Any) -> None:
         loaded = DockerSettings.load(**settings)
         ledger = SqliteLedger(loaded.state_dir)
-        super().__init__(loaded, ledger, DockerEngine(loaded, ledger.id))
+        backend = LocalBackend(loaded, ledger, DockerEngine(loaded, ledger.id))
+        super().__init__(backend, loaded.state_dir, sync=loaded.sync)

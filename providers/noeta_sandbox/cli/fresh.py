@@ -93,7 +93,7 @@ def fresh(
                 yield sandbox
         finally:
             with signals.uninterrupted():
-                pulled = provider._leave(handle.sandbox_id, task_id, stay=keep)
+                pulled = provider._endings.leave(handle.sandbox_id, task_id, stay=keep)
             with ignoring(OSError):  # the terminal, or the MCP client, may be gone
                 summarize(pulled, handle.sandbox_id)
 

@@ -43,7 +43,7 @@ def serve(host: str, port: int, tls_cert: Path | None, tls_key: Path | None) -> 
     # A URL in this shell is for its clients.
     engine = provider_name(default="docker")
     with open_provider(engine, reap_interval=settings.reap_interval) as provider:
-        service = Service(provider, settings)
+        service = Service(provider._backend, settings)
         server = Server(Door(service, tokens), host, port, settings.tls_cert, settings.tls_key)
         service.start()
         # uvicorn raises the signal again once it has stopped, but a graceful end is no failure.

@@ -11,6 +11,7 @@ from fastapi.exceptions import RequestValidationError
 from fastapi.security import HTTPBearer
 from starlette.exceptions import HTTPException
 
+from noeta_sandbox.backends.base import ON_REQUEST, Keep
 from noeta_sandbox.backends.remote import protocol
 from noeta_sandbox.backends.remote.failures import Failure
 from noeta_sandbox.backends.remote.protocol import Grant
@@ -54,7 +55,7 @@ def build_api(service: Service) -> FastAPI:
 
 
 def _routes(service: Service) -> APIRouter:
-    provider, limiter = service.provider, anyio.CapacityLimiter(_THREADS)
+    backend, limiter = service.backend, anyio.CapacityLimiter(_THREADS)
     failure = {"model": Failure, "description": "An error of `noeta_sandbox.errors`."}
     router = APIRouter(
         prefix=protocol.API,
@@ -88,12 +89,12 @@ def _routes(service: Service) -> APIRouter:
 
     @router.post("/sandboxes/{sandbox_id}/confirm", status_code=204)
     async def confirm(name: SandboxId) -> None:
-        await threaded(service.confirm, name)
+        await threaded(backend.confirm, name)
 
     @router.get("/sandboxes")
     async def list_sandboxes() -> list[SandboxInfo]:
         """Every sandbox that is not destroyed, oldest first."""
-        return await threaded(provider.list)
+        return await threaded(backend.list)
 
     @router.post("/sandboxes/{sandbox_id}/attach")
     async def attach(name: SandboxId) -> Grant:
@@ -108,25 +109,25 @@ def _routes(service: Service) -> APIRouter:
     @router.post("/sandboxes/{sandbox_id}/stop", status_code=204)
     async def stop(name: SandboxId) -> None:
         """Ends its processes now, even if it is in use. It wakes at the next call."""
-        await threaded(provider.stop, name)
+        await threaded(backend.stop, name)
 
     @router.delete("/sandboxes/{sandbox_id}", status_code=204)
     async def destroy(
         name: SandboxId,
-        reason: Annotated[str, Query(max_length=1000)] = "it was destroyed on request",
+        reason: Annotated[str, Query(max_length=1000)] = ON_REQUEST,
     ) -> None:
-        await threaded(service.destroy, name, reason)
+        await threaded(backend.destroy, name, reason)
 
     @router.get("/sandboxes/{sandbox_id}/history")
     async def history(name: SandboxId) -> list[HistoryEntry]:
-        return await threaded(provider.history, name)
+        return await threaded(backend.history, name)
 
     @router.get("/sandboxes/{sandbox_id}/logs")
     async def logs(
         name: SandboxId, lines: Annotated[int, Query(ge=0, le=1_000_000)] = 200
     ) -> protocol.Log:
         """The end of the daemon's own log."""
-        return protocol.Log(text=await threaded(provider.logs, name, lines=lines))
+        return protocol.Log(text=await threaded(backend.logs, name, lines))
 
     @router.post("/sandboxes/{sandbox_id}/checkpoints", status_code=201)
     async def checkpoint(name: SandboxId, request: protocol.NewCheckpoint) -> Checkpoint:
@@ -134,7 +135,7 @@ def _routes(service: Service) -> APIRouter:
 
     @router.get("/sandboxes/{sandbox_id}/checkpoints")
     async def checkpoints(name: SandboxId) -> list[Checkpoint]:
-        return await threaded(provider.checkpoints, name)
+        return await threaded(backend.checkpoints, name)
 
     @router.post("/sandboxes/{sandbox_id}/restore")
     async def restore(name: SandboxId, request: protocol.Restoration) -> Checkpoint:
@@ -143,22 +144,22 @@ def _routes(service: Service) -> APIRouter:
 
     @router.delete("/checkpoints/{checkpoint_id}", status_code=204)
     async def delete_checkpoint(checkpoint_id: str) -> None:
-        await threaded(provider.delete_checkpoint, protocol.checked_checkpoint_id(checkpoint_id))
+        await threaded(backend.delete_checkpoint, protocol.checked_checkpoint_id(checkpoint_id))
 
     @router.post("/release", status_code=204)
     async def release(request: protocol.Release) -> None:
         """Stops the task's sandbox unless another host uses it, and keeps its files."""
-        await threaded(service.release, request.task_id, request.keep)
+        await threaded(backend.release, request.task_id, Keep(request.keep))
 
     @router.post("/reap")
     async def reap(dry_run: bool = False) -> list[Reaped]:
         """Destroys what has expired, now."""
-        return await threaded(provider.reap, dry_run=dry_run)
+        return await threaded(backend.reap, dry_run=dry_run)
 
     @router.post("/prune")
     async def prune(dry_run: bool = False) -> list[Reaped]:
         """Removes the sandboxes and checkpoints that are set aside, now."""
-        return await threaded(provider.prune, dry_run=dry_run)
+        return await threaded(backend.prune, dry_run=dry_run)
 
     return router
 

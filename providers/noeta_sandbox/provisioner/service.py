@@ -1,9 +1,9 @@
-"""The provider as the provisioner offers it: within the policy, and with keys for handles."""
+"""The backend as the provisioner offers it: within the policy, and with keys for its ways."""
 
 from noeta.sdk import MountSpec, SandboxSpec
 
-from noeta_sandbox.api.provider import Provider
-from noeta_sandbox.backends.local.backend import EngineProvider
+from noeta_sandbox.backends.base import Backend
+from noeta_sandbox.backends.local.backend import LocalBackend
 from noeta_sandbox.backends.remote.protocol import (
     Allocation,
     Grant,
@@ -20,70 +20,60 @@ from noeta_sandbox.views import Checkpoint
 
 
 class Service:
-    def __init__(self, provider: Provider, settings: ProvisionerSettings) -> None:
-        if not isinstance(provider, EngineProvider):
+    def __init__(self, backend: Backend, settings: ProvisionerSettings) -> None:
+        if not isinstance(backend, LocalBackend):
             raise ConfigError(
                 "A provisioner serves an engine, not another provisioner. Set "
                 "NOETA_SANDBOX_PROVIDER to docker or kubernetes."
             )
-        self.provider = provider
-        self._policy = Policy(settings, provider._settings)
-        self._quota = Quota(settings.max_sandboxes, provider._lifecycle.ledger.live)
-        self.allocations = Allocations(provider._lifecycle.ledger.live, self.destroy)
+        self.backend = backend
+        self._policy = Policy(settings, backend.settings)
+        self._quota = Quota(settings.max_sandboxes, backend.ledger.live)
+        self.allocations = Allocations(backend.ledger.live, backend.destroy)
 
     def start(self) -> None:
         """Fails now if the ledger cannot be read, and not at the first request."""
-        self.provider._lifecycle.ledger.live()
-        self.provider._reaper.run_in_background()
+        self.backend.ledger.live()
+        self.backend.reap_in_background()
 
     def allocate(self, request: Allocation, request_id: str = "") -> Grant:
         mounts = (MountSpec(m.source, m.target, m.mode, m.kind) for m in request.mounts)
         spec = SandboxSpec(request.image, tuple(mounts), request.resources, request.env)
         self._policy.check(spec)
-        checkpoint = self._archived(request.checkpoint) if request.checkpoint else None
+        checkpoint = self._archived(request.checkpoint) if request.checkpoint else ""
         task_id = request.task_id
 
         def make() -> str:
             with self._quota.room(task_id):
-                return self.provider._allocate(task_id, spec, checkpoint, request_id).sandbox_id
+                return self.backend.allocate(task_id, spec, checkpoint, request_id)
 
         if not request_id:
-            return self._grant(make(), task_id)
-        made = self.allocations.once(request_id, task_id, make, reuse=checkpoint is None)
-        return self._grant(made, task_id)
-
-    def confirm(self, sandbox_id: str) -> None:
-        self.provider._hand_over(sandbox_id)
+            return self.grant(make())
+        return self.grant(self.allocations.once(request_id, task_id, make, reuse=not checkpoint))
 
     def attach(self, sandbox_id: str) -> Grant:
-        return self.grant(self.provider.attach(sandbox_id).sandbox_id)
+        self.backend.attach(sandbox_id)
+        return self.grant(sandbox_id)
 
     def grant(self, sandbox_id: str) -> Grant:
-        return self._grant(sandbox_id, self.provider._lifecycle.find(sandbox_id).task_id)
+        way = self.backend.way_to(sandbox_id)
+        return Grant(
+            sandbox_id=sandbox_id,
+            task_id=way.task_id,
+            key=way.link().key,
+            max_archive_size=way.max_archive_size,
+            copied_into=self.backend.was_copied_into(sandbox_id),
+        )
 
     def link(self, sandbox_id: str) -> Link:
-        return self.provider._links.get(checked_sandbox_id(sandbox_id))
-
-    def release(self, task_id: str, keep: bool | None) -> None:
-        self.provider._release(task_id, keep=keep)
-
-    def destroy(self, sandbox_id: str, reason: str) -> None:
-        self.provider._destroy(sandbox_id, reason)
+        return self.backend.way_to(checked_sandbox_id(sandbox_id)).link()
 
     def checkpoint(self, sandbox_id: str, label: str) -> Checkpoint:
         self._require_archives()
-        return self.provider.checkpoint(sandbox_id, label=label)
+        return self.backend.checkpoint(sandbox_id, label)
 
     def restore(self, sandbox_id: str, checkpoint_id: str) -> Checkpoint:
-        return self.provider.restore(sandbox_id, self._archived(checkpoint_id))
-
-    def _grant(self, sandbox_id: str, task_id: str) -> Grant:
-        return Grant(
-            sandbox_id=sandbox_id,
-            task_id=task_id,
-            key=self.link(sandbox_id).key,
-            max_archive_size=self.provider._settings.max_archive_size,
-        )
+        return self.backend.restore(sandbox_id, self._archived(checkpoint_id))
 
     def _archived(self, checkpoint_id: str) -> str:
         self._require_archives()
@@ -91,7 +81,7 @@ class Service:
 
     def _require_archives(self) -> None:
         """Docker's ledger is in `state_dir` too, so there every replica has the archives."""
-        settings = self.provider._settings
+        settings = self.backend.settings
         if (
             not isinstance(settings, DockerSettings)
             and "state_dir" not in settings.model_fields_set

@@ -9,12 +9,12 @@ from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import IO
 
-from noeta_sandbox.api.access import Access
+from noeta_sandbox.backends.base import Backend, Way
 from noeta_sandbox.basics.debug import ignoring
 from noeta_sandbox.calls.files import Files
 from noeta_sandbox.calls.replies import CALL_SECONDS, TRANSFER_SECONDS
 from noeta_sandbox.errors import ConfigError, ProtocolError, SandboxError, SandboxGone
-from noeta_sandbox.views import Change, HistoryEntry, Pulled
+from noeta_sandbox.views import Change, Pulled
 from noeta_sandbox.workspaces import caches
 from noeta_sandbox.workspaces.backups import Backup, Backups
 from noeta_sandbox.workspaces.copy_in import copy_in
@@ -27,24 +27,22 @@ from noeta_sandbox.workspaces.store import Copied, Store
 from noeta_sandbox.workspaces.undo import RecordedFolder, Reversal, remove_partials, reversals_of
 from noeta_sandbox_tools import wire
 
-History = Callable[[str], list[HistoryEntry]]
-
 _SWEEP_SECONDS = 86400
 # Lives and dies with the copies, so it tells files that were lost from files that were deleted.
 _WITNESS = f"{wire.STATE_DIR}/copied"
 
 
 class Copies:
-    """Takes the way to a sandbox with each call, so that it keeps no provider alive."""
-
-    def __init__(self, state_dir: Path) -> None:
+    def __init__(self, backend: Backend, state_dir: Path) -> None:
+        self._backend = backend
         self.store = Store(state_dir)
         self.backups = Backups(state_dir)
         self._state_dir = state_dir
         self._failed: set[str] = set()
 
-    def fill(self, access: Access, copied: Copied) -> None:
-        files = Files(access.link, access.max_archive_size)
+    def fill(self, copied: Copied) -> None:
+        way = self._backend.way_to(copied.sandbox_id)
+        files = Files(way.link, way.max_archive_size)
         for copy in copied.copies:
             warn_of_secrets(copy)
         for copy in copied.copies:
@@ -53,8 +51,18 @@ class Copies:
             files.write(_WITNESS, b"")
             self.store.save(Copied(copied.sandbox_id, copied.task_id, writable))
 
-    def differ(self, access: Access, sandbox_id: str) -> bool:
-        lister = Lister(access.link, CALL_SECONDS)
+    def require_own(self, sandbox_id: str) -> None:
+        """Without this, a pull of what another host copied in would find nothing to bring."""
+        if not self.store.has(sandbox_id):
+            self._backend.way_to(sandbox_id).link().greet(CALL_SECONDS)  # or says why it is gone
+            if self._backend.was_copied_into(sandbox_id):
+                raise ConfigError(
+                    f"Sandbox {sandbox_id} was filled from another machine or state_dir. Pull "
+                    "there, or fetch its files with `noeta-sandbox cp`."
+                )
+
+    def differ(self, sandbox_id: str) -> bool:
+        lister = Lister(self._backend.way_to(sandbox_id).link, CALL_SECONDS)
         with self._opened(sandbox_id) as copied:
             if copied is None:
                 return False
@@ -65,10 +73,10 @@ class Copies:
                     return True
         return False
 
-    def pull(self, access: Access, sandbox_id: str, *, dry_run: bool = False) -> Pulled:
+    def pull(self, sandbox_id: str, *, dry_run: bool = False) -> Pulled:
         try:
             with self._opened(sandbox_id) as copied:
-                pulled = self._pull(access, copied, dry_run) if copied else Pulled()
+                pulled = self._pull(copied, dry_run) if copied else Pulled()
         except BaseException:
             self._failed.add(sandbox_id)
             raise
@@ -82,6 +90,7 @@ class Copies:
 
     def undo(self, sandbox_id: str, *, dry_run: bool = False) -> Pulled:
         if not self.backups.of(sandbox_id):
+            self._backend.history(sandbox_id)  # raises `SandboxGone` for an id that nobody knows
             return Pulled()
         with self.store.locked(sandbox_id) as copied, self.backups.locked():
             for backup in reversed(self.backups.of(sandbox_id)):
@@ -105,21 +114,23 @@ class Copies:
         with self.store.locked(sandbox_id) as copied:
             return copied.task_id if copied else None
 
-    def sweep(self, history: History) -> None:
+    def sweep(self) -> None:
         """For sandboxes that a reaper has destroyed. Each is asked about once a day at most."""
         self.backups.sweep()
         for sandbox_id in self.store.unvisited_since(time.time() - _SWEEP_SECONDS):
-            self.forget_if_destroyed(sandbox_id, history)
+            self.forget_if_destroyed(sandbox_id)
 
-    def forget_if_destroyed(self, sandbox_id: str, history: History) -> None:
+    def forget_if_destroyed(self, sandbox_id: str) -> None:
         with ignoring(SandboxError):
-            if any(entry.kind in ("destroying", "destroyed") for entry in history(sandbox_id)):
+            history = self._backend.history(sandbox_id)
+            if any(entry.kind in ("destroying", "destroyed") for entry in history):
                 self.store.remove(sandbox_id)
 
-    def _pull(self, access: Access, copied: Copied, dry_run: bool) -> Pulled:
+    def _pull(self, copied: Copied, dry_run: bool) -> Pulled:
         pulled = Pulled()
         unfinished = self.backups.unfinished_folders(copied.sandbox_id)
-        pull = functools.partial(_pull, access, self._state_dir, unfinished)
+        way = self._backend.way_to(copied.sandbox_id)
+        pull = functools.partial(_pull, way, self._state_dir, unfinished)
         if dry_run:
             return sum((pull(copy, None) for copy in copied.copies), pulled)
         self.backups.sweep()
@@ -159,7 +170,7 @@ class Copies:
 
 
 def _pull(
-    access: Access, state_dir: Path, unfinished: set[str], copy: Copy, backup: Backup | None
+    way: Way, state_dir: Path, unfinished: set[str], copy: Copy, backup: Backup | None
 ) -> Pulled:
     """Without a backup, it is a dry run."""
     root = copy.host_root
@@ -168,7 +179,7 @@ def _pull(
             f"{root} is gone, or has become a symlink, since it was copied to {copy.target}. Put "
             "it back, or fetch the files with `noeta-sandbox cp`."
         )
-    lister = Lister(access.link, TRANSFER_SECONDS)
+    lister = Lister(way.link, TRANSFER_SECONDS)
     work, cached = caches.split(copy, lister.outline(copy), unfinished)
     theirs = lister.hashed(copy, work.theirs)
     skipped = tuple(
@@ -176,7 +187,7 @@ def _pull(
         for path, sides in sorted(cached.items())
         if lister.differs(copy, sides.base, sides.theirs)
     )
-    files = Files(access.link, access.max_archive_size)
+    files = Files(way.link, way.max_archive_size)
     try:
         files.stat(_WITNESS)
     except FileNotFoundError as error:
@@ -186,7 +197,7 @@ def _pull(
             "`noeta-sandbox cp`."
         ) from error
     size = sum(entry.size for path, entry in theirs.items() if entry != copy.base.get(path))
-    if size > access.max_archive_size:
+    if size > way.max_archive_size:
         raise ConfigError(
             f"The changes in {copy.target} are {size} bytes, more than max_archive_size. Raise "
             "it, or delete in the sandbox what need not come back."

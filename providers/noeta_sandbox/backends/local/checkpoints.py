@@ -22,7 +22,8 @@ from noeta_sandbox.errors import (
     VersionConflict,
 )
 from noeta_sandbox.ledger.artifacts import Artifacts
-from noeta_sandbox.records.models import Artifact, Event, Record, Restoring
+from noeta_sandbox.records import moves
+from noeta_sandbox.records.models import Artifact, Record, Restoring
 from noeta_sandbox_tools import wire
 
 _MAX_LABEL = 200
@@ -61,12 +62,10 @@ class Checkpoints:
         )
 
     def delete(self, checkpoint_id: str) -> None:
-        def write() -> Record:
-            record, _ = self.find(checkpoint_id)
-            event = Event(kind="checkpoint deleted", drops=checkpoint_id)
-            return self._lifecycle.ledger.commit(record.id, record.version, event)
-
-        retrying(write)
+        _, artifact = self.find(checkpoint_id)
+        move = moves.checkpoint_deleted(checkpoint_id)
+        retrying(lambda: self._lifecycle.commit(self.find(checkpoint_id)[0], move))
+        self.artifacts.let_go([artifact.sha256])
 
     def restore(self, sandbox_id: str, checkpoint_id: str) -> Artifact:
         """Returns the checkpoint of what was replaced."""
@@ -96,7 +95,7 @@ class Checkpoints:
             return
         match self._staging(record.id, plan).state:
             case "done":
-                self._close(record.id, plan, "restored")
+                self._close(record.id, plan, moves.restored())
             case "staged":
                 # The user or another host may have written since the restore's own checkpoint.
                 # A failure is in the history; raised, it would keep the session from resuming.
@@ -105,7 +104,7 @@ class Checkpoints:
                         self._take(record.id, f"before restoring {plan.checkpoint}")
                     self._apply(record.id, plan)
             case _:
-                self._close(record.id, plan, "restore failed")
+                self._close(record.id, plan, moves.restore_failed())
 
     def _commit_in_turn(self, sandbox_id: str, plan: Restoring) -> Artifact:
         """If another restore gets in first, what it leaves is what this one must save."""
@@ -127,7 +126,7 @@ class Checkpoints:
             if any(event.sets.get("restoring") for event in since):
                 return False
             with ignoring(VersionConflict):
-                self._lifecycle.commit(record, "restoring", restoring=plan.model_dump())
+                self._lifecycle.commit(record, moves.restoring(plan))
                 return True
 
     def _staging(self, sandbox_id: str, plan: Restoring) -> _Staging:
@@ -162,8 +161,7 @@ class Checkpoints:
                     label=label,
                     created_at=time.time(),
                 )
-                event = Event(kind="checkpointed", artifact=artifact)
-                return self._lifecycle.ledger.commit(record.id, record.version, event)
+                return self._lifecycle.commit(record, moves.checkpointed(artifact))
 
             return retrying(write).checkpoints[-1]
 
@@ -191,21 +189,21 @@ class Checkpoints:
                     raise
                 self._stage(sandbox_id, plan)
                 ask(self._links.get(sandbox_id), call)
-        self._close(sandbox_id, plan, "restored")
+        self._close(sandbox_id, plan, moves.restored())
 
     @contextlib.contextmanager
     def _abandoned_on_failure(self, sandbox_id: str, plan: Restoring) -> Iterator[None]:
         try:
             yield
         except (CheckpointError, ProtocolError):
-            self._close(sandbox_id, plan, "restore failed")
+            self._close(sandbox_id, plan, moves.restore_failed())
             self._discard_unless_committed(sandbox_id, [plan.token])
             raise
 
-    def _close(self, sandbox_id: str, plan: Restoring, kind: str) -> None:
+    def _close(self, sandbox_id: str, plan: Restoring, move: moves.Move) -> None:
         while (record := self._lifecycle.living(sandbox_id)).restoring == plan:
             with ignoring(VersionConflict):
-                self._lifecycle.commit(record, kind, restoring=None)
+                self._lifecycle.commit(record, move)
 
 
 def _plan(checkpoint_id: str) -> Restoring:

@@ -1,47 +1,34 @@
-"""`KubernetesProvider`: the Kubernetes engine with its ledger in the cluster."""
+"""The local backend on a cluster, whose images cannot be inspected before they are tried."""
 
-from typing import Any
+from noeta.sdk import SandboxSpec
 
-from noeta.sdk import SandboxHandle, SandboxSpec
-
-from noeta_sandbox.backends.local.backend import EngineProvider
+from noeta_sandbox.backends.local.backend import LocalBackend
 from noeta_sandbox.engines.kubernetes.diagnosis import DaemonImageMissing
 from noeta_sandbox.engines.kubernetes.engine import KubernetesEngine
 from noeta_sandbox.errors import StartFailed
 from noeta_sandbox.ledger.kubernetes import KubernetesLedger
 from noeta_sandbox.settings.kubernetes import KubernetesSettings
 from noeta_sandbox.transport.cluster import Cluster
-from noeta_sandbox.views import Checkpoint
 
 
-class KubernetesProvider(EngineProvider):
-    """Runs each session in a pod of the cluster and namespace that `kubectl` would use.
-
-    Settings are keywords, or `NOETA_SANDBOX_*` variables: see `docs/kubernetes.md`.
-    """
-
-    def __init__(self, **settings: Any) -> None:
-        loaded = KubernetesSettings.load(**settings)
-        cluster = Cluster(loaded)
+class KubernetesBackend(LocalBackend):
+    def __init__(self, settings: KubernetesSettings) -> None:
+        cluster = Cluster(settings)
         ledger = KubernetesLedger(cluster)
-        engine = KubernetesEngine(loaded, cluster, lambda: ledger.id)
+        engine = KubernetesEngine(settings, cluster, lambda: ledger.id)
         self._images = engine.images
-        super().__init__(loaded, ledger, engine)
+        super().__init__(settings, ledger, engine)
 
-    def _allocate(
-        self,
-        root_task_id: str,
-        spec: SandboxSpec,
-        checkpoint: Checkpoint | str | None,
-        request: str = "",
-    ) -> SandboxHandle:
+    def allocate(
+        self, task_id: str, spec: SandboxSpec, checkpoint_id: str = "", request: str = ""
+    ) -> str:
         try:
-            return super()._allocate(root_task_id, spec, checkpoint, request)
+            return super().allocate(task_id, spec, checkpoint_id, request)
         except DaemonImageMissing as missing:
             # Whoever pushed an image that is built on ours need not have pushed ours too.
-            self._images.built_on_ours.add(image := spec.image or self._settings.image)
+            self._images.built_on_ours.add(image := spec.image or self.settings.image)
             try:
-                return super()._allocate(root_task_id, spec, checkpoint, request)
+                return super().allocate(task_id, spec, checkpoint_id, request)
             except BaseException as error:
                 self._images.built_on_ours.discard(image)
                 if isinstance(error, StartFailed):

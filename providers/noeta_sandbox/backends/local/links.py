@@ -6,13 +6,13 @@ import functools
 import json
 import secrets
 import time
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
 from noeta_sandbox.backends.local.reconcile import Lifecycle
 from noeta_sandbox.basics import forking
 from noeta_sandbox.basics.debug import ignoring
-from noeta_sandbox.basics.waiting import finished_by
+from noeta_sandbox.basics.waiting import Wait, finished_by
 from noeta_sandbox.errors import (
     Asleep,
     ConfigError,
@@ -24,6 +24,7 @@ from noeta_sandbox.errors import (
     SandboxTimeout,
     StartFailed,
 )
+from noeta_sandbox.records import moves
 from noeta_sandbox.records.models import Record
 from noeta_sandbox.transport.connections import LAST_WORD_SECONDS, DialTransport
 from noeta_sandbox.transport.link import Call, Link
@@ -31,7 +32,7 @@ from noeta_sandbox.transport.stream import Stream
 
 # A daemon that is silent for this long is serving nobody.
 _DRAIN_SECONDS = 10
-_EXIT_POLL, _LONGEST_POLL = 0.005, 0.25
+_LONGEST_POLL = 0.1
 # The last use is written down this often at most, to keep the disk off the hot path.
 _TOUCH_SECONDS = 3600
 
@@ -58,17 +59,17 @@ class Links:
 
     def get(self, sandbox_id: str) -> Link:
         """Raises `SandboxGone` only for an unknown id; a destroyed sandbox says so when called."""
-        return self.way_to(sandbox_id)()
+        return self.of(self.record_of(sandbox_id))
 
-    def way_to(self, sandbox_id: str) -> Callable[[], Link]:
-        """`get`, with the record read now, so that no call waits for it outside its timeout."""
+    def record_of(self, sandbox_id: str) -> Record:
+        """As it was when this host took the sandbox up, so good only for what never changes."""
         held = self._links.get(sandbox_id)
         record = held.record if held else self._lifecycle.find(sandbox_id)
         if record.pooled and not record.ended:  # what was done in it would reach a stranger
             raise ConfigError(
                 f"Sandbox {sandbox_id} waits in the warm pool. Allocate a sandbox to get one."
             )
-        return functools.partial(self.of, record)
+        return record
 
     def of(self, record: Record) -> Link:
         """A member of the pool keeps its connections when it is claimed."""
@@ -140,13 +141,13 @@ class Links:
             return answer
         self.drop(record.id)
         force_at = time.monotonic() + (_DRAIN_SECONDS if answer is Drained.AGREED else 0)
-        pause = _EXIT_POLL
+        wait = Wait(f"stop {record.id}", None, longest=_LONGEST_POLL)
         while (status := engine.status(record)).phase == "running":
             if status.run != before.run or before.phase != "running":  # woken by another host
                 return Drained.IN_USE
             if time.monotonic() >= force_at:
                 engine.stop(record.id)
-            time.sleep(pause := min(1.5 * pause, _LONGEST_POLL))
+            wait.again("it still runs")
         return answer
 
     def _ask(self, record: Record, question: bytes) -> Drained:
@@ -185,7 +186,7 @@ class Links:
         def write_down(now: float) -> None:
             # The daemon and the engine know the last use too, so a call need not fail, or wait.
             with ignoring(LedgerError, EngineError, SandboxGone):
-                self._lifecycle.update(record.id, "used", last_used_at=now)
+                self._lifecycle.update(record.id, moves.used(now))
 
         def touch() -> None:
             nonlocal touched_at

@@ -22,6 +22,7 @@ from noeta_sandbox.basics.waiting import Loop, surviving
 from noeta_sandbox.calls.browser import Browser
 from noeta_sandbox.calls.replies import ask, native
 from noeta_sandbox.errors import BrowserError, SandboxError, SandboxGone, VersionConflict
+from noeta_sandbox.records import moves
 from noeta_sandbox.records.models import Blueprint, Record
 
 _log = logging.getLogger("noeta_sandbox")
@@ -92,19 +93,9 @@ class Pool:
 
     def _take(self, member: Record, blueprint: Blueprint, **sets: object) -> Record | None:
         now = time.time()
+        sets |= {"retain": self._settings.retain, "keep_history": self._settings.keep_history}
         try:
-            record = self._lifecycle.commit(
-                member,
-                "claimed",
-                pooled=False,
-                blueprint=blueprint.model_dump(mode="json"),
-                spec_hash=blueprint.digest(),
-                retain=self._settings.retain,
-                keep_history=self._settings.keep_history,
-                created_at=now,
-                last_used_at=now,
-                **sets,
-            )
+            record = self._lifecycle.commit(member, moves.claimed(blueprint, now, **sets))
             if self._answers(record):
                 return record
         except VersionConflict:
@@ -175,7 +166,7 @@ class Pool:
             if self._settings.pool_browser:
                 with ignoring(BrowserError):  # its session will hear why
                     Browser(lambda: self._links.of(member)).navigate("about:blank")
-            self._lifecycle.update(member.id, "started", state="active", last_used_at=time.time())
+            self._lifecycle.update(member.id, moves.started())
         except SandboxError:
             self._discard(member, "it failed to start")
             raise

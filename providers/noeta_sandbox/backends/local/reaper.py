@@ -10,10 +10,12 @@ from noeta_sandbox.backends.local.checkpoints import Checkpoints
 from noeta_sandbox.backends.local.links import Drained, Links
 from noeta_sandbox.backends.local.reconcile import LIFETIME_OVER, RELEASED, Lifecycle, loss_of
 from noeta_sandbox.backends.local.strays import Strays
+from noeta_sandbox.basics.debug import ignoring
 from noeta_sandbox.basics.units import format_duration
 from noeta_sandbox.basics.waiting import Loop, surviving
 from noeta_sandbox.engines.base import Phase, Status
 from noeta_sandbox.errors import SandboxError, SandboxGone, VersionConflict
+from noeta_sandbox.records import moves
 from noeta_sandbox.records.models import Record
 from noeta_sandbox.views import Reaped
 
@@ -31,10 +33,9 @@ class _Round:
 
     def attempt(self, subject: str, step: Callable[[], Reaped | list[Reaped] | None]) -> None:
         try:
-            result = step()
-            self.done += [result] if isinstance(result, Reaped) else result or []
-        except (VersionConflict, SandboxGone):
-            pass  # someone else got there first
+            with ignoring(VersionConflict, SandboxGone):  # someone else got there first
+                result = step()
+                self.done += [result] if isinstance(result, Reaped) else result or []
         except (SandboxError, OSError) as error:
             self.done.append(Reaped(subject, "failed", str(error)))
         except Exception as error:
@@ -137,13 +138,11 @@ class Reaper:
         """Written down before `tidy`, which may remove the engine's only trace of it."""
         if status.phase == "missing" or not _is_news(record, status.phase):
             return record
-        kind, stopped_at = "in use", None
+        move = moves.in_use()
         if status.phase == "stopped":
             # Where nothing says when it stopped, it may have been just now.
-            kind, stopped_at = "stopped", max(status.stopped_at or time.time(), record.last_used_at)
-        if dry_run:
-            return record.model_copy(update={"stopped_at": stopped_at})
-        return self._lifecycle.commit(record, kind, stopped_at=stopped_at)
+            move = moves.stopped(max(status.stopped_at or time.time(), record.last_used_at))
+        return move.on(record).apply(record) if dry_run else self._lifecycle.commit(record, move)
 
     def _reason_to_destroy(self, record: Record, status: Status, dry_run: bool) -> str | None:
         now, running = time.time(), status.phase == "running"

@@ -9,10 +9,10 @@ import logging
 import secrets
 import time
 from collections.abc import Callable, Iterator
-from typing import Any
 
-from noeta_sandbox.basics.debug import ignoring
+from noeta_sandbox.basics.debug import ignoring, timed
 from noeta_sandbox.basics.text import printable
+from noeta_sandbox.basics.waiting import Wait
 from noeta_sandbox.engines.base import Engine, Status
 from noeta_sandbox.errors import (
     Asleep,
@@ -28,7 +28,8 @@ from noeta_sandbox.errors import (
     VersionConflict,
 )
 from noeta_sandbox.ledger.base import Ledger
-from noeta_sandbox.records.models import LOST, Blueprint, Event, Record
+from noeta_sandbox.records import moves
+from noeta_sandbox.records.models import LOST, Blueprint, Record
 from noeta_sandbox.settings import DEFAULT_RETAIN, Settings
 from noeta_sandbox.transport.stream import Stream
 from noeta_sandbox_tools import wire
@@ -41,7 +42,6 @@ LIFETIME_OVER = "it reached its maximum lifetime"
 RELEASED = "it was released, and retain is 0"
 _LOG_LINES = 20
 _FIRST_PAUSE = 0.01
-_LONGEST_PAUSE = 0.5
 # An engine that is itself starting or stopping refuses requests for a moment.
 _ENGINE_REFUSALS = 8
 # A daemon that was killed from outside while starting deserves another try; one that keeps
@@ -85,30 +85,24 @@ class Lifecycle:
             last_used_at=now,
             deadline=lifetime and now + lifetime,
         )
-        return self.commit(
-            record, "created", **record.model_dump(mode="json", exclude={"version", "checkpoints"})
-        )
+        return self.commit(record, moves.created(record))
 
-    def commit(self, record: Record, kind: str, /, **sets: Any) -> Record:
-        if "last_used_at" in sets:  # a clock that is set back must not shorten its life
-            latest = max(record.last_used_at, sets["last_used_at"])
-            sets = {"stopped_at": None} | sets | {"last_used_at": latest}
-        return self.ledger.commit(record.id, record.version, Event(kind=kind, sets=sets))
+    def commit(self, record: Record, move: moves.Move) -> Record:
+        return self.ledger.commit(record.id, record.version, move.on(record))
 
-    def update(self, sandbox_id: str, kind: str, /, **sets: Any) -> Record:
+    def update(self, sandbox_id: str, move: moves.Move) -> Record:
         """For a change that holds whatever else has happened, short of the sandbox's end."""
-        return retrying(lambda: self.commit(self.living(sandbox_id), kind, **sets))
+        return retrying(lambda: self.commit(self.find(sandbox_id), move))
 
     def patiently(self, step: Callable[[], Record]) -> Record:
         """Waits out an outage of the cluster that holds the ledger."""
-        give_up = time.monotonic() + self.settings.start_timeout
+        wait = Wait("read the ledger", self.settings.start_timeout, first=0.25)
         while True:
             try:
                 return step()
-            except EngineUnavailable:
-                if time.monotonic() > give_up:
+            except EngineUnavailable as error:
+                if not wait.again(error):
                     raise
-            time.sleep(_LONGEST_PAUSE)
 
     def find(self, sandbox_id: str) -> Record:
         if record := self.ledger.get(sandbox_id):
@@ -151,21 +145,13 @@ class Lifecycle:
 
     def recover(self, record: Record, *, ownerless: bool) -> None:
         """Makes an ordinary sandbox of one on which the ledger is behind."""
-        self.commit(
-            record,
-            "recovered",
-            state="active",
-            pooled=False,
-            pending=False,
-            retain=max(record.retain, self.grace),
-            last_used_at=time.time(),
-            task_id=RECOVERED if ownerless else record.task_id,
-        )
+        task_id = RECOVERED if ownerless else record.task_id
+        self.commit(record, moves.recovered(task_id, max(record.retain, self.grace)))
 
     def stop(self, sandbox_id: str) -> None:
         self.require_engine(self.living(sandbox_id))
         try:
-            self.update(sandbox_id, "stopped", stopped_at=time.time())
+            self.update(sandbox_id, moves.stopped(time.time()))
         except LedgerError as error:  # it may be this sandbox that is filling the disk
             _log.warning("The stop of sandbox %s is not in its history: %s", sandbox_id, error)
         self.engine.stop(sandbox_id)
@@ -195,9 +181,7 @@ class Lifecycle:
 
     def condemn(self, record: Record, reason: str) -> Record:
         """Ends the sandbox in the ledger. Whoever reconciles it next removes it."""
-        return self.commit(
-            record, "destroying", state="destroying", reason=reason, ended_at=time.time()
-        )
+        return self.commit(record, moves.destroying(reason))
 
     def reconcile(self, record: Record, *, awake: bool) -> Record:
         """Makes the engine agree with `record`. Only `awake` starts a stopped sandbox."""
@@ -205,7 +189,7 @@ class Lifecycle:
             self.engine.remove(record.id)
             if record.state == "destroying":
                 with ignoring(VersionConflict):
-                    return self.commit(record, "destroyed", state="destroyed")
+                    return self.commit(record, moves.destroyed())
             return record
         phase = self.engine.status(record).phase
         if phase == "missing" and record.state != "creating":
@@ -213,18 +197,19 @@ class Lifecycle:
         if awake and phase != "running":
             if phase == "missing":
                 self.engine.create(record)
-            with self._room_for(record):
-                if record.state != "creating":
+            is_new = record.state == "creating"
+            with timed("%s %s", "start" if is_new else "wake", record.id), self._room_for(record):
+                if not is_new:
                     # Committed first, so that a reaper which saw it stopped now conflicts.
-                    record = self.commit(record, "woken", state="active", last_used_at=time.time())
+                    record = self.commit(record, moves.woken())
                 self.engine.start(record)
         return record
 
     def connect(self, sandbox_id: str, deadline: float | None, wake: bool) -> Stream:
         """A connection to the daemon, waking it and waiting out an engine's outage if need be."""
-        patience = time.monotonic() + self.settings.start_timeout
-        limit = min(deadline or patience, patience)
-        pause, refusals = _FIRST_PAUSE, 0
+        seconds = self.settings.start_timeout
+        seconds = min(seconds, deadline - time.monotonic()) if deadline else seconds
+        wait, refusals = Wait(f"connect to {sandbox_id}", seconds, first=_FIRST_PAUSE), 0
         deaths: set[str] = set()
         fault: Exception | None = None
         creating = False
@@ -238,7 +223,7 @@ class Lifecycle:
                     raise record.gone()
                 if not wake and self.engine.status(record).phase != "running":
                     raise Asleep(f"Sandbox {sandbox_id} is not running.")
-                return self.engine.dial(record, limit)
+                return self.engine.dial(record, wait.deadline)
             except (ConnectionError, TimeoutError, VersionConflict) as error:
                 fault = error
             except EngineUnavailable as error:
@@ -249,14 +234,12 @@ class Lifecycle:
                 fault, refusals = error, refusals + 1
                 if refusals >= _ENGINE_REFUSALS or creating or type(error) is not EngineError:
                     raise
-            if time.monotonic() + pause >= limit:
+            if not wait.again(fault):
                 if isinstance(fault, EngineError):
                     raise fault
                 raise SandboxTimeout(
                     f"Sandbox {sandbox_id} did not answer: {fault}. Try again, or allow more time."
                 ) from fault
-            time.sleep(pause)
-            pause = min(2 * pause, _LONGEST_PAUSE)
 
     def start_failure(self, record: Record, what: str) -> StartFailed:
         log = self._log_of(record)

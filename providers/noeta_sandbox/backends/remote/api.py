@@ -12,6 +12,8 @@ from pydantic import BaseModel, TypeAdapter, ValidationError
 from noeta_sandbox.backends.remote import protocol
 from noeta_sandbox.backends.remote.transport import Endpoint
 from noeta_sandbox.basics import forking
+from noeta_sandbox.basics.debug import timed
+from noeta_sandbox.basics.waiting import Wait
 from noeta_sandbox.errors import EngineUnavailable, ProtocolError, SandboxTimeout
 from noeta_sandbox.transport.link import read_reply
 from noeta_sandbox_tools import wire
@@ -23,8 +25,6 @@ _CALL_SECONDS = 3600
 _OUTAGE_SECONDS = 30
 # An address that has never answered is more likely wrong than restarting.
 _FIRST_CONTACT_SECONDS = 3
-_FIRST_PAUSE = 0.05
-_LONGEST_PAUSE = 1.0
 
 
 class Api:
@@ -69,7 +69,7 @@ class Api:
         **query: Any,
     ) -> bytes:
         """Waits out a short outage. With `once`, it sends nothing again that may have arrived."""
-        url, pause = self.endpoint.url, _FIRST_PAUSE
+        url = self.endpoint.url
         request = httpx.Request(
             method,
             f"{url}{protocol.API}{path}",
@@ -78,10 +78,13 @@ class Api:
             content=body.model_dump_json() if body else b"",
             extensions={"deadline": time.monotonic() + _CALL_SECONDS, "wake": True},
         )
-        give_up = None
+        wait = None
         while True:
             try:
-                with contextlib.closing(self.endpoint.send(request)) as response:
+                with (
+                    timed("provisioner %s %s", method, path),
+                    contextlib.closing(self.endpoint.send(request)) as response,
+                ):
                     self._patience = _OUTAGE_SECONDS
                     return read_reply(response).body
             except httpx.TimeoutException as error:
@@ -92,14 +95,12 @@ class Api:
                         f"The reply of the provisioner at {url} was lost ({error}). The request "
                         "may have taken effect, so it was not sent again. Check, then repeat it."
                     ) from error
-                give_up = give_up or time.monotonic() + self._patience
-                if time.monotonic() + pause > give_up:
+                wait = wait or Wait(f"{method} {path}", self._patience, first=0.05, longest=1)
+                if not wait.again(error):
                     raise EngineUnavailable(
                         f"The provisioner at {url} does not answer ({error}). Check the URL, "
                         "and that `noeta-sandbox serve` is running there."
                     ) from error
-            time.sleep(pause)
-            pause = min(2 * pause, _LONGEST_PAUSE)
 
 
 @functools.cache

@@ -66,6 +66,9 @@ class Grant(BaseModel):
     task_id: str
     key: str = Field(repr=False)
     max_archive_size: int
+    copied_into: bool | None = Field(
+        default=None, description="Whether it has files that the host that made it could pull."
+    )
 
 
 class Log(BaseModel):

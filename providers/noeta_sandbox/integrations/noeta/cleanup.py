@@ -67,7 +67,7 @@ class Cleanup:
         with ignoring(SandboxGone):
             claim = self._claims.strongest(sandbox, ended)
             if claim is Claim.NOTHING:
-                self._provider._finish(sandbox_id)
+                self._provider._endings.finish(sandbox_id)
             elif claim is Claim.FILES:
                 self._release(sandbox, ended)
 
@@ -77,7 +77,7 @@ class Cleanup:
         self._provider.release(sandbox.task_id)
         if not (latest := self._find(sandbox.sandbox_id)) or latest.state != "running":
             return
-        jobs = Jobs(self._provider._access(sandbox.sandbox_id).link)
+        jobs = Jobs(self._provider._backend.way_to(sandbox.sandbox_id).link)
         running = [job for job in jobs.list() if job.status == "running"]
         # Asked again, since a task that was rewound meanwhile may have started them.
         if self._claims.strongest(sandbox, ended) is Claim.EVERYTHING:

@@ -49,7 +49,8 @@ def end_call(result: ToolResult) -> ToolResult:
 
 def _raise_mark(provider: Provider, sandbox_id: str, task_id: str) -> None:
     try:
-        provider._access(sandbox_id).link().request(Call("GET", "/v1/sandbox", _RAISE_SECONDS))
+        link = provider._backend.way_to(sandbox_id).link()
+        link.request(Call("GET", "/v1/sandbox", _RAISE_SECONDS))
     except (SandboxGone, StaleWorker):
         pass  # nobody can write there, or the mark is higher already
     except SandboxError as error:

@@ -1,0 +1,18 @@
+"""`KubernetesProvider`: the Kubernetes engine with its ledger in the cluster."""
+
+from typing import Any
+
+from noeta_sandbox.api.provider import Provider
+from noeta_sandbox.backends.local.kubernetes import KubernetesBackend
+from noeta_sandbox.settings.kubernetes import KubernetesSettings
+
+
+class KubernetesProvider(Provider):
+    """Runs each session in a pod of the cluster and namespace that `kubectl` would use.
+
+    Settings are keywords, or `NOETA_SANDBOX_*` variables: see `docs/kubernetes.md`.
+    """
+
+    def __init__(self, **settings: Any) -> None:
+        loaded = KubernetesSettings.load(**settings)
+        super().__init__(KubernetesBackend(loaded), loaded.state_dir, sync=loaded.sync)

@@ -1,0 +1,19 @@
+"""`RemoteProvider`: the client of `noeta-sandbox serve`."""
+
+from typing import Any
+
+from noeta_sandbox.api.provider import Provider
+from noeta_sandbox.backends.remote.backend import RemoteBackend
+from noeta_sandbox.settings.remote import RemoteSettings
+
+
+class RemoteProvider(Provider):
+    """Runs each session wherever a provisioner does, with no credentials for the engine.
+
+    Settings are `token`, `ca_file`, `state_dir` and `sync`. They and `url` may also be
+    `NOETA_SANDBOX_*` variables: see `docs/provisioner.md`.
+    """
+
+    def __init__(self, url: str | None = None, **settings: Any) -> None:
+        loaded = RemoteSettings.load(url=url, **settings)
+        super().__init__(RemoteBackend(loaded), loaded.state_dir, sync=loaded.sync)

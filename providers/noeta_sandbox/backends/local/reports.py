@@ -1,0 +1,57 @@
+"""Records and events, as users see them."""
+
+from noeta_sandbox.records.models import Artifact, Blueprint, Event, Record, moment
+from noeta_sandbox.views import COPIED_IN, Checkpoint, HistoryEntry, SandboxInfo
+
+
+def info(record: Record, phase: str) -> SandboxInfo:
+    return SandboxInfo(
+        sandbox_id=record.id,
+        task_id=record.task_id,
+        state=_state(record, phase),
+        image=record.blueprint.image,
+        created_at=moment(record.created_at),
+        last_used_at=moment(record.last_used_at),
+        expires_at=moment(_expiry(record)),
+    )
+
+
+def history(events: list[Event]) -> list[HistoryEntry]:
+    # For its owner, a sandbox from the pool begins with the claim.
+    first = next((n for n, event in enumerate(events) if event.kind == "claimed"), 0)
+    return [
+        HistoryEntry(version, moment(event.at), event.kind, _detail(event))
+        for version, event in enumerate(events, events[0].sets.get("version", 1) if events else 1)
+    ][first:]
+
+
+def checkpoint(artifact: Artifact) -> Checkpoint:
+    return Checkpoint(
+        checkpoint_id=artifact.id,
+        sandbox_id=artifact.id.rpartition(".")[0],
+        sha256=artifact.sha256,
+        size=artifact.size,
+        label=artifact.label,
+        created_at=moment(artifact.created_at),
+    )
+
+
+def _state(record: Record, phase: str) -> str:
+    if record.unfinished:
+        return "creating"
+    return "warm" if record.pooled and phase == "running" else phase
+
+
+def _expiry(record: Record) -> float:
+    idle_at = record.last_used_at + record.blueprint.idle_timeout
+    return min(record.expires_at, idle_at) if record.blueprint.ephemeral else record.expires_at
+
+
+def _detail(event: Event) -> str:
+    if "blueprint" in event.sets and not event.sets.get("reason"):
+        copies = Blueprint.model_validate(event.sets["blueprint"]).writable_copies
+        return COPIED_IN + ", ".join(copies) if copies else ""
+    if event.artifact:
+        return f"{event.artifact.id} {event.artifact.label}".strip()
+    restoring = event.sets.get("restoring") or {}
+    return str(event.drops or restoring.get("checkpoint") or event.sets.get("reason", ""))
