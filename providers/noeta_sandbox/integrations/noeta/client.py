@@ -17,11 +17,11 @@ from noeta.sdk import (
     load_plugins,
 )
 
-from noeta_sandbox import plugin
 from noeta_sandbox.api.provider import Provider
 from noeta_sandbox.api.rewinds import keep_in_sandbox
 from noeta_sandbox.basics.arguments import checked
 from noeta_sandbox.errors import ConfigError
+from noeta_sandbox.integrations.noeta import plugin
 from noeta_sandbox.integrations.noeta.adapters import NativeBrowser, NativeExecEnv
 from noeta_sandbox.integrations.noeta.cleanup import Cleanup
 from noeta_sandbox.integrations.noeta.fencing import fence
