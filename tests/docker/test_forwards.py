@@ -12,7 +12,7 @@ from urllib.parse import urlsplit
 import pytest
 
 from noeta_sandbox import DockerProvider, Sandbox
-from noeta_sandbox_tools import wire
+from noeta_sandbox_tools.wire import routes
 from tests.support.faulty import CuttingProxy
 from tests.support.images import derived_image
 from tests.support.port_server import BLOCK
@@ -142,7 +142,7 @@ def test_only_an_open_connection_keeps_a_sandbox_awake(make_provider):
 
 
 def test_a_daemon_that_knows_no_tunnels_still_forwards(provider, monkeypatch):
-    monkeypatch.setattr(wire.tunnel, "PATH", "/v2/unknown")
+    monkeypatch.setattr(routes.open_tunnel, "path", "/v2/unknown")
     with provider.sandbox() as box:
         start_server(box)
         with connect(box, "send 100") as download:

@@ -2,27 +2,24 @@
 
 import json
 from collections.abc import Callable
-
-from pydantic import Base64Bytes, BaseModel
+from typing import NotRequired, TypedDict
 
 from noeta_sandbox.basics.arguments import checked_methods
-from noeta_sandbox.calls.replies import CALL_SECONDS, parsed
+from noeta_sandbox.calls.replies import call_of, parsed, too_old
 from noeta_sandbox.errors import BrowserError
-from noeta_sandbox.transport.link import Call, Link
+from noeta_sandbox.transport.link import Link
+from noeta_sandbox_tools import wire
+from noeta_sandbox_tools.wire import routes
 
 
-class _Block(BaseModel):
-    text: str | None = None
-    data: Base64Bytes | None = None
+class _Block(TypedDict, total=False):
+    text: str
+    data: bytes
 
 
-class _Result(BaseModel):
+class _Result(TypedDict):
     content: list[_Block]
-    isError: bool = False
-
-    @property
-    def text(self) -> str:
-        return "\n".join(block.text for block in self.content if block.text)
+    isError: NotRequired[bool]
 
 
 @checked_methods
@@ -33,33 +30,41 @@ class Browser:
         self._link = link
 
     def navigate(self, url: str) -> str:
-        return self._call("navigate", url=url).text
+        return self._say("navigate", url=url)
 
     def click(self, index: int) -> str:
-        return self._call("click", index=index).text
+        return self._say("click", index=index)
 
     def type(self, index: int, text: str, *, submit: bool = False) -> str:
-        filled = self._call("form_input_fill", index=index, value=text, clear=True).text
-        return f"{filled}\n{self._call('press_key', key='Enter').text}" if submit else filled
+        filled = self._say("form_input_fill", index=index, value=text, clear=True)
+        return f"{filled}\n{self._say('press_key', key='Enter')}" if submit else filled
 
     def extract(self) -> str:
-        page = self._call("get_markdown").text
-        return f"{page}\n\n# Interactive elements\n{self._call('get_clickable_elements').text}"
+        page = self._say("get_markdown")
+        return f"{page}\n\n# Interactive elements\n{self._say('get_clickable_elements')}"
 
     def screenshot(self) -> bytes:
         """A PNG."""
-        for block in self._call("screenshot").content:
-            if block.data:
-                return block.data
+        for block in self._call("screenshot"):
+            if picture := block.get("data"):
+                return picture
         raise BrowserError("The browser gave no picture. Navigate, and try again.")
 
-    def _call(self, tool: str, **arguments: object) -> _Result:
+    def _say(self, tool: str, **arguments: object) -> str:
+        return _text(self._call(tool, **arguments))
+
+    def _call(self, tool: str, **arguments: object) -> list[_Block]:
         params = {"name": f"browser_{tool}", "arguments": arguments}
         body = json.dumps({"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": params})
-        reply = self._link().request(
-            Call("POST", "/mcp", CALL_SECONDS, body.encode(), mutates=True)
-        )
-        result = parsed(_Result, reply.json().get("result"))
-        if result.isError:
-            raise BrowserError(result.text)
-        return result
+        reply = self._link().request(call_of(routes.mcp(), content=body.encode())).json()
+        match reply:
+            case {"error": {"code": wire.NO_SUCH_TOOL}}:
+                raise too_old()
+        result = parsed(_Result, reply.get("result"))
+        if result.get("isError"):
+            raise BrowserError(_text(result["content"]))
+        return result["content"]
+
+
+def _text(blocks: list[_Block]) -> str:
+    return "\n".join(text for block in blocks if (text := block.get("text")))

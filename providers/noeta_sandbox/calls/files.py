@@ -2,7 +2,6 @@
 
 import builtins
 import collections
-import contextlib
 import errno
 import hashlib
 import io
@@ -12,17 +11,15 @@ import tempfile
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
-from typing import IO, Any
-
-from pydantic import BaseModel
+from typing import IO
 
 from noeta_sandbox.basics.arguments import checked_methods
 from noeta_sandbox.calls import replies
-from noeta_sandbox.calls.replies import CALL_SECONDS, TRANSFER_SECONDS, ask, native, parsed
+from noeta_sandbox.calls.replies import TRANSFER_SECONDS, ask
 from noeta_sandbox.calls.runs import StrPath
 from noeta_sandbox.errors import ConfigError
-from noeta_sandbox.transport.link import Call, Link, call_back
-from noeta_sandbox_tools.wire import archive
+from noeta_sandbox.transport.link import Link, call_back
+from noeta_sandbox_tools.wire import archive, routes
 
 # What `read` will hold in memory on the sandbox's word.
 _MAX_READ = 1024**3
@@ -54,15 +51,6 @@ class FileInfo:
         return stat.S_ISLNK(self.mode)
 
 
-class _Listing(BaseModel):
-    entries: list[FileInfo]
-
-
-class _Matches(BaseModel):
-    paths: list[str]
-    invalid: str | None = None
-
-
 @checked_methods
 class Files:
     def __init__(self, link: Callable[[], Link], max_archive_size: int) -> None:
@@ -74,14 +62,14 @@ class Files:
         if offset < 0 or (length or 0) < 0:
             raise ConfigError("The offset and the length of a read cannot be negative.")
         content = io.BytesIO()
-        call = _call("GET", "/v2/file", path, TRANSFER_SECONDS, offset=offset, length=length)
-        replies.receive(self._link(), call, content, _MAX_READ, hashed=False)
+        request = routes.read_file(path=_text(path), offset=offset, length=length)
+        replies.receive(self._link(), request, content, _MAX_READ, hashed=False)
         return content.getvalue()
 
     def read_into(self, path: StrPath, file: IO[bytes], *, limit: int) -> str:
         """Replaces the content of `file`, and returns its SHA-256. Raises beyond `limit`."""
-        call = _call("GET", "/v2/file", path, TRANSFER_SECONDS)
-        replies.receive(self._link(), call, file, limit, hashed=False)
+        request = routes.read_file(path=_text(path))
+        replies.receive(self._link(), request, file, limit, hashed=False)
         file.seek(0)
         digest = hashlib.sha256()
         while chunk := file.read(archive.CHUNK):
@@ -103,42 +91,41 @@ class Files:
         exclusive: bool = False,
     ) -> None:
         """In one step. An existing file keeps its mode, unless `mode` is given."""
-        options = {"mode": mode, "parents": parents, "exclusive": exclusive}
-        call = _call("PUT", "/v2/file", path, TRANSFER_SECONDS, **options)
+        request = routes.write_file(
+            path=_text(path), mode=mode, parents=parents, exclusive=exclusive
+        )
         if isinstance(content, bytes | bytearray | memoryview | str):
-            call.content = content.encode() if isinstance(content, str) else bytes(content)
-            ask(self._link(), call)
-            return
+            data = content.encode() if isinstance(content, str) else bytes(content)
+            return ask(self._link(), request, TRANSFER_SECONDS, data)
         if read := getattr(content, "read", None):  # iterating a file would go by lines
             content = iter(lambda: read(archive.CHUNK), b"")
         # It can be read only once, and the request may have to be sent again.
         with tempfile.TemporaryFile() as spool:
             spool.writelines(content)
             spool.flush()
-            call.content = lambda: replies.chunks_of(spool)
-            ask(self._link(), call)
+            return ask(self._link(), request, TRANSFER_SECONDS, lambda: replies.chunks_of(spool))
 
     def stat(self, path: StrPath, *, follow_symlinks: bool = True) -> FileInfo:
-        reply = ask(self._link(), _call("GET", "/v2/stat", path, follow=follow_symlinks))
-        return parsed(_Listing, {"entries": [reply]}).entries[0]
+        return FileInfo(**ask(self._link(), routes.stat(path=_text(path), follow=follow_symlinks)))
 
     def list(self, path: StrPath = ".") -> builtins.list[FileInfo]:
         """A folder's entries by name. Symlinks are not followed."""
-        return parsed(_Listing, ask(self._link(), _call("GET", "/v2/folder", path))).entries
+        folder = ask(self._link(), routes.list_folder(path=_text(path)))
+        return [FileInfo(**entry) for entry in folder["entries"]]
 
     def glob(self, pattern: str, path: StrPath = ".") -> builtins.list[str]:
         """Absolute paths, by the rules of `pathlib`."""
-        reply = parsed(_Matches, ask(self._link(), _call("GET", "/v2/glob", path, pattern=pattern)))
-        if reply.invalid is not None:
-            raise ConfigError(f"The pattern {pattern!r} is not valid: {reply.invalid!r:.200}.")
-        return reply.paths
+        reply = ask(self._link(), routes.glob(path=_text(path), pattern=pattern))
+        if "invalid" in reply:
+            raise ConfigError(f"The pattern {pattern!r} is not valid: {reply['invalid']!r:.200}.")
+        return reply["paths"]
 
     def mkdir(self, path: StrPath) -> None:
         """With its parents. It may exist."""
-        ask(self._link(), _call("PUT", "/v2/folder", path))
+        ask(self._link(), routes.make_folder(path=_text(path)))
 
     def remove(self, path: StrPath, *, recursive: bool = False) -> None:
-        ask(self._link(), _call("DELETE", "/v2/file", path, TRANSFER_SECONDS, recursive=recursive))
+        ask(self._link(), routes.remove(path=_text(path), recursive=recursive), TRANSFER_SECONDS)
 
     def upload(
         self, local: StrPath, path: StrPath, *, progress: Callable[[int], object] | None = None
@@ -147,24 +134,21 @@ class Files:
 
         `progress` is given the number of bytes so far.
         """
-        with contextlib.ExitStack() as stack:
-            source: Callable[[], Iterable[bytes]]
-            if os.path.isdir(local):
-                call = _call("PUT", "/v2/tree", path, TRANSFER_SECONDS)
-                source = lambda: archive.pack(os.fspath(local))  # noqa: E731
-            else:
-                file = stack.enter_context(open(local, "rb"))
-                mode = stat.S_IMODE(os.fstat(file.fileno()).st_mode)
-                call = _call("PUT", "/v2/file", path, TRANSFER_SECONDS, mode=mode, parents=True)
-                source = lambda: replies.chunks_of(file)  # noqa: E731
-            call.content = lambda: _counted(source(), progress)
-            ask(self._link(), call)
+        if os.path.isdir(local):
+            self.unpack(lambda: _counted(archive.pack(os.fspath(local)), progress), path)
+            return
+        with open(local, "rb") as file:
+            mode = stat.S_IMODE(os.fstat(file.fileno()).st_mode)
+            ask(
+                self._link(),
+                routes.write_file(path=_text(path), mode=mode, parents=True),
+                TRANSFER_SECONDS,
+                lambda: _counted(replies.chunks_of(file), progress),
+            )
 
     def unpack(self, tar: Callable[[], Iterable[bytes]], path: StrPath) -> None:
         """Lays a tar stream over the folder `path`. `tar` gives it anew for each attempt."""
-        call = _call("PUT", "/v2/tree", path, TRANSFER_SECONDS)
-        call.content = tar
-        ask(self._link(), call)
+        ask(self._link(), routes.unpack(path=_text(path)), TRANSFER_SECONDS, tar)
 
     def download(
         self, path: StrPath, local: StrPath, *, progress: Callable[[int], object] | None = None
@@ -173,27 +157,23 @@ class Files:
         info, target = self.stat(path), Path(local)
         if not info.is_dir and target.is_dir():
             raise IsADirectoryError(errno.EISDIR, "Name the file, not a folder", str(target))
-        call = _call("GET", "/v2/tree" if info.is_dir else "/v2/file", path, TRANSFER_SECONDS)
+        request = (routes.pack if info.is_dir else routes.read_file)(path=_text(path))
         target.parent.mkdir(parents=True, exist_ok=True)
         limit = self._max_archive_size
         if not info.is_dir:
             with archive.replacing(str(target), info.mode & 0o777) as file:
-                replies.receive(self._link(), call, file, limit, False, progress)
+                replies.receive(self._link(), request, file, limit, False, progress)
             return
         with tempfile.TemporaryFile() as file:
-            replies.receive(self._link(), call, file, limit, True, progress)
+            replies.receive(self._link(), request, file, limit, True, progress)
             target.mkdir(exist_ok=True)
             collections.deque(archive.unpack(file, str(target)), maxlen=0)
 
 
-def _call(
-    method: str, route: str, path: StrPath, timeout: float = CALL_SECONDS, /, **arguments: Any
-) -> Call:
+def _text(path: StrPath) -> str:
     if "\0" in (text := os.fspath(path)):
         raise ConfigError(f"The path {text!r} holds a NUL, which no file's can.")
-    call = native(method, route, timeout, path=text, **arguments)
-    call.mutates = method != "GET"
-    return call
+    return text
 
 
 def _counted(chunks: Iterable[bytes], progress: Callable[[int], object] | None) -> Iterator[bytes]:

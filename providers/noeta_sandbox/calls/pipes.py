@@ -2,55 +2,51 @@
 
 import secrets
 from collections.abc import Callable, Iterator
+from typing import Any
 
 import httpx
-from pydantic import BaseModel
 
 from noeta_sandbox.basics.debug import ignoring
 from noeta_sandbox.calls import replies
 from noeta_sandbox.calls.sources import Source
 from noeta_sandbox.errors import ProtocolError, SandboxError
-from noeta_sandbox.transport.link import Call, Link, Reply
+from noeta_sandbox.transport.link import Link
 from noeta_sandbox_tools import wire
+from noeta_sandbox_tools.wire import routes
+from noeta_sandbox_tools.wire.route import Request
 
 _MAX_CHUNK = 1024**2
 _CLOSE_SECONDS = 5
 
 
-class _Ending(BaseModel):
-    exit_code: int | None
-
-
 class Pipe:
     """One thread may read while another writes."""
 
-    def __init__(self, link: Callable[[], Link], **target: object) -> None:
+    def __init__(self, link: Callable[[], Link], **target: Any) -> None:
         self._link = link
         self.name = secrets.token_hex(8)
         self._written = 0
         #: A terminal's, once reading has ended.
         self.exit_code: int | None = None
-        call = self._call("POST", **target)
-        call.wake = True
-        replies.ask(link(), call)
+        replies.ask(link(), routes.open_pipe(pipe=self.name, **target))
 
     def __iter__(self) -> Iterator[bytes]:
         position = 0
-        while (
-            data := self._link().exchange(self._call("GET", position=position), self._read)
-        ) is not None:
+        while True:
+            call = replies.call_of(routes.read_pipe(pipe=self.name, position=position), wake=False)
+            if (data := self._link().exchange(call, self._read)) is None:
+                return
             position += len(data)
             if data:
                 yield data
 
     def write(self, data: bytes) -> None:
-        call = self._call("PUT", position=self._written)
-        call.content, call.timeout = data, None  # the other end may be slow to read
-        replies.ask(self._link(), call)
+        """With no timeout, as the other end may be slow to read."""
+        self._ask(routes.write_pipe(pipe=self.name, position=self._written), None, data)
         self._written += len(data)
 
     def end_writing(self) -> None:
-        replies.ask(self._link(), self._call("PATCH", end=True))
+        self._ask(routes.adjust_pipe(pipe=self.name, end=True))
 
     def feed(self, source: Source) -> None:
         """Writes `source` as it comes, and closes only at its end. Stops if the reader has gone."""
@@ -58,32 +54,32 @@ class Pipe:
             data = source.read()
             try:
                 if not data:
-                    replies.ask(self._link(), self._call("DELETE"))
+                    self._ask(routes.close_pipe(pipe=self.name))
                     return
                 self.write(data)
             except BrokenPipeError:
                 return
 
     def resize(self, rows: int, columns: int) -> None:
-        replies.ask(self._link(), self._call("PATCH", rows=rows, columns=columns))
+        self._ask(routes.adjust_pipe(pipe=self.name, rows=rows, columns=columns))
 
     def close(self) -> None:
-        call = self._call("DELETE")
-        call.timeout = _CLOSE_SECONDS
         with ignoring(OSError, SandboxError):
-            self._link().request(call)
+            self._ask(routes.close_pipe(pipe=self.name), _CLOSE_SECONDS)
 
     def _read(self, response: httpx.Response) -> bytes | None:
         data, ended = b"", False
         for kind, piece in replies.frames(response):
             if kind == wire.END:
-                ending = replies.parsed(_Ending, replies.document_of(Reply(200, piece)))
-                self.exit_code, ended = ending.exit_code, True
+                self.exit_code, ended = replies.ending(routes.read_pipe, piece)["exit_code"], True
             elif len(data := data + piece) > _MAX_CHUNK:
                 raise ProtocolError("The sandbox sent too much at once.")
         return None if ended else data
 
-    def _call(self, method: str, **arguments: object) -> Call:
-        call = replies.native(method, "/v2/pipe", replies.CALL_SECONDS, pipe=self.name, **arguments)
-        call.wake = False  # a pipe does not outlive a stop
-        return call
+    def _ask(
+        self,
+        request: Request[None],
+        timeout: float | None = replies.CALL_SECONDS,
+        data: bytes = b"",
+    ) -> None:
+        replies.ask(self._link(), request, timeout, data, wake=False)  # no pipe outlives a stop

@@ -5,18 +5,20 @@ import hashlib
 import json
 import logging
 import os
-from collections.abc import Callable, Iterator
-from typing import IO, Any, TypeVar
+from collections.abc import Callable, Iterable, Iterator
+from typing import IO, Any, TypedDict, cast, get_args
 
 import httpx
-from pydantic import BaseModel, ValidationError
 
 from noeta_sandbox.basics.text import printable
-from noeta_sandbox.errors import ProtocolError
+from noeta_sandbox.errors import IncompatibleSandbox, ProtocolError
 from noeta_sandbox.transport.link import Call, Link, Reply, call_back, read_reply
 from noeta_sandbox_tools import wire
+from noeta_sandbox_tools.wire import routes, shapes
+from noeta_sandbox_tools.wire.route import Frames, R, Request, Route
 
-ModelT = TypeVar("ModelT", bound=BaseModel)
+#: A request's body. A function gives it anew for each attempt.
+Content = bytes | Callable[[], Iterable[bytes]]
 _log = logging.getLogger("noeta_sandbox")
 
 # Enough to wait out a wake or an engine's restart, and then for the slowest browser call.
@@ -29,20 +31,53 @@ _MAX_ARGUMENTS = 32 * 1024
 _MAX_END_FRAME = 64 * 1024
 
 
-class _Failure(BaseModel):
+class _Failure(TypedDict):
     errno: int
     message: str
     path: str | None
 
 
-def native(method: str, path: str, timeout: float | None, /, **arguments: object) -> Call:
-    if len(header := json.dumps(arguments)) > _MAX_ARGUMENTS:
-        raise OSError(errno.ENAMETOOLONG, "A path, pattern or name is too long")
-    return Call(method, path, timeout, headers={wire.ARGUMENTS_HEADER: header})
+def call_of(
+    request: Request[Any],
+    timeout: float | None = CALL_SECONDS,
+    content: Content = b"",
+    *,
+    wake: bool = True,
+) -> Call:
+    route = request.route
+    call = Call(route.method, route.path, timeout, content, mutates=route.mutates, wake=wake)
+    if route.in_body:
+        call.content = json.dumps(request.arguments).encode()
+    elif request.arguments:
+        call.headers[wire.ARGUMENTS_HEADER] = header = json.dumps(request.arguments)
+        if len(header) > _MAX_ARGUMENTS:
+            raise OSError(errno.ENAMETOOLONG, "A path, pattern or name is too long")
+    return call
 
 
-def ask(link: Link, call: Call) -> dict[str, Any]:
-    return document_of(link.request(call))
+def ask(
+    link: Link,
+    request: Request[R],
+    timeout: float | None = CALL_SECONDS,
+    content: Content = b"",
+    *,
+    wake: bool = True,
+) -> R:
+    """Makes a call whose reply is one document, and checks that against the route's type."""
+    document = document_of(link.request(call_of(request, timeout, content, wake=wake)))
+    return cast(R, request.route.reply and parsed(request.route.reply, document))
+
+
+def ending(route: Route[..., Frames[R]], frame: bytes) -> R:
+    """What the last frame of a streamed reply holds."""
+    return cast(R, parsed(get_args(route.reply)[0], document_of(Reply(httpx.codes.OK, frame))))
+
+
+def too_old() -> IncompatibleSandbox:
+    return IncompatibleSandbox(
+        "This sandbox keeps the daemon of the release that made it, which lacks this call. You "
+        "need a new sandbox; restore a checkpoint of this one there to take the files along."
+    )
 
 
 def document_of(reply: Reply) -> dict[str, Any]:
@@ -50,7 +85,9 @@ def document_of(reply: Reply) -> dict[str, Any]:
     document = reply.json()
     if "error" in document:
         failure = parsed(_Failure, document["error"])
-        raise OSError(failure.errno, printable(failure.message[:1000]), failure.path)
+        raise OSError(failure["errno"], printable(failure["message"][:1000]), failure["path"])
+    if reply.status in (httpx.codes.NOT_FOUND, httpx.codes.METHOD_NOT_ALLOWED):
+        raise too_old()
     if reply.status != httpx.codes.OK:
         raise ProtocolError(
             f"The sandbox answered {reply.status}: {document.get('message')!r:.500}"
@@ -58,10 +95,10 @@ def document_of(reply: Reply) -> dict[str, Any]:
     return document
 
 
-def parsed(model: type[ModelT], document: object) -> ModelT:
+def parsed(shape: type[R], document: object) -> R:
     try:
-        return model.model_validate(document)
-    except ValidationError as error:
+        return cast(R, shapes.conform(document, shape))
+    except (ValueError, OverflowError) as error:
         raise ProtocolError(f"The sandbox's reply is not valid: {document!r:.200}") from error
 
 
@@ -90,7 +127,7 @@ def frames(response: httpx.Response) -> Iterator[tuple[int, bytes]]:
 
 def receive(
     link: Link,
-    call: Call,
+    request: Request[Frames[routes.Sent]],
     file: IO[bytes],
     limit: int,
     hashed: bool = True,
@@ -105,7 +142,7 @@ def receive(
         digest, size, end = hashlib.sha256(), 0, None
         for kind, piece in frames(response):
             if kind == wire.END:
-                end = document_of(Reply(httpx.codes.OK, piece))
+                end = ending(request.route, piece)
             elif kind == wire.DATA:
                 if (size := size + len(piece)) > limit:
                     raise ProtocolError(
@@ -129,7 +166,7 @@ def receive(
         file.flush()
         return digest.hexdigest(), size
 
-    return link.exchange(call, read)
+    return link.exchange(call_of(request, TRANSFER_SECONDS), read)
 
 
 def chunks_of(file: IO[bytes]) -> Iterator[bytes]:

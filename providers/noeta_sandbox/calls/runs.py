@@ -7,12 +7,11 @@ import os
 import tempfile
 import threading
 import time
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import IO, Any
 
 import httpx
-from pydantic import BaseModel
 
 from noeta_sandbox.basics.debug import ignoring
 from noeta_sandbox.calls import replies
@@ -26,8 +25,9 @@ from noeta_sandbox.errors import (
     SandboxTimeout,
     StaleWorker,
 )
-from noeta_sandbox.transport.link import Call, Link, Reply, call_back
+from noeta_sandbox.transport.link import Call, Link, call_back
 from noeta_sandbox_tools import wire
+from noeta_sandbox_tools.wire import routes
 
 Sink = Callable[[bytes], object]
 Command = str | Sequence[str | os.PathLike[str]]
@@ -56,17 +56,9 @@ class Result:
     stderr_truncated: bool = False
 
 
-class _Ending(BaseModel):
-    exit_code: int
-    timed_out: bool
-    stale: bool
-    truncated: tuple[bool, bool]
-    notice: str | None
-
-
 def describe(
     command: Command, env: Mapping[str, str] | None, cwd: StrPath | None, timeout: float | None
-) -> dict[str, Any]:
+) -> routes.Spec:
     """Text is a script for bash. A list is a program and its arguments, which no shell reads."""
     argv = ["bash", "-c", command] if isinstance(command, str) else list(map(str, command))
     variables = {name: str(value) for name, value in (env or {}).items()}
@@ -77,11 +69,12 @@ def describe(
     if timeout is not None and not 0 < timeout < math.inf:
         raise ConfigError(f"The timeout is {timeout}. Give seconds above 0, or None for no limit.")
     timeout = timeout and min(timeout, _LONGEST_TIMEOUT)
-    return {"argv": argv, "env": variables, "cwd": cwd and os.fspath(cwd), "timeout": timeout}
+    cwd = os.fspath(cwd) if cwd else None
+    return {"argv": argv, "env": variables, "cwd": cwd, "timeout": timeout}
 
 
 @contextlib.contextmanager
-def body_of(spec: dict[str, Any], stdin: Input) -> Iterator[bytes | Callable[[], Iterable[bytes]]]:
+def body_of(spec: routes.Spec, stdin: Input) -> Iterator[replies.Content]:
     line = json.dumps(spec).encode() + b"\n"
     if stdin is None or isinstance(stdin, bytes | str):
         yield line + (stdin.encode() if isinstance(stdin, str) else stdin or b"")
@@ -98,7 +91,7 @@ class Run:
     def __init__(
         self,
         link: Link,
-        spec: dict[str, Any],
+        spec: routes.Spec,
         max_output: int,
         sinks: tuple[Sink | None, Sink | None] = (None, None),
     ) -> None:
@@ -119,7 +112,7 @@ class Run:
     def kill(self) -> None:
         """From any thread, at any time. A command that has not arrived yet will not start."""
         self._killed = True
-        call = replies.native("DELETE", "/v2/run", _KILL_SECONDS, operation=self._operation)
+        call = replies.call_of(routes.kill_run(operation=self._operation), _KILL_SECONDS)
         with ignoring(SandboxError):
             self._link.request(call)
 
@@ -148,7 +141,7 @@ class Run:
 
     def _follow(self, stdin: Input) -> Result:
         timeout = self._spec["timeout"]
-        call = Call("POST", "/v2/run", timeout and timeout + _DEADLINE_SLACK, mutates=True)
+        call = replies.call_of(routes.run(), timeout and timeout + _DEADLINE_SLACK)
         call.operation = self._operation
         # Heartbeats show that the daemon lives, where no deadline would end the wait.
         call.silence = None if timeout else _MISSED_HEARTBEATS * wire.HEARTBEAT_SECONDS
@@ -166,24 +159,24 @@ class Run:
             if not isinstance(error, SandboxError) or any(self._received) or "input" in self._spec:
                 self.kill()  # nobody is reading its output, or feeding its input, any more
             raise
-        if ending.stale:
+        if ending["stale"]:
             raise StaleWorker
-        self.notice = ending.notice
+        self.notice = ending["notice"]
         stdout, stderr = map(bytes, self._kept)
         cut = (
             count > self._limit or (there and not self._streamed)
-            for count, there in zip(self._received, ending.truncated, strict=True)
+            for count, there in zip(self._received, ending["truncated"], strict=True)
         )
-        return Result(ending.exit_code, stdout, stderr, ending.timed_out, *cut)
+        return Result(ending["exit_code"], stdout, stderr, ending["timed_out"], *cut)
 
-    def _read(self, call: Call, response: httpx.Response) -> _Ending:
+    def _read(self, call: Call, response: httpx.Response) -> routes.Ending:
         if not self._streamed:
             self._kept, self._received = (bytearray(), bytearray()), [0, 0]
         ending = None
         try:
             for kind, piece in replies.frames(response):
                 if kind == wire.END:
-                    ending = replies.parsed(_Ending, replies.document_of(Reply(200, piece)))
+                    ending = replies.ending(routes.run, piece)
                 elif kind in (wire.DATA, wire.ERRORS):
                     self._excuse(self._take(kind - wire.DATA, piece), call, response)
         finally:
@@ -215,4 +208,4 @@ class Run:
 
     def _ask_from_where_we_are(self, call: Call) -> None:
         if self._streamed:
-            call.headers[wire.ARGUMENTS_HEADER] = json.dumps({"positions": self._received})
+            call.headers |= replies.call_of(routes.run(positions=self._received)).headers

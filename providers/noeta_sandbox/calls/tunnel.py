@@ -12,7 +12,7 @@ import threading
 import weakref
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Any, Protocol
 
 import httpx
 
@@ -20,10 +20,11 @@ from noeta_sandbox.basics import forking
 from noeta_sandbox.basics.debug import ignoring
 from noeta_sandbox.basics.text import printable
 from noeta_sandbox.calls import replies
-from noeta_sandbox.errors import ProtocolError, SandboxError
-from noeta_sandbox.transport.link import Call, Link, read_reply
+from noeta_sandbox.errors import IncompatibleSandbox, ProtocolError, SandboxError
+from noeta_sandbox.transport.link import Link, read_reply
 from noeta_sandbox_tools import wire
-from noeta_sandbox_tools.wire import Kind, Leg, Message
+from noeta_sandbox_tools.wire import Kind, Leg, Message, routes
+from noeta_sandbox_tools.wire.route import Request
 
 _log = logging.getLogger("noeta_sandbox")
 _CLOSE_SECONDS = 5
@@ -106,21 +107,20 @@ class Tunnel:
             self._bell.close()
             self._ringer.close()
             if self._opened:
-                with ignoring(SandboxError):
-                    self._link().request(self._call("DELETE", _CLOSE_SECONDS))
+                with ignoring(OSError, SandboxError):
+                    closing = routes.close_tunnel(tunnel=self._name)
+                    replies.ask(self._link(), closing, _CLOSE_SECONDS, wake=False)
             self._told.set()
 
     def _open(self) -> bool:
-        call = self._call("POST", replies.CALL_SECONDS)
-        call.wake = True
-        reply = self._link().request(call)
-        if reply.status == httpx.codes.NOT_FOUND:
+        try:
+            replies.ask(self._link(), routes.open_tunnel(tunnel=self._name))
+        except IncompatibleSandbox:
             with self._lock:
                 waiting, self._connections, self._closed = self._connections, {}, True
             for connection in waiting.values():
                 connection.route.carry_alone(connection.leg)
             return False
-        replies.document_of(reply)
         self._opened = True
         return True
 
@@ -140,7 +140,9 @@ class Tunnel:
         for position in itertools.count():
             if not (batch := self._next_batch()):
                 return
-            answers = self._exchange("PUT", position, batch)
+            answers = self._exchange(
+                routes.send_to_tunnel(tunnel=self._name, position=position), batch
+            )
             taken = {m.connection: m.number for m in answers if m.kind == Kind.HOLD}
             with self._lock:
                 for kind, number, _, data in batch:
@@ -218,7 +220,9 @@ class Tunnel:
         holds: list[Message] = []
         try:
             for position in itertools.count():
-                news = self._exchange("PATCH", position, holds)
+                news = self._exchange(
+                    routes.poll_tunnel(tunnel=self._name, position=position), holds
+                )
                 with self._lock:
                     holds = list(filter(None, map(self._obey, news)))
                     if self._closed:
@@ -274,9 +278,9 @@ class Tunnel:
         with ignoring(BlockingIOError):
             self._ringer.send(b".")
 
-    def _exchange(self, method: str, position: int, messages: list[Message]) -> list[Message]:
-        call = self._call(method, replies.CALL_SECONDS, position=position)
-        call.content = wire.tunnel.pack(messages)
+    def _exchange(self, request: Request[Any], messages: list[Message]) -> list[Message]:
+        """It wakes nothing, since a tunnel does not outlive a stop."""
+        call = replies.call_of(request, content=wire.tunnel.pack(messages), wake=False)
         reply = self._link().exchange(
             call, lambda response: read_reply(response, wire.tunnel.MAX_BODY)
         )
@@ -286,11 +290,6 @@ class Tunnel:
             return list(wire.tunnel.unpack(reply.body))
         except ValueError as error:
             raise ProtocolError(f"The sandbox's reply is not valid: {error}.") from error
-
-    def _call(self, method: str, timeout: float, **arguments: object) -> Call:
-        call = replies.native(method, wire.tunnel.PATH, timeout, tunnel=self._name, **arguments)
-        call.wake = False  # a tunnel does not outlive a stop
-        return call
 
 
 _tunnels = weakref.WeakValueDictionary[Link, Tunnel]()

@@ -22,6 +22,7 @@ from noeta_sandbox.errors import ConfigError, EnginePermissionDenied, SandboxErr
 from noeta_sandbox.settings import DockerSettings, variables
 from noeta_sandbox.settings.kubernetes import KubernetesSettings
 from noeta_sandbox.settings.remote import RemoteSettings
+from noeta_sandbox_tools.wire import routes
 
 # The keys of `docker info` that say whether the kernel's controllers are usable.
 _LIMITS = {"MemoryLimit": "memory", "CpuCfsQuota": "CPU", "PidsLimit": "process"}
@@ -199,7 +200,7 @@ def _shell(**settings: str) -> Iterator[Callable[[str], str]]:
         def run(command: str) -> str:
             try:
                 response = httpx.post(
-                    f"{handle.base_url}/v1/shell/exec",
+                    f"{handle.base_url}{routes.stock_exec.path}",
                     json={"command": command},
                     headers=handle.auth.connect_headers(),
                     timeout=60,

@@ -8,6 +8,8 @@ from typing import Any
 from noeta_sandbox.errors import Asleep, ConfigError, SandboxError, SandboxGone, SandboxTimeout
 from noeta_sandbox.transport.link import Call, Link, Reply
 from noeta_sandbox_tools import wire
+from noeta_sandbox_tools.wire import routes
+from noeta_sandbox_tools.wire.route import DECLARED
 
 # Each is a little under the SDK's own limit, so that the model hears the reason.
 _CALL_SECONDS = 58
@@ -33,39 +35,36 @@ class Gateway:
         return link if hmac.compare_digest(wire.key_hash(key), wire.key_hash(link.key)) else None
 
     def answer(self, link: Link, method: str, path: str, body: bytes) -> Reply:
-        route = f"{method} {path}"
+        route = DECLARED.get(f"{method} {path}")
         try:
             request = json.loads(body) if method == "POST" else {}
         except (ValueError, RecursionError):
             request = None
         if not isinstance(request, dict):
             return reply(wire.stock_failure("the request must be a JSON object"), 400)
-        call = Call(method, path, _CALL_SECONDS, body)
+        call = Call(method, path, _CALL_SECONDS, body, mutates=bool(route and route.mutates))
         session = link.sandbox_id, str(request.get("id"))
         match route:
-            case "GET /v1/sandbox" | "POST /v1/file/read":
+            case routes.greet | routes.stock_read | routes.stock_write:
                 return _forward(link, call)
-            case "POST /v1/file/write":
-                call.mutates = True
-                return _forward(link, call)
-            case "POST /v1/shell/sessions/create":
+            case routes.stock_session:
                 # The daemon needs no session. Asking it would turn a frozen one into a failure,
                 # where the exec that follows gives a timeout.
                 return reply(wire.stock_reply({"session_id": request.get("id")}))
-            case "POST /v1/shell/exec":
+            case routes.stock_exec:
                 self._executing.add(session)
                 try:
                     return _exec(link, call, request)
                 finally:
                     self._executing.discard(session)
-            case "POST /v1/shell/kill":
+            case routes.stock_kill:
                 # Its command may be waiting for the sandbox to wake; then the kill must wait too.
                 if session not in self._executing:
                     call.timeout, call.wake = _KILL_SECONDS, False
                 return _forward(link, call)
-            case "POST /mcp":
+            case routes.mcp:
                 return _mcp(link, call, request)
-        return reply(wire.stock_failure("no such route"), 405 if path == "/mcp" else 404)
+        return reply(wire.stock_failure("no such route"), 405 if path == routes.mcp.path else 404)
 
 
 def reply(document: dict[str, Any], status: int = 200) -> Reply:
@@ -83,7 +82,6 @@ def _forward(link: Link, call: Call) -> Reply:
 
 
 def _exec(link: Link, call: Call, request: dict[str, Any]) -> Reply:
-    call.mutates = True
     limit = request.get("hard_timeout")
     if not isinstance(limit, int | float) or not 0 <= limit <= _LONGEST_COMMAND:
         return _forward(link, call)

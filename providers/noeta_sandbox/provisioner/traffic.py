@@ -16,16 +16,16 @@ from noeta_sandbox.provisioner.relay import Relay
 from noeta_sandbox.provisioner.replies import ask_again, read_body, refusal
 from noeta_sandbox.transport.link import Link
 from noeta_sandbox_tools import wire
+from noeta_sandbox_tools.wire import routes
 
 # A call has a thread for as long as it lasts. These are apart from the API's.
 _THREADS = 4096
 _CALLS_PER_SANDBOX = 256
 # Counted apart, for each method: with an old host or daemon, each idle connection is such a call.
-_STREAMS = ("/v2/pipe", wire.tunnel.PATH)
+_STREAMS = (routes.open_pipe.path, routes.open_tunnel.path)
 _ADMITTING_THREADS = 32
 # So that no other spelling of the drain's path can pass.
 _PLAIN_PATH = re.compile(r"(/[a-z0-9]+)+")
-_DRAIN = "/v2/drain"
 _METHODS = ("GET", "POST", "PUT", "PATCH", "DELETE")
 
 
@@ -65,7 +65,11 @@ class Traffic:
     async def _relay(
         self, link: Link, path: str, scope: Scope, receive: Receive, send: Send
     ) -> None:
-        if path == _DRAIN or not _PLAIN_PATH.fullmatch(path) or scope["method"] not in _METHODS:
+        if (
+            path == routes.drain.path
+            or not _PLAIN_PATH.fullmatch(path)
+            or scope["method"] not in _METHODS
+        ):
             raise AccessDenied("The provisioner does not relay this route.")
         try:
             await Relay(link, path, scope, receive, send).run(self._threads)

@@ -26,6 +26,7 @@ from noeta_sandbox.errors import (
 )
 from noeta_sandbox.transport import ticket
 from noeta_sandbox_tools import wire
+from noeta_sandbox_tools.wire import routes
 
 T = TypeVar("T")
 
@@ -99,7 +100,7 @@ class Link:
 
     def greet(self, timeout: float | None) -> None:
         """Wakes the sandbox, and tells its daemon that this host is using it."""
-        reply = self.request(Call("GET", "/v1/sandbox", timeout))
+        reply = self.request(Call(routes.greet.method, routes.greet.path, timeout))
         if reply.status != httpx.codes.OK or self._journal is None:
             raise ProtocolError(f"Sandbox {self.sandbox_id} answered {reply.status} to a greeting.")
 

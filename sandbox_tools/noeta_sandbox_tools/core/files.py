@@ -6,9 +6,8 @@ import io
 import os
 import stat
 from collections.abc import Iterator
-from typing import Any
 
-from noeta_sandbox_tools.wire import drafts
+from noeta_sandbox_tools.wire import drafts, routes
 
 # The folder is read-only, the owner cannot be kept, or the file is itself a mount.
 _CANNOT_RENAME = (errno.EACCES, errno.EROFS, errno.EPERM, errno.EINVAL, errno.EBUSY)
@@ -29,7 +28,7 @@ def open_regular(path: str) -> io.FileIO:
     return file
 
 
-def describe(path: str, follow: bool) -> dict[str, Any]:
+def describe(path: str, follow: bool) -> routes.Entry:
     status = os.stat(path, follow_symlinks=follow)
     return {"path": path, "mode": status.st_mode, "size": status.st_size, "mtime": status.st_mtime}
 

@@ -4,9 +4,9 @@ import errno
 import functools
 import os
 from collections.abc import Callable
-from typing import Any
 
 from noeta_sandbox_tools.core.commands import Command
+from noeta_sandbox_tools.wire import routes
 
 _MAX_RUNNING = 32
 _MAX_FINISHED = 32
@@ -20,7 +20,7 @@ class Job:
         self.command = command
         self._delivered = 0
 
-    def describe(self) -> dict[str, Any]:
+    def describe(self) -> routes.Job:
         command, ended = self.command, self.command.finished.done()
         stopped = command.killed or command.timed_out
         return {

@@ -2,12 +2,12 @@
 
 import asyncio
 import collections
-import json
 from collections.abc import Callable, Coroutine
 from typing import Any, Protocol, TypeVar, cast
 
 from noeta_sandbox_tools.core.background import Timer
 from noeta_sandbox_tools.core.journal import Journal
+from noeta_sandbox_tools.wire.shapes import encoded
 
 # Results are kept for a client that lost the reply. It asks again within seconds.
 _KEEP_SECONDS = 600
@@ -39,13 +39,13 @@ class Call:
 
     disk_used = 0
 
-    def __init__(self, work: Coroutine[Any, Any, dict[str, Any]]) -> None:
+    def __init__(self, work: Coroutine[Any, Any, Any]) -> None:
         self.memory_used = 0
         self.finished = asyncio.create_task(self._run(work))
 
-    async def _run(self, work: Coroutine[Any, Any, dict[str, Any]]) -> dict[str, Any]:
+    async def _run(self, work: Coroutine[Any, Any, Any]) -> Any:
         result = await work
-        self.memory_used = len(json.dumps(result))
+        self.memory_used = len(encoded(result))
         return result
 
 

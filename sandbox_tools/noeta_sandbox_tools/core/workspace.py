@@ -11,6 +11,7 @@ import hashlib
 import os
 import re
 from collections.abc import AsyncIterable, Callable, Iterator
+from typing import Literal
 
 from noeta_sandbox_tools import wire
 from noeta_sandbox_tools.core.background import cooperatively
@@ -57,10 +58,11 @@ class Workspace:
             with contextlib.suppress(FileNotFoundError):
                 os.unlink(partial)
 
-    async def state_of(self, token: str) -> str:
+    async def state_of(self, token: str) -> Literal["absent", "staged", "done"]:
         async with self.whole:
-            states = (s for s in ("done", "staged") if os.path.exists(self._path(token, s)))
-            return next(states, "absent")
+            if os.path.exists(self._path(token, "done")):
+                return "done"
+            return "staged" if os.path.exists(self._path(token, "staged")) else "absent"
 
     def orphans(self) -> list[str]:
         """Staged by hosts that have left. Only the ledger knows whether one is still needed."""

@@ -1,29 +1,31 @@
 """Routes for the provider's lifecycle."""
 
 from noeta_sandbox_tools import wire
-from noeta_sandbox_tools.faces.face import Face, Handler, required
-from noeta_sandbox_tools.server.http import Request, Response, json_response
+from noeta_sandbox_tools.faces.face import Face, serves
+from noeta_sandbox_tools.server.http import Request
+from noeta_sandbox_tools.wire import routes
 
 
 class ControlFace(Face):
-    DRAIN = "/v2/drain"
-
-    def routes(self) -> dict[str, Handler]:
-        return {f"POST {self.DRAIN}": self._drain, "DELETE /v2/hold": self._leave}
-
-    async def _drain(self, request: Request) -> Response:
-        body = await request.json()
+    @serves(routes.drain)
+    async def _drain(
+        self,
+        request: Request,
+        *,
+        releasing: bool,
+        unused_for: float,
+        end_jobs: bool = False,
+        dry_run: bool = False,
+    ) -> routes.Verdict:
+        host = request.headers.get(wire.HOST_HEADER)
         stopping = await self.core.presence.may_stop(
-            request.headers.get(wire.HOST_HEADER),
-            releasing=required(body, "releasing", bool),
-            end_jobs=bool(body.get("end_jobs")),
-            unused_for=required(body, "unused_for", float),
+            host, releasing=releasing, end_jobs=end_jobs, unused_for=unused_for
         )
-        if stopping and not body.get("dry_run"):
-            self.core.presence.stop("released" if body["releasing"] else "expired")
-        return json_response({"stopping": stopping})
+        if stopping and not dry_run:
+            self.core.presence.stop("released" if releasing else "expired")
+        return {"stopping": stopping}
 
-    async def _leave(self, request: Request) -> Response:
+    @serves(routes.leave)
+    async def _leave(self, request: Request) -> None:
         """For a host behind a provisioner, whose own connections the daemon never sees close."""
         self.core.presence.forget(request.headers.get(wire.HOST_HEADER))
-        return json_response({})

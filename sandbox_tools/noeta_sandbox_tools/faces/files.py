@@ -6,13 +6,14 @@ import io
 import os
 import stat
 from collections.abc import AsyncGenerator
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from noeta_sandbox_tools import wire
 from noeta_sandbox_tools.core import files
 from noeta_sandbox_tools.core.background import cooperatively
-from noeta_sandbox_tools.faces.face import Face, Handler, in_workspace, optional, required
-from noeta_sandbox_tools.server.http import Request, Response, json_response
+from noeta_sandbox_tools.faces.face import Face, in_workspace, serves
+from noeta_sandbox_tools.server.http import Request, Response
+from noeta_sandbox_tools.wire import routes
 
 if TYPE_CHECKING:
     from pathlib import Path
@@ -23,23 +24,12 @@ _STREAM_CHUNK = 120 * 1024
 
 
 class FilesFace(Face):
-    def routes(self) -> dict[str, Handler]:
-        return {
-            "GET /v2/file": self._read,
-            "PUT /v2/file": self._write,
-            "DELETE /v2/file": self._remove,
-            "PUT /v2/folder": self._make_folder,
-            "GET /v2/folder": self._list,
-            "GET /v2/stat": self._stat,
-            "GET /v2/glob": self._glob,
-            "GET /v2/snapshot": self._snapshot,
-        }
-
-    async def _read(self, request: Request) -> Response:
-        offset = optional(request.arguments, "offset", int) or 0
-        length = optional(request.arguments, "length", int)
+    @serves(routes.read_file)
+    async def _read(
+        self, request: Request, *, path: str, offset: int = 0, length: int | None = None
+    ) -> Response:
         with contextlib.ExitStack() as stack:
-            file = stack.enter_context(files.open_regular(_path(request)))
+            file = stack.enter_context(files.open_regular(in_workspace(path)))
             if offset:
                 file.seek(offset)
             size = os.fstat(file.fileno()).st_size
@@ -50,78 +40,73 @@ class FilesFace(Face):
             stack.pop_all()
         return Response(_frames(file, left))
 
-    async def _write(self, request: Request) -> Response:
-        arguments, path = request.arguments, _path(request)
+    @serves(routes.write_file, guards_itself=True)
+    async def _write(
+        self,
+        request: Request,
+        *,
+        path: str,
+        mode: int | None = None,
+        parents: bool = False,
+        exclusive: bool = False,
+    ) -> None:
+        path = in_workspace(path)
         if earlier := self.earlier(request):
-            return json_response(await asyncio.shield(earlier.finished))
-        if arguments.get("parents"):
+            await asyncio.shield(earlier.finished)
+            return
+        if parents:
             with contextlib.suppress(FileExistsError):  # a file; the next step says so
                 os.makedirs(os.path.dirname(path), exist_ok=True)
-        exclusive, mode = bool(arguments.get("exclusive")), optional(arguments, "mode", int)
         with contextlib.closing(files.Replacement(path, self.core.scratch, exclusive)) as new:
             async for chunk in request.connection.body():
                 new.file.write(chunk)
-
             # Only now is anything changed, so a body that was cut short can be sent again.
-            async def commit() -> dict[str, Any]:
-                await cooperatively(new.commit(mode))
-                return {}
+            await self.call_once(request, lambda: cooperatively(new.commit(mode)))
 
-            return json_response(await self.call_once(request, commit))
+    @serves(routes.remove)
+    async def _remove(self, request: Request, *, path: str, recursive: bool = False) -> None:
+        path = in_workspace(path)
+        if recursive and stat.S_ISDIR(os.lstat(path).st_mode):
+            from noeta_sandbox_tools.wire import tree
 
-    async def _remove(self, request: Request) -> Response:
-        async def remove() -> dict[str, Any]:
-            path = _path(request)
-            if request.arguments.get("recursive") and stat.S_ISDIR(os.lstat(path).st_mode):
-                from noeta_sandbox_tools.wire import tree
+            with tree.opened(path.rstrip("/") or "/", tree.FOLDER) as top:
+                await cooperatively(tree.empty(top, path, force=False))
+            os.rmdir(path)
+        else:
+            os.unlink(path)
 
-                with tree.opened(path.rstrip("/") or "/", tree.FOLDER) as top:
-                    await cooperatively(tree.empty(top, path, force=False))
-                os.rmdir(path)
-            else:
-                os.unlink(path)
-            return {}
+    @serves(routes.make_folder)
+    async def _make_folder(self, request: Request, *, path: str) -> None:
+        _pathlib(path).mkdir(parents=True, exist_ok=True)
 
-        return json_response(await self.call_once(request, remove))
+    @serves(routes.stat)
+    async def _stat(self, request: Request, *, path: str, follow: bool) -> routes.Entry:
+        return files.describe(in_workspace(path), follow)
 
-    async def _make_folder(self, request: Request) -> Response:
-        async def make() -> dict[str, Any]:
-            _pathlib(request).mkdir(parents=True, exist_ok=True)
-            return {}
-
-        return json_response(await self.call_once(request, make))
-
-    async def _stat(self, request: Request) -> Response:
-        follow = required(request.arguments, "follow", bool)
-        return json_response(files.describe(_path(request), follow))
-
-    async def _list(self, request: Request) -> Response:
+    @serves(routes.list_folder)
+    async def _list(self, request: Request, *, path: str) -> Response:
         from noeta_sandbox_tools.faces import listings  # it would slow every start
 
-        return await listings.folder(_path(request))
+        return await listings.folder(in_workspace(path))
 
-    async def _glob(self, request: Request) -> Response:
+    @serves(routes.glob)
+    async def _glob(self, request: Request, *, path: str, pattern: str) -> Response:
         from noeta_sandbox_tools.faces import listings
 
-        pattern = required(request.arguments, "pattern", str)
-        return await listings.glob(str(_pathlib(request)), pattern)
+        return await listings.glob(str(_pathlib(path)), pattern)
 
-    async def _snapshot(self, request: Request) -> Response:
+    @serves(routes.snapshot)
+    async def _snapshot(self, request: Request, *, roots: list[str], name: str) -> Response:
         from noeta_sandbox_tools.faces import listings
 
-        roots = required(request.arguments, "roots", list)
-        return await listings.snapshot(roots, required(request.arguments, "name", str))
+        return await listings.snapshot(roots, name)
 
 
-def _path(request: Request) -> str:
-    return in_workspace(required(request.arguments, "path", str))
-
-
-def _pathlib(request: Request) -> "Path":
+def _pathlib(path: str) -> "Path":
     """For what must behave exactly as on the host."""
     from pathlib import Path  # it would slow every start
 
-    return Path(_path(request))
+    return Path(in_workspace(path))
 
 
 async def _frames(file: io.FileIO, left: int) -> AsyncGenerator[bytes, None]:

@@ -13,7 +13,8 @@ from typing import IO, Any
 from noeta_sandbox_tools import wire
 from noeta_sandbox_tools.core.background import Turns
 from noeta_sandbox_tools.server import http
-from noeta_sandbox_tools.server.http import Request, Response, encoded
+from noeta_sandbox_tools.server.http import Request, Response
+from noeta_sandbox_tools.wire.shapes import encoded
 
 # Small, as text may take six times its size in JSON.
 CHUNK = 120 * 1024

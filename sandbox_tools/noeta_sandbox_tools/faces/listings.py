@@ -6,12 +6,12 @@ import errno
 import io
 import os
 from collections.abc import Iterator
-from typing import Any
 
 from noeta_sandbox_tools.core import files, search
 from noeta_sandbox_tools.faces import large_json
-from noeta_sandbox_tools.server.http import Response, encoded, json_response
-from noeta_sandbox_tools.wire import tree
+from noeta_sandbox_tools.server.http import Response, json_response
+from noeta_sandbox_tools.wire import routes, tree
+from noeta_sandbox_tools.wire.shapes import encoded
 
 _LIST_LESS = "Take a part of the folder with `glob`, or run `find` with its output in a file"
 _MATCH_LESS = "Narrow the pattern or the folder, or run `find` with its output in a file"
@@ -37,7 +37,7 @@ async def snapshot(roots: list[str], wanted: str) -> Response:
     return await large_json.listing(b'{"files":{', _snapshot(roots, wanted), b"}", _SNAPSHOT_LESS)
 
 
-def _entries(path: str) -> Iterator[dict[str, Any] | None]:
+def _entries(path: str) -> Iterator[routes.Entry | None]:
     with tree.opened(path) as descriptor:
         for name in tree.names(descriptor):
             with contextlib.suppress(FileNotFoundError, NotADirectoryError):

@@ -3,11 +3,11 @@
 from typing import Any
 
 from noeta_sandbox_tools import wire
-from noeta_sandbox_tools.faces.face import Face, Handler
+from noeta_sandbox_tools.faces.face import Face, serves
 from noeta_sandbox_tools.server.http import Request, Response, json_response
+from noeta_sandbox_tools.wire import routes
 
 _METHOD_NOT_FOUND = -32601
-_INVALID_PARAMS = -32602
 _SCREENSHOT = "browser_screenshot"
 
 
@@ -41,9 +41,7 @@ _TOOLS = [
 
 
 class McpFace(Face):
-    def routes(self) -> dict[str, Handler]:
-        return {"POST /mcp": self._message}
-
+    @serves(routes.mcp, guards_itself=True)
     async def _message(self, request: Request) -> Response:
         message = await request.json()
         if "id" not in message:
@@ -65,7 +63,7 @@ class McpFace(Face):
         params = message.get("params")
         names = [tool["name"] for tool in _TOOLS]
         if not isinstance(params, dict) or params.get("name") not in names:
-            return wire.rpc_failure(message, _INVALID_PARAMS, f"use one of {', '.join(names)}")
+            return wire.rpc_failure(message, wire.NO_SUCH_TOOL, f"use one of {', '.join(names)}")
         result = await self.call_once(
             request, lambda: self._browse(request, params["name"], params.get("arguments") or {})
         )

@@ -8,8 +8,9 @@ from noeta_sandbox_tools.core import pipes
 from noeta_sandbox_tools.core.loopback import Connector
 from noeta_sandbox_tools.core.sandbox import Core
 from noeta_sandbox_tools.core.tunnels import Tunnels
-from noeta_sandbox_tools.faces.face import Face, Handler, optional, required
-from noeta_sandbox_tools.server.http import Request, Response, json_response
+from noeta_sandbox_tools.faces.face import Face, serves
+from noeta_sandbox_tools.server.http import Request, Response
+from noeta_sandbox_tools.wire import routes
 
 _EXIT_WAIT = 1
 
@@ -21,79 +22,76 @@ class PipesFace(Face):
         self._connector = Connector()
         self._tunnels = Tunnels(self._connector, core.presence.stopping)
 
-    def routes(self) -> dict[str, Handler]:
-        return {
-            "POST /v2/pipe": self._open,
-            "GET /v2/pipe": self._read,
-            "PUT /v2/pipe": self._write,
-            "PATCH /v2/pipe": self._adjust,
-            "DELETE /v2/pipe": self._close,
-            f"POST {wire.tunnel.PATH}": self._open_tunnel,
-            f"PUT {wire.tunnel.PATH}": self._exchange,
-            f"PATCH {wire.tunnel.PATH}": self._exchange,
-            f"DELETE {wire.tunnel.PATH}": self._close_tunnel,
-        }
-
-    async def _open(self, request: Request) -> Response:
-        name = required(request.arguments, "pipe", str)
-        if name not in self._pipes:
-            if port := optional(request.arguments, "port", int):
-                pipe = await pipes.to_port(self._connector, port)
-            elif request.arguments.get("input"):
-                pipe = self.core.inputs.open(name)
+    @serves(routes.open_pipe)
+    async def _open(
+        self,
+        request: Request,
+        *,
+        pipe: str,
+        port: int = 0,
+        input: bool = False,
+        term: str = "dumb",
+        rows: int = 0,
+        columns: int = 0,
+    ) -> None:
+        if pipe not in self._pipes:
+            if port:
+                opened = await pipes.to_port(self._connector, port)
+            elif input:
+                opened = self.core.inputs.open(pipe)
             else:
-                env = {**self.core.env, "TERM": required(request.arguments, "term", str)}
-                pipe = pipes.to_terminal(self.core.processes, self.core.bash, env)
-            self._pipes[name] = pipe
-            pipe.closed.add_done_callback(lambda _: self._pipes.pop(name, None))
-        return await self._adjust(request)
+                env = {**self.core.env, "TERM": term}
+                opened = pipes.to_terminal(self.core.processes, self.core.bash, env)
+            self._pipes[pipe] = opened
+            opened.closed.add_done_callback(lambda _: self._pipes.pop(pipe, None))
+        await self._adjust(request, pipe=pipe, rows=rows, columns=columns)
 
-    async def _read(self, request: Request) -> Response:
-        pipe = self._find(request)
-        data = await pipe.read(required(request.arguments, "position", int))
+    @serves(routes.read_pipe)
+    async def _read(self, request: Request, *, pipe: str, position: int) -> Response:
+        found = self._find(pipe)
+        data = await found.read(position)
         if data is not None:
             return Response(wire.frame(wire.DATA, data))
         exit_code = None
-        if pipe.tree and (await asyncio.wait([pipe.tree.exit_code], timeout=_EXIT_WAIT))[0]:
-            exit_code = pipe.tree.exit_code.result()
-        return Response(wire.end_frame({"exit_code": exit_code}))
+        if found.tree and (await asyncio.wait([found.tree.exit_code], timeout=_EXIT_WAIT))[0]:
+            exit_code = found.tree.exit_code.result()
+        return Response(wire.end_frame(routes.Exit(exit_code=exit_code)))
 
-    async def _write(self, request: Request) -> Response:
+    @serves(routes.write_pipe)
+    async def _write(self, request: Request, *, pipe: str, position: int) -> None:
         data = await request.read()
-        await self._find(request).write(required(request.arguments, "position", int), data)
-        return json_response({})
+        await self._find(pipe).write(position, data)
 
-    async def _adjust(self, request: Request) -> Response:
-        arguments = request.arguments
-        if arguments.get("end"):
-            self._find(request).end_writing()
-        if rows := optional(arguments, "rows", int):
-            self._find(request).resize(rows, required(arguments, "columns", int))
-        return json_response({})
+    @serves(routes.adjust_pipe)
+    async def _adjust(
+        self, request: Request, *, pipe: str, end: bool = False, rows: int = 0, columns: int = 0
+    ) -> None:
+        if end:
+            self._find(pipe).end_writing()
+        if rows:
+            self._find(pipe).resize(rows, columns)
 
-    async def _close(self, request: Request) -> Response:
-        self._find(request).close()
-        return json_response({})
+    @serves(routes.close_pipe)
+    async def _close(self, request: Request, *, pipe: str) -> None:
+        self._find(pipe).close()
 
-    async def _open_tunnel(self, request: Request) -> Response:
-        self._tunnels.open(required(request.arguments, "tunnel", str))
-        return json_response({})
+    @serves(routes.open_tunnel)
+    async def _open_tunnel(self, request: Request, *, tunnel: str) -> None:
+        self._tunnels.open(tunnel)
 
-    async def _exchange(self, request: Request) -> Response:
-        body = b""
-        async for chunk in request.connection.body():
-            if len(body := body + chunk) > wire.tunnel.MAX_BODY:
-                raise ValueError("too much at once")
-        tunnel = self._tunnels.find(required(request.arguments, "tunnel", str))
-        turns = tunnel.sends if request.method == "PUT" else tunnel.polls
-        position = required(request.arguments, "position", int)
+    @serves(routes.send_to_tunnel)
+    @serves(routes.poll_tunnel)
+    async def _exchange(self, request: Request, *, tunnel: str, position: int) -> Response:
+        body = await request.read(wire.tunnel.MAX_BODY)
+        found = self._tunnels.find(tunnel)
+        turns = found.sends if request.method == routes.send_to_tunnel.method else found.polls
         return Response(await turns.take(position, list(wire.tunnel.unpack(body))))
 
-    async def _close_tunnel(self, request: Request) -> Response:
-        self._tunnels.find(required(request.arguments, "tunnel", str)).close()
-        return json_response({})
+    @serves(routes.close_tunnel)
+    async def _close_tunnel(self, request: Request, *, tunnel: str) -> None:
+        self._tunnels.find(tunnel).close()
 
-    def _find(self, request: Request) -> pipes.Pipe:
-        if pipe := self._pipes.get(required(request.arguments, "pipe", str)):
+    def _find(self, name: str) -> pipes.Pipe:
+        if pipe := self._pipes.get(name):
             return pipe
         raise BrokenPipeError(errno.EPIPE, "The pipe is closed")

@@ -1,21 +1,20 @@
 """Native routes for commands and background jobs."""
 
 import asyncio
-import base64
-import contextlib
 import errno
 import io
 import json
 import os
-from collections.abc import AsyncGenerator, Iterator
-from typing import Any
+from collections.abc import AsyncGenerator, Iterator, Sequence
 
 from noeta_sandbox_tools import wire
 from noeta_sandbox_tools.core import jobs
 from noeta_sandbox_tools.core.commands import Command
 from noeta_sandbox_tools.core.output import Output, scratch_file
-from noeta_sandbox_tools.faces.face import Face, Handler, in_workspace, optional, required
-from noeta_sandbox_tools.server.http import MAX_DOCUMENT, Request, Response, json_response
+from noeta_sandbox_tools.faces.face import Face, in_workspace, serves
+from noeta_sandbox_tools.server.http import MAX_DOCUMENT, Request, Response
+from noeta_sandbox_tools.wire import routes, shapes
+from noeta_sandbox_tools.wire.routes import Spec
 
 _CHUNK = 256 * 1024
 # A streamed command waits for its reader once this much is unsent. The rest of its ring holds what
@@ -35,25 +34,15 @@ _TOO_LONG = (
 
 
 class RunsFace(Face):
-    def routes(self) -> dict[str, Handler]:
-        return {
-            "POST /v2/run": self._run,
-            "DELETE /v2/run": self._kill,
-            "POST /v2/jobs": self._start_job,
-            "GET /v2/jobs": self._list_jobs,
-            "GET /v2/job": self._await_job,
-            "POST /v2/job": self._read_job,
-            "DELETE /v2/job": self._kill_job,
-        }
-
-    async def _run(self, request: Request) -> Response:
+    @serves(routes.run, guards_itself=True)
+    async def _run(self, request: Request, *, positions: Sequence[int] = (0, 0)) -> Response:
         spec, stdin = await self._receive(request)
         streamed = bool(spec.get("stream"))
-        limit = _STREAM_RING if streamed else max(1, required(spec, "max_output", int))
+        limit = _STREAM_RING if streamed else max(1, spec.get("max_output", 0))
 
         def start() -> Command:
             outputs = [Output(limit, self.core.scratch) for _ in range(2)]
-            name = optional(spec, "input", str)
+            name = spec.get("input")
             pipe, source = self.core.inputs.take(name) if name else (None, stdin)
             command = self._command(spec, source, outputs, _STREAM_WINDOW if streamed else None)
             if pipe:
@@ -63,14 +52,13 @@ class RunsFace(Face):
 
         command = self.once(request, start)
         if streamed:
-            positions = required(request.arguments, "positions", list)
-            return Response(self._follow(request, spec, command, positions))
+            return Response(self._follow(request, spec, command, list(positions)))
         await asyncio.wait([command.finished], timeout=wire.HEARTBEAT_SECONDS)
         if command.finished.done() and not command.disk_used:  # most commands: one write
             return Response(b"".join(self._result(request, spec, command)))
         return Response(self._await_result(request, spec, command))
 
-    async def _receive(self, request: Request) -> tuple[dict[str, Any], io.FileIO | None]:
+    async def _receive(self, request: Request) -> tuple[Spec, io.FileIO | None]:
         """The body is a line of JSON, then the command's standard input."""
         line, held, stdin = b"", b"", None
         async for chunk in request.connection.body():
@@ -87,16 +75,16 @@ class RunsFace(Face):
             _write_all(stdin, held)
         if stdin:
             stdin.seek(0)
-        return dict(json.loads(line)), stdin
+        return shapes.conform(json.loads(line), Spec), stdin
 
     def _command(
         self,
-        spec: dict[str, Any],
+        spec: Spec,
         stdin: io.FileIO | None,
         outputs: list[Output],
         window: int | None = None,
     ) -> Command:
-        argv = required(spec, "argv", list)
+        argv = spec["argv"]
         script = None
         if argv[:2] == ["bash", "-c"] and argv[2:]:
             argv = [self.core.bash, *argv[1:]]
@@ -106,9 +94,9 @@ class RunsFace(Face):
         return Command(
             self.core.processes,
             argv,
-            env={**self.core.env, **(optional(spec, "env", dict) or {})},
-            cwd=in_workspace(optional(spec, "cwd", str) or ""),
-            timeout=optional(spec, "timeout", float),
+            env={**self.core.env, **spec.get("env", {})},
+            cwd=in_workspace(spec.get("cwd") or ""),
+            timeout=spec.get("timeout"),
             outputs=outputs,
             stdin=stdin,
             extra=script,
@@ -116,21 +104,21 @@ class RunsFace(Face):
         )
 
     async def _await_result(
-        self, request: Request, spec: dict[str, Any], command: Command
+        self, request: Request, spec: Spec, command: Command
     ) -> AsyncGenerator[bytes, None]:
         while not (await asyncio.wait([command.finished], timeout=wire.HEARTBEAT_SECONDS))[0]:
             yield wire.frame(wire.HEARTBEAT)
         for frame in self._result(request, spec, command):
             yield frame
 
-    def _result(self, request: Request, spec: dict[str, Any], command: Command) -> Iterator[bytes]:
+    def _result(self, request: Request, spec: Spec, command: Command) -> Iterator[bytes]:
         for kind, output in zip((wire.DATA, wire.ERRORS), command.outputs, strict=True):
             for position in range(output.start, output.end, _CHUNK):
                 yield wire.frame(kind, output.read(position, _CHUNK))
         yield self._ending(request, spec, command)
 
     async def _follow(
-        self, request: Request, spec: dict[str, Any], command: Command, positions: list[int]
+        self, request: Request, spec: Spec, command: Command, positions: list[int]
     ) -> AsyncGenerator[bytes, None]:
         while True:
             ended, before = command.finished.done(), list(positions)
@@ -156,32 +144,32 @@ class RunsFace(Face):
             if not await command.changes_within(wire.HEARTBEAT_SECONDS):
                 yield wire.frame(wire.HEARTBEAT)
 
-    def _ending(self, request: Request, spec: dict[str, Any], command: Command) -> bytes:
+    def _ending(self, request: Request, spec: Spec, command: Command) -> bytes:
         if command.start_error:
             return wire.end_frame(wire.os_failure(command.start_error))
-        return wire.end_frame(
-            {
-                "exit_code": command.exit_code,
-                "timed_out": command.timed_out,
-                "stale": command.killed and self.core.fences.is_stale(request.ticket),
-                "truncated": [output.start > 0 for output in command.outputs],
-                "notice": self.core.take_restart_notice() if spec.get("notice") else None,
-            }
-        )
+        ending: routes.Ending = {
+            "exit_code": command.exit_code,
+            "timed_out": command.timed_out,
+            "stale": command.killed and self.core.fences.is_stale(request.ticket),
+            "truncated": (command.outputs[0].start > 0, command.outputs[1].start > 0),
+            "notice": self.core.take_restart_notice() if spec.get("notice") else None,
+        }
+        return wire.end_frame(ending)
 
-    async def _kill(self, request: Request) -> Response:
-        command = self.core.operations.forestall(required(request.arguments, "operation", str))
+    @serves(routes.kill_run)
+    async def _kill(self, request: Request, *, operation: str) -> None:
+        command = self.core.operations.forestall(operation)
         if isinstance(command, Command):
             command.kill()
             await asyncio.shield(command.finished)
-        return json_response({})
 
-    async def _start_job(self, request: Request) -> Response:
+    @serves(routes.start_job, guards_itself=True)
+    async def _start_job(self, request: Request) -> routes.Job:
         spec, stdin = await self._receive(request)
 
-        async def start() -> dict[str, Any]:
+        async def start() -> routes.Job:
             output = Output(jobs.OUTPUT_LIMIT, self.core.scratch)
-            label = required(spec, "label", str)
+            label = spec.get("label", "")
             job = self.core.jobs.start(label, lambda: self._command(spec, stdin, [output]))
             self.core.presence.busy_until(job.command.finished, is_job=True)
             await asyncio.sleep(0)  # for it to be spawned
@@ -190,35 +178,35 @@ class RunsFace(Face):
             notice = self.core.take_restart_notice() if spec.get("notice") else None
             return job.describe() | {"notice": notice}
 
-        return json_response(await self.call_once(request, start))
+        return await self.call_once(request, start)
 
-    async def _list_jobs(self, request: Request) -> Response:
-        return json_response({"jobs": [job.describe() for job in self.core.jobs.by_id.values()]})
+    @serves(routes.list_jobs)
+    async def _list_jobs(self, request: Request) -> routes.Jobs:
+        return {"jobs": [job.describe() for job in self.core.jobs.by_id.values()]}
 
-    async def _await_job(self, request: Request) -> Response:
-        job = self._job(request)
-        seconds = min(required(request.arguments, "wait", float), wire.HEARTBEAT_SECONDS)
-        await asyncio.wait([job.command.finished], timeout=seconds)
-        return json_response(job.describe())
+    @serves(routes.await_job)
+    async def _await_job(self, request: Request, *, job: str, wait: float) -> routes.Job:
+        found = self._job(job)
+        await asyncio.wait([found.command.finished], timeout=min(wait, wire.HEARTBEAT_SECONDS))
+        return found.describe()
 
-    async def _read_job(self, request: Request) -> Response:
-        async def read() -> dict[str, Any]:
-            job = self._job(request)
-            data, dropped = job.take_output(required(request.arguments, "limit", int))
-            return job.describe() | {"output": base64.b64encode(data).decode(), "dropped": dropped}
+    @serves(routes.read_job)
+    async def _read_job(self, request: Request, *, job: str, limit: int) -> routes.Job:
+        found = self._job(job)
+        data, dropped = found.take_output(limit)
+        return found.describe() | {"output": data, "dropped": dropped}
 
-        return json_response(await self.call_once(request, read))
+    @serves(routes.kill_job)
+    async def _kill_job(self, request: Request, *, job: str) -> routes.Job:
+        found = self._job(job)
+        found.command.kill(_JOB_GRACE)
+        await asyncio.shield(found.command.finished)
+        await found.command.kill_leftovers()
+        return found.describe()
 
-    async def _kill_job(self, request: Request) -> Response:
-        job = self._job(request)
-        job.command.kill(_JOB_GRACE)
-        await asyncio.shield(job.command.finished)
-        await job.command.kill_leftovers()
-        return json_response(job.describe())
-
-    def _job(self, request: Request) -> jobs.Job:
-        with contextlib.suppress(KeyError):
-            return self.core.jobs.by_id[required(request.arguments, "job", str)]
+    def _job(self, name: str) -> jobs.Job:
+        if job := self.core.jobs.by_id.get(name):
+            return job
         raise ProcessLookupError(
             errno.ESRCH, "No such job. A restart forgets all jobs, and 32 ended ones are kept"
         )

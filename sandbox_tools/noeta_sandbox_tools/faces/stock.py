@@ -11,8 +11,9 @@ from noeta_sandbox_tools import wire
 from noeta_sandbox_tools.core.commands import Command
 from noeta_sandbox_tools.core.output import Output
 from noeta_sandbox_tools.core.sandbox import Core
-from noeta_sandbox_tools.faces.face import Face, Handler, optional, required
+from noeta_sandbox_tools.faces.face import Face, serves
 from noeta_sandbox_tools.server.http import Request, Response, json_response
+from noeta_sandbox_tools.wire import routes
 
 # The SDK keeps at most 16 MiB of a run, and one byte more tells it that there was more.
 _RUN_OUTPUT = 16 * 1024**2 + 1
@@ -35,37 +36,34 @@ class StockFace(Face):
         self._killed: collections.deque[str] = collections.deque(maxlen=_EARLY_KILLS)
         self._spills: dict[str, int] = {}
 
-    def routes(self) -> dict[str, Handler]:
-        return {
-            "GET /v1/sandbox": self._describe,
-            "POST /v1/shell/sessions/create": self._create_session,
-            "POST /v1/shell/exec": self._exec,
-            "POST /v1/shell/kill": self._kill,
-            "POST /v1/file/read": self._read,
-            "POST /v1/file/write": self._write,
-        }
-
+    @serves(routes.greet)
     async def _describe(self, request: Request) -> Response:
         return _success({"home_dir": self.core.env["HOME"], "workspace": wire.WORKSPACE})
 
-    async def _create_session(self, request: Request) -> Response:
+    @serves(routes.stock_session)
+    async def _create_session(self, request: Request, *, id: Any = None) -> Response:
         """A session is only a name to kill one command by, so there is nothing to keep."""
-        return _success({"session_id": (await request.json()).get("id")})
+        return _success({"session_id": id})
 
-    async def _exec(self, request: Request) -> Response:
-        body = await request.json()
-        script = required(body, "command", str)
-        session = optional(body, "id", str)
-        timeout = optional(body, "hard_timeout", float) if session else _READ_TIMEOUT
-        if session in self._killed:
+    @serves(routes.stock_exec, guards_itself=True)
+    async def _exec(
+        self,
+        request: Request,
+        *,
+        command: str,
+        id: str | None = None,
+        hard_timeout: float | None = None,
+    ) -> Response:
+        if id in self._killed:
             return _success({"output": "", "exit_code": -1, "status": "terminated"})
-        command = self.once(request, lambda: self._start(script, session, timeout))
-        await asyncio.shield(command.finished)
-        ending = {"exit_code": command.exit_code, "status": _status(command)}
-        output = command.outputs[0]
-        if session:
-            return _success(ending | self._run_output(output, self._notice_for(script)))
-        if command.timed_out:
+        timeout = hard_timeout if id else _READ_TIMEOUT
+        run = self.once(request, lambda: self._start(command, id, timeout))
+        await asyncio.shield(run.finished)
+        ending = {"exit_code": run.exit_code, "status": _status(run)}
+        output = run.outputs[0]
+        if id:
+            return _success(ending | self._run_output(output, self._notice_for(command)))
+        if run.timed_out:
             return _failure(f"the call did not finish within {_READ_TIMEOUT} s")
         if output.fault:
             return _failure(f"the sandbox could not hold the result: {output.fault}")
@@ -138,20 +136,22 @@ class StockFace(Face):
         with contextlib.suppress(OSError):
             os.unlink(path)
 
-    async def _kill(self, request: Request) -> Response:
-        session = required(await request.json(), "id", str)
-        if command := self._sessions.get(session):
+    @serves(routes.stock_kill)
+    async def _kill(self, request: Request, *, id: str) -> Response:
+        if command := self._sessions.get(id):
             command.kill()
             await asyncio.shield(command.finished)
         else:
-            self._killed.append(session)  # it may have overtaken its command
+            self._killed.append(id)  # it may have overtaken its command
         return _success({"status": "terminated"})
 
-    async def _read(self, request: Request) -> Response:
+    @serves(routes.stock_read)
+    async def _read(self, request: Request, *, file: str) -> Response:
         from noeta_sandbox_tools.faces import stock_files
 
-        return await stock_files.read(request)
+        return await stock_files.read(file)
 
+    @serves(routes.stock_write, guards_itself=True)
     async def _write(self, request: Request) -> Response:
         from noeta_sandbox_tools.faces import stock_files
 

@@ -12,8 +12,9 @@ from noeta_sandbox_tools.core import files
 from noeta_sandbox_tools.core.background import cooperatively
 from noeta_sandbox_tools.core.output import scratch_file
 from noeta_sandbox_tools.faces import large_json
-from noeta_sandbox_tools.faces.face import Face, in_workspace, required
+from noeta_sandbox_tools.faces.face import Face, in_workspace
 from noeta_sandbox_tools.server.http import Request, Response, json_response
+from noeta_sandbox_tools.wire.shapes import conform
 
 _MAX_READ = wire.MAX_JSON_REPLY - 1024
 # A smaller request never touches the daemon's own disk.
@@ -27,8 +28,8 @@ _ERROR_TYPES = {
 }
 
 
-async def read(request: Request) -> Response:
-    path = in_workspace(required(await request.json(), "file", str))
+async def read(file: str) -> Response:
+    path = in_workspace(file)
     try:
         return await large_json.stock_text({"file": path}, "content", _content(path))
     except OSError as error:
@@ -43,7 +44,7 @@ async def write(face: Face, request: Request) -> Response:
         body = await large_json.request_without(request, "content", text)
     except OSError as error:
         return json_response(_file_failure(error))
-    path = in_workspace(required(body, "file", str))
+    path = in_workspace(conform(body.get("file"), str, "file"))
 
     async def replace() -> dict[str, Any]:
         try:

@@ -5,14 +5,14 @@ import hashlib
 import io
 import os
 from collections.abc import AsyncGenerator
-from typing import Any
 
 from noeta_sandbox_tools import wire
 from noeta_sandbox_tools.core.background import Turns, cooperatively
 from noeta_sandbox_tools.core.output import scratch_file
 from noeta_sandbox_tools.core.workspace import mounts_below
-from noeta_sandbox_tools.faces.face import Face, Handler, in_workspace, required
-from noeta_sandbox_tools.server.http import Request, Response, json_response
+from noeta_sandbox_tools.faces.face import Face, in_workspace, serves
+from noeta_sandbox_tools.server.http import Request, Response
+from noeta_sandbox_tools.wire import routes
 
 # So many names fit the last frame of a reply, however long they are.
 _TORN_NAMED = 10
@@ -20,18 +20,9 @@ _TORN_NAME_LENGTH = 300
 
 
 class TreesFace(Face):
-    def routes(self) -> dict[str, Handler]:
-        return {
-            "GET /v2/tree": self._pack,
-            "PUT /v2/tree": self._unpack,
-            "PUT /v2/restore": self._stage,
-            "GET /v2/restore": self._restore_state,
-            "POST /v2/restore": self._apply,
-            "DELETE /v2/restore": self._discard,
-        }
-
-    async def _pack(self, request: Request) -> Response:
-        return Response(self._frames(in_workspace(required(request.arguments, "path", str))))
+    @serves(routes.pack)
+    async def _pack(self, request: Request, *, path: str) -> Response:
+        return Response(self._frames(in_workspace(path)))
 
     async def _frames(self, root: str) -> AsyncGenerator[bytes, None]:
         from noeta_sandbox_tools.wire.packing import Packer  # tarfile would slow every start
@@ -50,44 +41,38 @@ class TreesFace(Face):
         except OSError as error:
             yield wire.end_frame(wire.os_failure(error))
         else:
-            yield wire.end_frame({"sha256": digest.hexdigest(), "torn": list(torn)})
+            yield wire.end_frame(routes.Sent(sha256=digest.hexdigest(), torn=list(torn)))
 
-    async def _unpack(self, request: Request) -> Response:
+    @serves(routes.unpack, guards_itself=True)
+    async def _unpack(self, request: Request, *, path: str) -> None:
         from noeta_sandbox_tools.wire import archive
 
-        root = in_workspace(required(request.arguments, "path", str))
+        root = in_workspace(path)
         with io.BufferedRandom(scratch_file(self.core.scratch)) as file:
             async for chunk in request.connection.body():
                 file.write(chunk)
 
-            async def unpack() -> dict[str, Any]:
+            async def unpack() -> None:
                 os.makedirs(root, exist_ok=True)
                 mounts = mounts_below(root)
                 await cooperatively(archive.unpack(file, root, mounts, scratch=self.core.scratch))
-                return {}
 
-            return json_response(await self.call_once(request, unpack))
+            await self.call_once(request, unpack)
 
-    async def _stage(self, request: Request) -> Response:
-        token, sha256 = (required(request.arguments, name, str) for name in ("token", "sha256"))
+    @serves(routes.stage)
+    async def _stage(self, request: Request, *, token: str, sha256: str) -> None:
         host = request.headers.get(wire.HOST_HEADER, "")
         await self.core.workspace.stage(token, sha256, host, request.connection.body())
-        return json_response({})
 
-    async def _restore_state(self, request: Request) -> Response:
-        token = required(request.arguments, "token", str)
+    @serves(routes.staging)
+    async def _staging(self, request: Request, *, token: str) -> routes.Staging:
         state = await self.core.workspace.state_of(token)
-        return json_response({"state": state, "orphans": self.core.workspace.orphans()})
+        return {"state": state, "orphans": self.core.workspace.orphans()}
 
-    async def _apply(self, request: Request) -> Response:
-        token = required(request.arguments, "token", str)
+    @serves(routes.apply_staged)
+    async def _apply(self, request: Request, *, token: str) -> None:
+        await self.core.workspace.apply(token)
 
-        async def apply() -> dict[str, Any]:
-            await self.core.workspace.apply(token)
-            return {}
-
-        return json_response(await self.call_once(request, apply))
-
-    async def _discard(self, request: Request) -> Response:
-        self.core.workspace.discard(required(request.arguments, "token", str))
-        return json_response({})
+    @serves(routes.discard_staged)
+    async def _discard(self, request: Request, *, token: str) -> None:
+        self.core.workspace.discard(token)

@@ -12,7 +12,7 @@ from noeta_sandbox_tools.core.fences import Stale
 from noeta_sandbox_tools.core.operations import OutcomeUnknown
 from noeta_sandbox_tools.core.sandbox import Core
 from noeta_sandbox_tools.faces.control import ControlFace
-from noeta_sandbox_tools.faces.face import Handler
+from noeta_sandbox_tools.faces.face import SERVED
 from noeta_sandbox_tools.faces.files import FilesFace
 from noeta_sandbox_tools.faces.mcp import McpFace
 from noeta_sandbox_tools.faces.pipes import PipesFace
@@ -20,6 +20,7 @@ from noeta_sandbox_tools.faces.runs import RunsFace
 from noeta_sandbox_tools.faces.stock import StockFace
 from noeta_sandbox_tools.faces.trees import TreesFace
 from noeta_sandbox_tools.server.http import Connection, Request, Response, json_response
+from noeta_sandbox_tools.wire import routes
 
 
 class App:
@@ -27,9 +28,8 @@ class App:
         self._core = core
         self._key_hash = key_hash
         self._proves_identity = proves_identity
-        self._routes: dict[str, Handler] = {}
-        for face in (StockFace, McpFace, ControlFace, RunsFace, FilesFace, TreesFace, PipesFace):
-            self._routes |= face(core).routes()
+        faces = (StockFace, McpFace, ControlFace, RunsFace, FilesFace, TreesFace, PipesFace)
+        self._faces = {face.__name__: face(core) for face in faces}
 
     async def serve(self, connection: Connection) -> None:
         hosts: set[str] = set()
@@ -62,7 +62,7 @@ class App:
             return await respond(self._health(request))
         if not self._has_key(request):
             return await respond(_failure(f"send the sandbox's key as {wire.KEY_HEADER}", 401))
-        if request.path == ControlFace.DRAIN:  # asking whether it is in use is no use of it
+        if request.path == routes.drain.path:  # asking whether it is in use is no use of it
             return await respond(await self._route(request))
         host = request.headers.get(wire.HOST_HEADER)
         if not request.connection.lost.done():
@@ -73,13 +73,13 @@ class App:
         return await respond(await self._route(request))
 
     async def _route(self, request: Request) -> Response:
-        handler = self._routes.get(f"{request.method} {request.path}")
-        if handler is None:
-            known = any(route.endswith(f" {request.path}") for route in self._routes)
+        if (line := f"{request.method} {request.path}") not in SERVED:
+            known = any(other.endswith(f" {request.path}") for other in SERVED)
             return _failure("no such route", 405 if known else 404)
+        face, answer = SERVED[line]
         try:
             self._core.fences.admit(request.ticket)
-            response = await handler(request)
+            response = await answer(self._faces[face], request)
         except Stale:
             response = _refusal(wire.STALE, "another worker has this task now", 409)
         except OutcomeUnknown as error:
@@ -91,7 +91,7 @@ class App:
         except h11.ProtocolError:
             raise
         except Exception as error:
-            log_failure(f"{request.method} {request.path}")
+            log_failure(line)
             response = _failure(f"the daemon failed with {error!r:.200}; see its log", 500)
         response.headers[wire.JOURNAL_HEADER] = self._core.operations.journal.position
         return response

@@ -12,6 +12,7 @@ import h11
 
 from noeta_sandbox_tools import wire
 from noeta_sandbox_tools.core.fences import Ticket
+from noeta_sandbox_tools.wire.shapes import encoded
 
 _READ_SIZE = 256 * 1024
 # A peer that stalls in mid-transfer would otherwise keep the sandbox busy for ever.
@@ -39,11 +40,6 @@ def json_response(
     return Response(encoded(document), status, {**JSON_HEADERS, **(headers or {})})
 
 
-def encoded(document: object) -> bytes:
-    # File names need not be UTF-8; their surrogates become the JSON escapes for themselves.
-    return json.dumps(document, ensure_ascii=False).encode(errors="backslashreplace")
-
-
 class Request:
     def __init__(self, head: h11.Request, connection: "Connection") -> None:
         self.method = head.method.decode()
@@ -64,12 +60,12 @@ class Request:
                 return Ticket(task, number)
         raise ValueError("a ticket is a task and a number")
 
-    async def read(self) -> bytes:
+    async def read(self, limit: int = MAX_DOCUMENT) -> bytes:
         body = bytearray()
         async for chunk in self.connection.body():
             body += chunk
-            if len(body) > MAX_DOCUMENT:
-                raise ValueError(f"this request holds at most {MAX_DOCUMENT >> 20} MiB")
+            if len(body) > limit:
+                raise ValueError(f"this request holds at most {limit >> 20} MiB")
         return bytes(body)
 
     async def json(self) -> dict[str, Any]:

@@ -63,6 +63,8 @@ REFUSED_HEADER = "x-noeta-refused"
 STOPPING = "stopping"
 OUTCOME_UNKNOWN = "outcome-unknown"
 STALE = "stale"
+# JSON-RPC's "invalid params", with which MCP answers the call of an unknown tool.
+NO_SUCH_TOOL = -32602
 
 # The SDK's adapter reads at most 32 MiB, and sends files as base64 inside JSON.
 MAX_JSON_REPLY = 32 * 1024**2
@@ -79,7 +81,7 @@ def frame(kind: int, content: bytes = b"") -> bytes:
     return FRAME_HEADER.pack(kind, len(content)) + content
 
 
-def end_frame(document: dict[str, Any]) -> bytes:
+def end_frame(document: object) -> bytes:
     return frame(END, json.dumps(document).encode())
 
 

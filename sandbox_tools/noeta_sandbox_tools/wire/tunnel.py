@@ -13,7 +13,6 @@ import struct
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-PATH = "/v2/tunnel"
 # A body takes no more data once it has this much, and so stays below nginx's limit of 1 MiB.
 BATCH = 512 * 1024
 # With room for a message about each connection.

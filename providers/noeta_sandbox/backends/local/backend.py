@@ -17,7 +17,7 @@ from noeta_sandbox.backends.local.reconcile import RELEASED, Lifecycle, loss_of
 from noeta_sandbox.basics.debug import ignoring
 from noeta_sandbox.basics.text import printable
 from noeta_sandbox.basics.units import format_duration
-from noeta_sandbox.calls.replies import ask, native
+from noeta_sandbox.calls.replies import ask
 from noeta_sandbox.engines.base import Engine
 from noeta_sandbox.errors import (
     ClaimUnbound,
@@ -39,6 +39,7 @@ from noeta_sandbox.records.models import Record
 from noeta_sandbox.settings import DEFAULT_RETAIN, Settings
 from noeta_sandbox.views import Checkpoint, HistoryEntry, Reaped, SandboxInfo
 from noeta_sandbox_tools import wire
+from noeta_sandbox_tools.wire import routes
 
 _log = logging.getLogger("noeta_sandbox")
 
@@ -204,8 +205,7 @@ class LocalBackend(Backend):
         if record.pending:
             self._lifecycle.update(record.id, moves.handed_over())
         with ignoring(SandboxError, OSError):  # only an older ledger would miss it
-            marking = native("PUT", "/v2/file", _MARK_SECONDS, path=record.owner_mark)
-            ask(self._links.of(record), marking)
+            ask(self._links.of(record), routes.write_file(path=record.owner_mark), _MARK_SECONDS)
 
     def _release_one(self, record: Record, keep: bool) -> None:
         if record.ended:

@@ -4,16 +4,13 @@ import contextlib
 import secrets
 import time
 from collections.abc import Iterator
-from typing import Annotated
-
-from pydantic import BaseModel, Field
 
 from noeta_sandbox.backends.local.links import Links
 from noeta_sandbox.backends.local.reconcile import Lifecycle, retrying
 from noeta_sandbox.basics.debug import ignoring
 from noeta_sandbox.basics.text import is_unicode
 from noeta_sandbox.calls import replies
-from noeta_sandbox.calls.replies import TRANSFER_SECONDS, ask, native, parsed
+from noeta_sandbox.calls.replies import TRANSFER_SECONDS, ask
 from noeta_sandbox.errors import (
     CheckpointError,
     OutcomeUnknown,
@@ -25,17 +22,11 @@ from noeta_sandbox.ledger.artifacts import Artifacts
 from noeta_sandbox.records import moves
 from noeta_sandbox.records.models import Artifact, Record, Restoring
 from noeta_sandbox_tools import wire
+from noeta_sandbox_tools.wire import routes
 
 _MAX_LABEL = 200
-_RESTORE = "/v2/restore"
 _DISCARD_SECONDS = 10
 _MAX_DISCARDS = 100
-
-
-class _Staging(BaseModel):
-    state: str
-    #: The tokens of archives whose hosts have left. An older daemon names none.
-    orphans: list[Annotated[str, Field(max_length=64)]] = []
 
 
 class Checkpoints:
@@ -93,7 +84,7 @@ class Checkpoints:
     def finish_restore(self, record: Record) -> None:
         if (plan := record.restoring) is None:
             return
-        match self._staging(record.id, plan).state:
+        match self._staging(record.id, plan)["state"]:
             case "done":
                 self._close(record.id, plan, moves.restored())
             case "staged":
@@ -129,27 +120,26 @@ class Checkpoints:
                 self._lifecycle.commit(record, moves.restoring(plan))
                 return True
 
-    def _staging(self, sandbox_id: str, plan: Restoring) -> _Staging:
-        asking = native("GET", _RESTORE, TRANSFER_SECONDS, token=plan.token)
-        return parsed(_Staging, ask(self._links.get(sandbox_id), asking))
+    def _staging(self, sandbox_id: str, plan: Restoring) -> routes.Staging:
+        return ask(self._links.get(sandbox_id), routes.staging(token=plan.token), TRANSFER_SECONDS)
 
     def _discard_orphans(self, sandbox_id: str, plan: Restoring) -> None:
         """The record is read after their hosts have left, so none can be committed later."""
-        orphans = self._staging(sandbox_id, plan).orphans
+        orphans = self._staging(sandbox_id, plan).get("orphans", [])
         self._discard_unless_committed(sandbox_id, orphans[:_MAX_DISCARDS])
 
     def _discard_unless_committed(self, sandbox_id: str, tokens: list[str]) -> None:
         for token in tokens:
             committed = self._lifecycle.living(sandbox_id).restoring
             if not committed or committed.token != token:
-                discard = native("DELETE", _RESTORE, _DISCARD_SECONDS, token=token)
-                ask(self._links.get(sandbox_id), discard)
+                discard = routes.discard_staged(token=token)
+                ask(self._links.get(sandbox_id), discard, _DISCARD_SECONDS)
 
     def _take(self, sandbox_id: str, label: str) -> Artifact:
-        call = native("GET", "/v2/tree", TRANSFER_SECONDS, path=wire.WORKSPACE)
+        request = routes.pack(path=wire.WORKSPACE)
         limit = self._lifecycle.settings.max_archive_size
         with _failing("No checkpoint was taken"), self.artifacts.incoming() as (file, keep):
-            sha256, size = replies.receive(self._links.get(sandbox_id), call, file, limit)
+            sha256, size = replies.receive(self._links.get(sandbox_id), request, file, limit)
             keep(sha256)
 
             def write() -> Record:
@@ -167,28 +157,27 @@ class Checkpoints:
 
     def _stage(self, sandbox_id: str, plan: Restoring) -> None:
         _, artifact = self.find(plan.checkpoint)
-        call = native("PUT", _RESTORE, TRANSFER_SECONDS, token=plan.token, sha256=artifact.sha256)
+        request = routes.stage(token=plan.token, sha256=artifact.sha256)
         with _failing("Nothing was restored"), self.artifacts.verified(artifact.sha256) as file:
-            call.content = lambda: replies.chunks_of(file)
-            ask(self._links.get(sandbox_id), call)
+            link = self._links.get(sandbox_id)
+            ask(link, request, TRANSFER_SECONDS, lambda: replies.chunks_of(file))
 
     def _apply(self, sandbox_id: str, plan: Restoring) -> None:
-        call = native("POST", _RESTORE, TRANSFER_SECONDS, token=plan.token)
-        call.mutates = True
+        request = routes.apply_staged(token=plan.token)
         with (
             self._abandoned_on_failure(sandbox_id, plan),
             _failing("The restore failed; what it replaced is in the last checkpoint"),
         ):
             try:
-                ask(self._links.get(sandbox_id), call)
+                ask(self._links.get(sandbox_id), request, TRANSFER_SECONDS)
             except OutcomeUnknown:  # its token makes this one safe to repeat
-                ask(self._links.get(sandbox_id), call)
+                ask(self._links.get(sandbox_id), request, TRANSFER_SECONDS)
             except FileNotFoundError:
                 # Cut off for a moment before the commit, this host was taken to have left.
                 if self._lifecycle.living(sandbox_id).restoring != plan:
                     raise
                 self._stage(sandbox_id, plan)
-                ask(self._links.get(sandbox_id), call)
+                ask(self._links.get(sandbox_id), request, TRANSFER_SECONDS)
         self._close(sandbox_id, plan, moves.restored())
 
     @contextlib.contextmanager

@@ -3,7 +3,6 @@
 import contextlib
 import enum
 import functools
-import json
 import secrets
 import time
 from collections.abc import Collection, Iterator
@@ -13,6 +12,7 @@ from noeta_sandbox.backends.local.reconcile import Lifecycle
 from noeta_sandbox.basics import forking
 from noeta_sandbox.basics.debug import ignoring
 from noeta_sandbox.basics.waiting import Wait, finished_by
+from noeta_sandbox.calls.replies import call_of
 from noeta_sandbox.errors import (
     Asleep,
     ConfigError,
@@ -29,6 +29,7 @@ from noeta_sandbox.records.models import Record
 from noeta_sandbox.transport.connections import LAST_WORD_SECONDS, DialTransport
 from noeta_sandbox.transport.link import Call, Link
 from noeta_sandbox.transport.stream import Stream
+from noeta_sandbox_tools.wire import routes
 
 # A daemon that is silent for this long is serving nobody.
 _DRAIN_SECONDS = 10
@@ -132,11 +133,15 @@ class Links:
         """Stops the sandbox unless its daemon says that it is in use."""
         engine = self._lifecycle.engine
         before = engine.status(record)
-        question = {"releasing": releasing, "unused_for": unused_for, "dry_run": dry_run}
-        question["end_jobs"] = record.retention == 0  # nobody will come back for them
+        question = routes.drain(
+            releasing=releasing,
+            unused_for=unused_for,
+            dry_run=dry_run,
+            end_jobs=record.retention == 0,  # nobody will come back for them
+        )
         answer = Drained.UNANSWERED
         if before.phase == "running":
-            answer = self._ask(record, json.dumps(question).encode())
+            answer = self._ask(record, call_of(question, _DRAIN_SECONDS, wake=False))
         if answer is Drained.IN_USE or dry_run:
             return answer
         self.drop(record.id)
@@ -150,8 +155,7 @@ class Links:
             wait.again("it still runs")
         return answer
 
-    def _ask(self, record: Record, question: bytes) -> Drained:
-        call = Call("POST", "/v2/drain", _DRAIN_SECONDS, question, wake=False)
+    def _ask(self, record: Record, call: Call) -> Drained:
         try:
             with self.visiting(record.id):
                 stopping = self.of(record).request(call).json().get("stopping") is True

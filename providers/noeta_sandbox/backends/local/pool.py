@@ -20,10 +20,11 @@ from noeta_sandbox.basics import forking
 from noeta_sandbox.basics.debug import ignoring
 from noeta_sandbox.basics.waiting import Loop, surviving
 from noeta_sandbox.calls.browser import Browser
-from noeta_sandbox.calls.replies import ask, native
+from noeta_sandbox.calls.replies import ask
 from noeta_sandbox.errors import BrowserError, SandboxError, SandboxGone, VersionConflict
 from noeta_sandbox.records import moves
 from noeta_sandbox.records.models import Blueprint, Record
+from noeta_sandbox_tools.wire import routes
 
 _log = logging.getLogger("noeta_sandbox")
 _TEND_SECONDS = 10
@@ -187,10 +188,9 @@ class Pool:
 
     def _answers(self, record: Record) -> bool:
         """And says that nobody has had it."""
-        call = native("GET", "/v2/stat", _ANSWER_SECONDS, path=record.owner_mark, follow=False)
-        call.wake = False
+        mark = routes.stat(path=record.owner_mark, follow=False)
         try:
-            ask(self._links.of(record), call)
+            ask(self._links.of(record), mark, _ANSWER_SECONDS, wake=False)
         except (SandboxError, OSError) as error:
             return isinstance(error, FileNotFoundError)
         self._lifecycle.recover(record, ownerless=True)

@@ -8,8 +8,10 @@ from noeta_sandbox.backends.remote.protocol import Grant, checked_sandbox_id
 from noeta_sandbox.backends.remote.transport import RelayTransport
 from noeta_sandbox.basics import forking
 from noeta_sandbox.basics.debug import ignoring
+from noeta_sandbox.calls.replies import call_of
 from noeta_sandbox.errors import SandboxError
-from noeta_sandbox.transport.link import Call, Link
+from noeta_sandbox.transport.link import Link
+from noeta_sandbox_tools.wire import routes
 
 # For all sandboxes together. A hold that is not given up lapses by itself.
 _LEAVE_SECONDS = 5
@@ -58,5 +60,7 @@ class RemoteLinks:
         give_up = time.monotonic() + _LEAVE_SECONDS
         for _, link in reversed(list(known.values())):
             if (left := give_up - time.monotonic()) > 0:
+                call = call_of(routes.leave(), left, wake=False)
+                call.repeat = False
                 with ignoring(SandboxError):
-                    link.request(Call("DELETE", "/v2/hold", left, wake=False, repeat=False))
+                    link.request(call)

@@ -7,28 +7,24 @@ import shlex
 import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Any, ParamSpec, TypeVar
+from typing import ParamSpec, TypeVar
 
 from noeta.sdk import BoundPreamble, SandboxHandle
-from pydantic import Base64Bytes, BaseModel
 
 from noeta_sandbox.api import sdk
 from noeta_sandbox.api.access import Access
 from noeta_sandbox.calls import jobs, runs
 from noeta_sandbox.calls.browser import Browser
 from noeta_sandbox.calls.files import FileInfo, Files
-from noeta_sandbox.calls.replies import CALL_SECONDS, ask, native, parsed
+from noeta_sandbox.calls.replies import ask
 from noeta_sandbox.errors import SandboxError
+from noeta_sandbox_tools.wire import routes
 
 P = ParamSpec("P")
 T = TypeVar("T")
 
 # What pathlib takes to mean that there is no such file.
 _ABSENT = (errno.ENOENT, errno.ENOTDIR, errno.ELOOP)
-
-
-class _Snapshot(BaseModel):
-    files: dict[str, Base64Bytes | None]
 
 
 def _as_os_errors(method: Callable[P, T]) -> Callable[P, T]:
@@ -118,9 +114,8 @@ class NativeExecEnv:
 
     @_as_os_errors
     def tree_snapshot(self, roots: Sequence[Path], *, content_name: str) -> sdk.TreeSnapshot:
-        arguments = {"roots": list(map(str, roots)), "name": content_name}
-        call = native("GET", "/v2/snapshot", CALL_SECONDS, **arguments)
-        found = parsed(_Snapshot, ask(self._link(), call)).files
+        request = routes.snapshot(roots=list(map(str, roots)), name=content_name)
+        found = ask(self._link(), request)["files"]
         contents = {Path(path): data for path, data in found.items() if data is not None}
         return sdk.TreeSnapshot(tuple(sorted(map(Path, found))), contents)
 
@@ -167,7 +162,7 @@ class NativeExecEnv:
 
     def _spec(
         self, argv: list[str], env: Mapping[str, str] | None, cwd: Path, timeout: float
-    ) -> dict[str, Any]:
+    ) -> routes.Spec:
         preamble = self._preamble(argv) if self._preamble else ""
         spec = runs.describe(preamble + shlex.join(argv) if preamble else argv, env, cwd, timeout)
         # Only the Bash tool runs `bash -c`. The output of rg, git or curl is parsed, not read.

@@ -11,10 +11,11 @@ from collections.abc import Callable
 from noeta.sdk import Client, EventEnvelope, ToolResult
 
 from noeta_sandbox.api.provider import Provider
+from noeta_sandbox.calls.replies import call_of
 from noeta_sandbox.errors import SandboxError, SandboxGone, StaleWorker
 from noeta_sandbox.integrations.noeta.bindings import Bindings
 from noeta_sandbox.transport import ticket
-from noeta_sandbox.transport.link import Call
+from noeta_sandbox_tools.wire import routes
 
 _log = logging.getLogger("noeta_sandbox")
 # A new owner writes one of these before it does anything else in the sandbox.
@@ -50,7 +51,7 @@ def end_call(result: ToolResult) -> ToolResult:
 def _raise_mark(provider: Provider, sandbox_id: str, task_id: str) -> None:
     try:
         link = provider._backend.way_to(sandbox_id).link()
-        link.request(Call("GET", "/v1/sandbox", _RAISE_SECONDS))
+        link.request(call_of(routes.greet(), _RAISE_SECONDS))
     except (SandboxGone, StaleWorker):
         pass  # nobody can write there, or the mark is higher already
     except SandboxError as error:

@@ -1,0 +1,195 @@
+# mypy: disable-error-code="empty-body"
+"""Every route of the daemon. An argument whose default is `...` may be left out."""
+
+from typing import Annotated, Any, Literal, NotRequired, TypedDict
+
+from noeta_sandbox_tools.wire.route import Frames, route
+
+
+class Entry(TypedDict):
+    path: str
+    mode: int
+    size: int
+    mtime: float
+
+
+class Folder(TypedDict):
+    entries: list[Entry]
+
+
+class Matches(TypedDict):
+    paths: list[str]
+    invalid: NotRequired[str]
+
+
+class Snapshot(TypedDict):
+    files: dict[str, bytes | None]
+
+
+class Sent(TypedDict, total=False):
+    sha256: str
+    #: Files that kept changing while they were read.
+    torn: list[str]
+
+
+# Files and whole folders. The body of a PUT is the file's content, or a tar.
+@route("GET /v2/file", mutates=False)
+def read_file(*, path: str, offset: int = ..., length: int | None = ...) -> Frames[Sent]: ...
+@route("PUT /v2/file", mutates=True)
+def write_file(
+    *, path: str, mode: int | None = ..., parents: bool = ..., exclusive: bool = ...
+) -> None: ...
+@route("DELETE /v2/file", mutates=True)
+def remove(*, path: str, recursive: bool = ...) -> None: ...
+@route("GET /v2/stat", mutates=False)
+def stat(*, path: str, follow: bool) -> Entry: ...
+@route("GET /v2/folder", mutates=False)
+def list_folder(*, path: str) -> Folder: ...
+@route("PUT /v2/folder", mutates=True)
+def make_folder(*, path: str) -> None: ...
+@route("GET /v2/glob", mutates=False)
+def glob(*, path: str, pattern: str) -> Matches: ...
+@route("GET /v2/snapshot", mutates=False)
+def snapshot(*, roots: list[str], name: str) -> Snapshot: ...
+@route("GET /v2/tree", mutates=False)
+def pack(*, path: str) -> Frames[Sent]: ...
+@route("PUT /v2/tree", mutates=True)
+def unpack(*, path: str) -> None: ...
+
+
+class Staging(TypedDict):
+    state: Literal["absent", "staged", "done"]
+    #: The tokens of archives whose hosts have left.
+    orphans: NotRequired[list[Annotated[str, ".{0,64}"]]]
+
+
+# Restoring the workspace from a tar, which is first staged under a token.
+@route("PUT /v2/restore", mutates=False)
+def stage(*, token: str, sha256: str) -> None: ...
+@route("GET /v2/restore", mutates=False)
+def staging(*, token: str) -> Staging: ...
+@route("POST /v2/restore", mutates=True)
+def apply_staged(*, token: str) -> None: ...
+@route("DELETE /v2/restore", mutates=False)
+def discard_staged(*, token: str) -> None: ...
+
+
+class Spec(TypedDict):
+    argv: list[str]
+    env: NotRequired[dict[str, str]]
+    cwd: NotRequired[str | None]
+    timeout: NotRequired[float | None]
+    #: Whether to be told of a restart that nobody has been told of.
+    notice: NotRequired[bool]
+    #: For a run: what to keep of each stream, unless they are sent as they come.
+    max_output: NotRequired[int]
+    stream: NotRequired[bool]
+    #: For a run: the pipe that is its standard input.
+    input: NotRequired[str]
+    #: For a job.
+    label: NotRequired[str]
+
+
+class Ending(TypedDict):
+    exit_code: int
+    timed_out: bool
+    stale: bool
+    truncated: tuple[bool, bool]
+    notice: str | None
+
+
+class Job(TypedDict):
+    id: Annotated[str, r"[\w-]{1,64}"]
+    command: str
+    status: Literal["running", "exited", "killed"]
+    exit_code: int | None
+    notice: NotRequired[str | None]
+    output: NotRequired[bytes]
+    dropped: NotRequired[int]
+
+
+class Jobs(TypedDict):
+    jobs: list[Job]
+
+
+# Commands. The body that starts one is a `Spec` on one line, and then its standard input.
+@route("POST /v2/run", mutates=True)
+def run(*, positions: list[int] = ...) -> Frames[Ending]: ...
+@route("DELETE /v2/run", mutates=False)
+def kill_run(*, operation: str) -> None: ...
+@route("POST /v2/jobs", mutates=True)
+def start_job() -> Job: ...
+@route("GET /v2/jobs", mutates=False)
+def list_jobs() -> Jobs: ...
+@route("GET /v2/job", mutates=False)
+def await_job(*, job: str, wait: float) -> Job: ...
+@route("POST /v2/job", mutates=True)
+def read_job(*, job: str, limit: int) -> Job: ...
+@route("DELETE /v2/job", mutates=False)
+def kill_job(*, job: str) -> Job: ...
+
+
+class Exit(TypedDict):
+    exit_code: int | None
+
+
+# Pipes, to a port, a command's input or a terminal. A name or a position makes each repeatable.
+@route("POST /v2/pipe", mutates=False)
+def open_pipe(
+    *,
+    pipe: str,
+    port: int = ...,
+    input: bool = ...,
+    term: str = ...,
+    rows: int = ...,
+    columns: int = ...,
+) -> None: ...
+@route("GET /v2/pipe", mutates=False)
+def read_pipe(*, pipe: str, position: int) -> Frames[Exit]: ...
+@route("PUT /v2/pipe", mutates=False)
+def write_pipe(*, pipe: str, position: int) -> None: ...
+@route("PATCH /v2/pipe", mutates=False)
+def adjust_pipe(*, pipe: str, end: bool = ..., rows: int = ..., columns: int = ...) -> None: ...
+@route("DELETE /v2/pipe", mutates=False)
+def close_pipe(*, pipe: str) -> None: ...
+
+
+# Tunnels. With a position, the body and the reply are messages, as `tunnel.pack` makes them.
+@route("POST /v2/tunnel", mutates=False)
+def open_tunnel(*, tunnel: str) -> None: ...
+@route("PUT /v2/tunnel", mutates=False)
+def send_to_tunnel(*, tunnel: str, position: int) -> Any: ...
+@route("PATCH /v2/tunnel", mutates=False)
+def poll_tunnel(*, tunnel: str, position: int) -> Any: ...
+@route("DELETE /v2/tunnel", mutates=False)
+def close_tunnel(*, tunnel: str) -> None: ...
+
+
+class Verdict(TypedDict):
+    stopping: bool
+
+
+# The lifecycle.
+@route("POST /v2/drain", mutates=False, in_body=True)
+def drain(
+    *, releasing: bool, unused_for: float, end_jobs: bool = ..., dry_run: bool = ...
+) -> Verdict: ...
+@route("DELETE /v2/hold", mutates=False)
+def leave() -> None: ...
+
+
+# What the SDK's own adapters speak. They, not we, define these bodies and replies.
+@route("GET /v1/sandbox", mutates=False)
+def greet() -> Any: ...
+@route("POST /v1/shell/sessions/create", mutates=False, in_body=True)
+def stock_session(*, id: Any = ...) -> Any: ...
+@route("POST /v1/shell/exec", mutates=True, in_body=True)
+def stock_exec(*, command: str, id: str = ..., hard_timeout: float = ...) -> Any: ...
+@route("POST /v1/shell/kill", mutates=False, in_body=True)
+def stock_kill(*, id: str) -> Any: ...
+@route("POST /v1/file/read", mutates=False, in_body=True)
+def stock_read(*, file: str) -> Any: ...
+@route("POST /v1/file/write", mutates=True)
+def stock_write() -> Any: ...
+@route("POST /mcp", mutates=True)
+def mcp() -> Any: ...
