@@ -1,4 +1,5 @@
 # Sourced by the set-up scripts, which then run from the top of the checkout.
+# shellcheck shell=bash disable=SC2034 # its variables are for the scripts that source it
 set -euo pipefail
 cd "$(dirname "${BASH_SOURCE[0]}")/.."
 PATH=$PATH:/usr/sbin:/sbin

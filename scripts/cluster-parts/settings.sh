@@ -1,4 +1,5 @@
 # Sourced by the cluster's scripts: where everything is.
+# shellcheck shell=bash disable=SC2034 # its variables are for the scripts that source it
 source "$(dirname "${BASH_SOURCE[0]}")/../common.sh"
 
 KUBERNETES_VERSION=1.34.3
