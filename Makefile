@@ -3,25 +3,35 @@ VENV := .venv/.installed
 PEERS := .dev/bench/peers
 WITH_ENGINES := . .dev/env &&
 
-.PHONY: demo test lint docs bench bench-peers engines engines-start engines-down test-images lock
+.PHONY: demo unit test lint docs programs bench bench-peers lock
+.PHONY: engines engines-start engines-down test-images
 
 demo: $(VENV)
 	exports=$$(scripts/docker-engine) && eval "$$exports" && $(BIN)/noeta-sandbox demo
 
+unit: $(VENV) programs
+	$(BIN)/pytest -n 3 --dist loadgroup -m 'not engine and not slow' \
+		tests/unit tests/process tests/contract
+
 # On a new machine each of these takes minutes, mostly on one core.
-test: $(VENV)
+test: $(VENV) programs
 	@$(MAKE) --no-print-directory --jobs 3 engines lint test-images
 	$(WITH_ENGINES) $(BIN)/pytest -n 4 --dist loadgroup
 
-lint: $(VENV)
+lint: $(VENV) programs
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+	scripts/lint-shell
 	$(BIN)/python scripts/lint_js.py
 
 docs: $(VENV)
 	$(BIN)/python scripts/api_reference.py
+
+# For lint, and for the commands that tests run on the process engine.
+programs:
+	@scripts/need shellcheck:shellcheck git:git unshare:util-linux curl:curl pgrep:procps
 
 bench: engines
 	@$(MAKE) --no-print-directory bench-peers

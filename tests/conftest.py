@@ -1,3 +1,4 @@
+import compileall
 import os
 import platform
 import signal
@@ -9,14 +10,12 @@ from noeta_sandbox.engines.docker import image
 from noeta_sandbox.engines.docker.api import connect
 from noeta_sandbox.settings import DockerSettings
 from tests.support.cluster import load_into_cluster
-from tests.support.providers import cleaned_up
+from tests.support.process_engine import PACKAGES, obstacle
+from tests.support.providers import cannot_run, cleaned_up
 
 
 def missing_engine(reason):
-    message = f"ENGINE TESTS CANNOT RUN: {reason} Run `make engines` and `. .dev/env`."
-    if os.environ.get("CI") == "true":
-        pytest.fail(message)
-    pytest.skip(message)
+    cannot_run(f"ENGINE TESTS CANNOT RUN: {reason} Run `make engines` and `. .dev/env`.")
 
 
 def pytest_configure():
@@ -36,6 +35,10 @@ def pytest_collection_modifyitems(items):
         item.add_marker(
             pytest.mark.xdist_group(f"{item.path.stem}-{site or item.path.parent.name}")
         )
+        if site != "process" and (site or "docker_engine" in item.fixturenames):
+            item.add_marker(pytest.mark.engine)
+        elif item.get_closest_marker("container"):
+            continue
         # The slow tests that name their engines run in one of the users' images, not in all.
         only = item.get_closest_marker("sites")
         if not only or site.removesuffix("+no-python") in only.args:
@@ -50,6 +53,14 @@ def private_state(tmp_path_factory):
         patch.setenv("NOETA_SANDBOX_STATE_DIR", str(tmp_path_factory.mktemp("state")))
         patch.setenv("KUBECONFIG", os.devnull)
         yield
+
+
+@pytest.fixture(scope="session")
+def process_engine():
+    if reason := obstacle():
+        cannot_run(f"TESTS OF THE REAL DAEMON CANNOT RUN: {reason}")
+    for package in PACKAGES:  # a sandbox cannot write bytecode there
+        compileall.compile_dir(package, quiet=1)
 
 
 @pytest.fixture(scope="session")

@@ -33,6 +33,9 @@ jobs:
       - name: Let Docker filter the traffic between containers
         run: sudo modprobe br_netfilter
 
+      - name: Let the tests run the daemon in namespaces of its own
+        run: sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0
+
       # The tests' own cluster needs root and micromamba, so kind takes its place.
       - name: Start a cluster
         run: |

@@ -1,13 +1,13 @@
 """What every provider must do. `site` says where: a provider's name, and its settings.
 
-A file may choose its sites in `SITES`, and a test with the mark `sites`.
+A file may choose its sites in `SITES`, and a test with the mark `sites`. The mark `container`
+leaves out the process engine.
 """
 
 import contextlib
 
 import pytest
 
-import noeta_sandbox
 from tests.support.cluster import load_into_cluster, restricted_namespace
 from tests.support.images import users_image
 from tests.support.providers import ALL_SITES, Site, cleaned_up
@@ -22,12 +22,15 @@ def pytest_generate_tests(metafunc):
 
 
 @pytest.fixture(scope="module")
-def site(request, docker_engine, tmp_path_factory):
+def site(request, tmp_path_factory):
     settings = {"state_dir": str(tmp_path_factory.mktemp("state"))}
     engine, _, image = request.param.partition("+")
+    needed = request.getfixturevalue("process_engine" if engine == "process" else "docker_engine")
     if image:
-        settings["image"] = users_image(docker_engine, image)
+        settings["image"] = users_image(needed, image)
     match engine:
+        case "process":
+            yield Site("ProcessProvider", settings)
         case "kubernetes":
             request.getfixturevalue("cluster")
             if image:
@@ -47,7 +50,7 @@ def site(request, docker_engine, tmp_path_factory):
 def make_provider(site):
     with (
         contextlib.ExitStack() as replicas,
-        cleaned_up(getattr(noeta_sandbox, site.kind), **site.settings) as make,
+        cleaned_up(site.provider) as make,
     ):
 
         def make_remote(sync=False, **settings):

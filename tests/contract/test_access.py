@@ -12,6 +12,7 @@ from tests.support.stock import allocate
 ROUTES = ["/v1/shell/exec", "/v1/shell/kill", "/v1/file/read", "/v1/file/write", "/mcp"]
 
 
+@pytest.mark.sites("process", "remote")
 def test_only_its_own_key_opens_a_sandbox(provider, box):
     other = allocate(provider)
     for route in [*ROUTES, "/v1/shell/sessions/create"]:
@@ -20,6 +21,7 @@ def test_only_its_own_key_opens_a_sandbox(provider, box):
     assert box.run("test -e entered").returncode == 1
 
 
+@pytest.mark.sites("process")
 def test_inside_the_sandbox_only_the_health_check_is_open(box):
     status = "curl -s -o /dev/null -w '%{http_code}' http://127.0.0.1:24816"
     assert box.out(f"{status}/health") == "200"
@@ -38,6 +40,7 @@ def test_the_key_shows_nowhere(provider, caplog):
 
 
 @pytest.mark.parametrize("body", [b"", b"{", b"[]", b'{"command": 5}', b"[" * 100_000])
+@pytest.mark.sites("process", "remote")
 def test_a_malformed_request_is_refused(box, body):
     reply = httpx.post(
         f"{box.handle.base_url}/v1/shell/exec",
@@ -47,6 +50,7 @@ def test_a_malformed_request_is_refused(box, body):
     assert (reply.status_code, reply.json()["success"]) == (400, False)
 
 
+@pytest.mark.sites("docker", "remote")
 def test_the_official_mcp_client_lists_and_calls_the_tools(box):
     box.out("echo '<title>Hello</title><p>Some text <button>Go</button>' >page.html")
 

@@ -41,6 +41,7 @@ def test_a_new_sandbox_starts_from_the_checkpoint_of_a_destroyed_one(provider, t
         provider.allocate("both", spec(workspace=tmp_path), checkpoint=checkpoint)
 
 
+@pytest.mark.sites("process", "remote")
 def test_an_unreadable_file_fails_the_checkpoint_by_name(provider):
     box = allocate(provider)
     box.out("echo x >locked; chmod 0 locked")

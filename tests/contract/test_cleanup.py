@@ -25,7 +25,6 @@ from tests.support.sessions import (
 
 WORK = bash("echo work >file")
 JOB = bash("sleep 7700", run_in_background=True)
-only_docker = pytest.mark.sites("docker")
 
 
 class Failing(Model):
@@ -59,7 +58,7 @@ def test_a_cancelled_task_loses_its_jobs_and_keeps_its_files(provider, tmp_path)
     assert file_of(provider, task_id) == b"work\n"
 
 
-@only_docker
+@pytest.mark.sites("process")
 def test_a_failed_task_does_too(provider):
     with one_shot_client(provider, Failing(WORK, JOB)) as client:
         task_id = client.start(goal="Work.").task_id
@@ -68,7 +67,7 @@ def test_a_failed_task_does_too(provider):
     assert file_of(provider, task_id) == b"work\n"
 
 
-@only_docker
+@pytest.mark.sites("process")
 def test_a_cancelled_tasks_copied_workspace_can_be_pulled(make_provider, tmp_path):
     (work := tmp_path / "work").mkdir()
     provider = make_provider(share_files=False)
@@ -80,7 +79,7 @@ def test_a_cancelled_tasks_copied_workspace_can_be_pulled(make_provider, tmp_pat
     assert (work / "file").read_text() == "work\n"
 
 
-@only_docker
+@pytest.mark.sites("process")
 def test_with_no_retention_a_cancelled_task_loses_all(make_provider, tmp_path):
     with native_client(provider := make_provider(retain=0), Model(JOB), tmp_path) as client:
         task_id = client.start(goal="Work.").task_id
@@ -88,7 +87,7 @@ def test_with_no_retention_a_cancelled_task_loses_all(make_provider, tmp_path):
         eventually(lambda: sandbox_of(provider, task_id) is None)
 
 
-@only_docker
+@pytest.mark.sites("process")
 def test_a_cancelled_task_can_be_rewound_and_go_on(provider, tmp_path):
     model = Model(WORK, END, ("Write", {"file_path": "late", "content": ""}), END, bash("ls"))
     with native_client(provider, model, tmp_path) as client:
@@ -102,7 +101,7 @@ def test_a_cancelled_task_can_be_rewound_and_go_on(provider, tmp_path):
     assert "late" not in model.texts[-1]
 
 
-@only_docker
+@pytest.mark.sites("process")
 def test_a_fork_keeps_the_jobs_while_it_lives_and_the_files_when_cancelled(provider, tmp_path):
     with native_client(provider, Model(WORK, JOB), tmp_path) as client:
         source = client.start(goal="Work.").task_id
@@ -121,7 +120,7 @@ def test_a_fork_keeps_the_jobs_while_it_lives_and_the_files_when_cancelled(provi
     assert sandbox_of(provider, source) is None
 
 
-@only_docker
+@pytest.mark.sites("process")
 def test_a_fork_that_completes_leaves_its_cancelled_sources_files(provider, tmp_path):
     with native_client(provider, Model(WORK), tmp_path) as client:
         source = client.start(goal="Work.").task_id
@@ -134,7 +133,7 @@ def test_a_fork_that_completes_leaves_its_cancelled_sources_files(provider, tmp_
     assert file_of(provider, source) == b"work\n"
 
 
-@only_docker
+@pytest.mark.sites("process")
 def test_a_store_that_has_no_answer_proves_nothing(provider, monkeypatch):
     with one_shot_client(provider, Model(WORK)) as client:
         monkeypatch.setattr(client, "task_status", lambda _: None)
@@ -142,7 +141,7 @@ def test_a_store_that_has_no_answer_proves_nothing(provider, monkeypatch):
     assert file_of(provider, task_id) == b"work\n"
 
 
-@only_docker
+@pytest.mark.sites("process")
 def test_clean_up_logs_any_error_and_goes_on(provider, monkeypatch, caplog):
     def fail_once():
         monkeypatch.undo()
@@ -172,7 +171,7 @@ def stall(client, provider):
     return task_id, go_on
 
 
-@only_docker
+@pytest.mark.sites("process")
 def test_shutdown_gives_up_on_a_clean_up_that_hangs(provider, monkeypatch, caplog):
     monkeypatch.setattr(cleanup, "_CLOSE_SECONDS", 0.1, raising=False)
     with one_shot_client(provider, Model()) as client:
@@ -202,6 +201,7 @@ def fork_with_work_queued(site, folder):
     say([status, left, [name for name, task_id in tasks.items() if sandbox_of(provider, task_id)]])
 
 
-@only_docker
+@pytest.mark.sites("process")
+@pytest.mark.slow
 def test_a_forked_child_cleans_up_after_its_own_tasks_alone(site, provider, tmp_path):
     assert result_of(fork_with_work_queued, site, tmp_path) == [0, ["begun", "queued"], []]

@@ -10,6 +10,7 @@ from tests.support.providers import ALL_SITES, Site, eventually, state_of
 from tests.support.stock import Stock, allocate
 
 SITES = [*ALL_SITES, "docker-exec"]
+pytestmark = pytest.mark.slow
 ENDLESS = "touch started; sleep 7500"
 
 
@@ -26,7 +27,9 @@ def kill_host_in_a_command(site, box, route):
         box.out("until [ -e started ]; do sleep .05; done")
 
 
-@pytest.mark.parametrize("route", ["native", "stock"])
+@pytest.mark.parametrize(
+    "route", ["native", pytest.param("stock", marks=pytest.mark.sites("process", "remote"))]
+)
 def test_it_goes_idle_after_its_host_is_killed(site, make_provider, route):
     provider = make_provider(idle_timeout=2)
     box = allocate(provider, route)
@@ -35,7 +38,7 @@ def test_it_goes_idle_after_its_host_is_killed(site, make_provider, route):
     eventually(lambda: state_of(provider, box.id) == "stopped")
 
 
-@pytest.mark.sites("docker", "docker-exec")
+@pytest.mark.sites("process", "docker-exec")
 def test_a_release_does_not_wait_for_it(site, provider):
     box = allocate(provider, "released")
     kill_host_in_a_command(site, box, "native")
@@ -43,7 +46,7 @@ def test_a_release_does_not_wait_for_it(site, provider):
     eventually(lambda: state_of(provider, box.id) == "stopped")
 
 
-@pytest.mark.sites("docker")
+@pytest.mark.sites("process")
 def test_a_followed_command_and_a_job_still_keep_it_awake(make_provider):
     provider = make_provider(idle_timeout=1)
     box = Sandbox(allocate(provider, "busy").handle)

@@ -53,7 +53,11 @@ def freezing_host(site, folder, tool):
     sys.stdin.read()
 
 
-@pytest.mark.parametrize(("tool", "restart"), [("Write", False), ("Bash", True)])
+@pytest.mark.parametrize(
+    ("tool", "restart"),
+    [pytest.param("Write", False, marks=pytest.mark.sites("process")), ("Bash", True)],
+)
+@pytest.mark.slow
 def test_a_frozen_host_that_lost_its_lease_is_refused(site, provider, tmp_path, tool, restart):
     with (
         in_process(freezing_host, site, tmp_path, tool) as stale,
@@ -108,6 +112,8 @@ def turn_taker(site, folder):
             say(model.results[-1].success)
 
 
+@pytest.mark.sites("process", "remote")
+@pytest.mark.slow
 def test_hosts_that_take_turns_are_never_refused(site, provider, tmp_path):
     model = Model(bash("echo A >>turns"))
     with native_client(provider, model, tmp_path) as client:
@@ -156,6 +162,8 @@ def sibling_host(site, folder, host):
         say(turn.task_id)
 
 
+@pytest.mark.sites("process", "remote")
+@pytest.mark.slow
 def test_sibling_subtasks_on_two_hosts_are_never_refused(site, provider, tmp_path):
     with contextlib.ExitStack() as stack:
         client = stack.enter_context(native_client(provider, Model(), tmp_path))

@@ -10,7 +10,7 @@ from tests.support.stock import WORKSPACE, allocate
 SITES = [*ALL_SITES, *OWN_IMAGE_SITES]
 
 
-@pytest.mark.parametrize("size", [0, 1, 40_000, 20 * 1024**2])
+@pytest.mark.parametrize("size", [0, 1, 40_000, pytest.param(20 * 1024**2, marks=pytest.mark.slow)])
 def test_bytes_come_back_exactly(box, size):
     content = random.Random(size).randbytes(size)
     path = WORKSPACE / 'it\'s a "file" $(x) 文件\n.bin'
@@ -19,6 +19,7 @@ def test_bytes_come_back_exactly(box, size):
     assert box.env.read_range(path, size // 2, 100) == content[size // 2 :][:100]
 
 
+@pytest.mark.container
 def test_a_large_write_fits_a_small_sandbox(provider):
     box = allocate(provider, resources={"memory": "128m"})
     box.env.write_bytes(WORKSPACE / "large", bytes(30_000_000))
@@ -74,6 +75,7 @@ def test_a_file_in_a_read_only_folder_can_be_written(box):
     assert box.out("cat sealed/file") == "new"
 
 
+@pytest.mark.slow
 def test_a_reader_never_sees_half_a_write(box):
     path, size = WORKSPACE / "whole", 2_000_000
     box.env.write_bytes(path, b"a" * size)

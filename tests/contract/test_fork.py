@@ -9,11 +9,12 @@ import pytest
 
 from noeta_sandbox import Sandbox
 from tests.support.processes import result_of, say
-from tests.support.providers import Site, eventually, state_of
+from tests.support.providers import ALL_SITES, Site, eventually, state_of
 from tests.support.sessions import Model, stock_client
 from tests.support.stock import Stock, spec
 
-SITES = ["docker", "docker-exec", "kubernetes", "remote"]
+SITES = [*ALL_SITES, "docker-exec"]
+pytestmark = pytest.mark.slow
 
 
 def forked(work):
@@ -73,7 +74,7 @@ def allocate_after_the_parent_has_closed(site):
     assert succeeded()
 
 
-@pytest.mark.sites("docker")
+@pytest.mark.sites("process")
 def test_a_childs_record_outlives_its_parents_close(site, provider):
     provider.close()  # or its open ledger would hide the fault
     sandbox_id = result_of(allocate_after_the_parent_has_closed, site)
@@ -92,7 +93,7 @@ def shut_a_client_down_in_a_child(site, folder):
         say([info.state, [entry.kind for entry in provider.history(info.sandbox_id)]])
 
 
-@pytest.mark.sites("docker")
+@pytest.mark.sites("process")
 def test_a_childs_shutdown_releases_nothing_of_its_parents(site, tmp_path):
     state, history = result_of(shut_a_client_down_in_a_child, site, tmp_path)
     assert (state, history) == ("running", ["created", "started"])
@@ -105,6 +106,6 @@ def close_a_pool_in_a_child(site):
         say(state_of(provider, member))
 
 
-@pytest.mark.sites("docker")
+@pytest.mark.sites("process")
 def test_a_childs_close_leaves_the_parents_pool(site):
     assert result_of(close_a_pool_in_a_child, site) == "warm"

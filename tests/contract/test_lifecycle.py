@@ -29,6 +29,7 @@ def suspend_and_shut_down(site, folder):
     say(task_id)
 
 
+@pytest.mark.container
 def test_a_suspended_conversation_resumes_with_its_files_and_packages(site, provider, tmp_path):
     task_id = result_of(suspend_and_shut_down, site, tmp_path)
     assert [info.state for info in provider.list() if info.task_id == task_id] == ["stopped"]
@@ -44,6 +45,7 @@ def test_a_suspended_conversation_resumes_with_its_files_and_packages(site, prov
     assert lines == ["work", "installed"]
 
 
+@pytest.mark.sites("docker")
 def test_a_fork_outlives_its_cancelled_source(provider, tmp_path):
     look = "browser_navigate", {"url": "/workspace"}
     model = Model(bash("echo shared >file"), END, END, look, bash("cat file"))
@@ -77,6 +79,7 @@ def test_release_and_reap_spare_another_hosts_turn(make_provider, tmp_path):
     eventually(lambda: info.sandbox_id in [reaped.subject for reaped in first.reap()])
 
 
+@pytest.mark.sites("process", "remote")
 def test_release_spares_a_running_command(make_provider):
     provider = make_provider(retain=0)
     box = allocate(provider, "busy")
@@ -88,7 +91,8 @@ def test_release_spares_a_running_command(make_provider):
     assert running.result() == "end"
 
 
-@pytest.mark.sites("docker")
+@pytest.mark.sites("process")
+@pytest.mark.slow
 def test_a_release_in_mid_command_takes_effect_when_the_command_ends(provider):
     box = allocate(provider, "ending")
     with ThreadPoolExecutor() as pool:
@@ -106,7 +110,8 @@ def allocate_and_wait(site):
     sys.stdin.read()
 
 
-@pytest.mark.sites("docker", "kubernetes")
+@pytest.mark.sites("process", "docker", "kubernetes")
+@pytest.mark.slow
 def test_an_idle_sandbox_stops_without_its_host_and_wakes_when_called(site, provider):
     with in_process(allocate_and_wait, site) as host:
         sandbox_id = hear(host)
@@ -116,7 +121,8 @@ def test_an_idle_sandbox_stops_without_its_host_and_wakes_when_called(site, prov
     assert box.out("cat file").endswith("\nkept")
 
 
-@pytest.mark.sites("docker")
+@pytest.mark.sites("process")
+@pytest.mark.slow
 def test_the_maximum_lifetime_ends_even_a_running_command(make_provider):
     provider = make_provider(max_lifetime=10)
     box = allocate(provider)

@@ -1,4 +1,5 @@
 import contextlib
+import signal
 from unittest import mock
 
 import httpx
@@ -8,14 +9,15 @@ from noeta.sdk import MountSpec
 from noeta_sandbox import ConfigError, DockerProvider, EngineError, Sandbox, SandboxError
 from noeta_sandbox.backends.local.pool import Pool
 from noeta_sandbox.backends.remote.protocol import TRAFFIC
-from noeta_sandbox.engines.docker.engine import DockerEngine, container_name
+from noeta_sandbox.engines.docker.engine import container_name
 from tests.support.images import derived_image
+from tests.support.process_engine import ProcessEngine, send_signal
 from tests.support.processes import hear, in_process, result_of, say
 from tests.support.providers import Site, eventually, state_of
 from tests.support.provisioners import served
 from tests.support.stock import RESTARTED, Stock, allocate, spec
 
-SITES = ["docker", "kubernetes"]
+SITES = ["process", "docker", "kubernetes"]
 
 
 @pytest.fixture
@@ -53,7 +55,7 @@ def test_a_member_is_claimed_once_and_replaced(pooling):
 
 
 def test_a_copied_workspace_is_served_and_comes_back(pooling, site, tmp_path):
-    provider = pooling(**{"share_files": False} if site.kind == "DockerProvider" else {})
+    provider = pooling(**{"share_files": False} if site.kind != "KubernetesProvider" else {})
     members = warm(provider)
     (tmp_path / "file").write_text("old")
     box = allocate(provider, workspace=tmp_path)
@@ -85,6 +87,8 @@ def interrupt_a_claim(kind, settings):
     say("interrupted")
 
 
+@pytest.mark.sites("process", "kubernetes")  # one for each ledger
+@pytest.mark.slow
 def test_four_processes_racing_for_five_never_share_one(pooling, site):
     provider = pooling(pool_size=5)
     members = warm(provider, 5)
@@ -101,7 +105,7 @@ def test_four_processes_racing_for_five_never_share_one(pooling, site):
     assert owners.items() <= {info.sandbox_id: info.task_id for info in provider.list()}.items()
 
 
-@pytest.mark.sites("docker")
+@pytest.mark.sites("process")
 class TestOnOneEngine:
     def test_nobody_can_use_a_member_without_claiming_it(self, pooling):
         provider = pooling()
@@ -120,6 +124,7 @@ class TestOnOneEngine:
         other.release("task")
         assert state_of(other, box.id) == "stopped"
 
+    @pytest.mark.sites("docker")
     def test_a_bound_workspace_and_a_dead_member_fall_back_to_a_cold_start(
         self, pooling, docker_engine, tmp_path
     ):
@@ -131,6 +136,7 @@ class TestOnOneEngine:
         assert (box.id != member, box.out("echo up")) == (True, "up")
         eventually(lambda: state_of(provider, member) is None)
 
+    @pytest.mark.slow
     def test_it_follows_the_second_request_of_another_kind(self, pooling):
         provider = pooling()
         (plain,) = warm(provider)
@@ -142,6 +148,7 @@ class TestOnOneEngine:
         box = allocate(provider, env={"KIND": "other"})
         assert (box.id, box.out("echo $KIND")) == (other, "other")
 
+    @pytest.mark.slow
     def test_neither_a_mix_nor_failed_requests_change_its_kind(self, pooling):
         provider = pooling()
         (member,) = warm(provider)
@@ -155,11 +162,11 @@ class TestOnOneEngine:
         assert allocate(provider).id == member
 
     def test_a_member_that_cannot_be_removed_stops_neither_a_claim_nor_the_refill(
-        self, pooling, docker_engine, monkeypatch
+        self, pooling, monkeypatch
     ):
         provider = pooling()
         (stuck,) = warm(provider)
-        remove = DockerEngine.remove
+        remove = ProcessEngine.remove
 
         def remove_others(engine, sandbox_id):
             if sandbox_id == stuck:
@@ -167,16 +174,18 @@ class TestOnOneEngine:
             remove(engine, sandbox_id)
 
         with monkeypatch.context() as patch:
-            patch.setattr(DockerEngine, "remove", remove_others)
-            docker_engine.kill(container_name(stuck))
+            patch.setattr(ProcessEngine, "remove", remove_others)
+            send_signal(stuck, signal.SIGKILL)
             assert allocate(provider).id != stuck
             warm(provider, other_than=[stuck])
         provider.reap()
 
+    @pytest.mark.slow
     def test_an_interrupted_claim_and_an_exit_without_close_leave_nothing(self, pooling, site):
         assert result_of(interrupt_a_claim, *site) == "interrupted"
         assert pooling(pool_size=0).list() == []
 
+    @pytest.mark.sites("docker")
     def test_members_of_an_outdated_image_are_dropped(self, pooling, docker_engine):
         with derived_image(docker_engine) as old, derived_image(docker_engine, "ENV V=2") as new:
             docker_engine.tag(old, moving := f"{old}-moving")
@@ -189,6 +198,7 @@ class TestOnOneEngine:
             provider.close()
             docker_engine.remove_image(moving)
 
+    @pytest.mark.sites("docker")
     def test_chromium_can_be_started_ahead(self, pooling):
         provider = pooling(pool_browser=True)
         warm(provider)
@@ -205,6 +215,7 @@ class TestOnOneEngine:
         provider.close()
         assert [info.sandbox_id for info in provider.list()] == [box.id]
 
+    @pytest.mark.slow
     def test_the_reaper_takes_what_a_dead_host_left(self, pooling, monkeypatch):
         monkeypatch.setattr("noeta_sandbox.records.models._POOL_RETAIN", 2)
         monkeypatch.setattr("noeta_sandbox.backends.local.pool._TEND_SECONDS", 3600)
@@ -212,6 +223,7 @@ class TestOnOneEngine:
         (member,) = warm(provider)
         assert eventually(provider.reap)[0].subject == member
 
+    @pytest.mark.sites("docker")
     def test_a_provisioner_serves_from_its_pool(self, site, tmp_path):
         with (
             served(state_dir=tmp_path, pool_size=1, max_sandboxes=1) as address,

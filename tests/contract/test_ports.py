@@ -14,13 +14,13 @@ from tests.support.port_server import BLOCK
 from tests.support.ports import abort, connect, echoes, read_all, recorded, start_server
 from tests.support.providers import eventually
 
-SITES = ["docker-exec", "kubernetes", "remote"]
-by_exec = pytest.mark.sites("docker-exec")
+SITES = ["process", "docker-exec", "kubernetes", "remote"]
 
 
 @pytest.fixture(scope="module")
-def small(provider):
-    with provider.sandbox(resources={"memory": "128m"}) as box:
+def small(site, provider):
+    limits = {} if site.kind == "ProcessProvider" else {"memory": "128m"}
+    with provider.sandbox(resources=limits) as box:
         start_server(box)
         yield box
 
@@ -35,6 +35,7 @@ def relays(box):
     return int(box.run("pgrep -fc 'launch.py rela[y]'", timeout=20).stdout)
 
 
+@pytest.mark.container
 def test_idle_connections_cost_no_process_and_hold_up_no_command(box):
     with contextlib.ExitStack() as stack:
         idle = [stack.enter_context(connect(box, "echo")) for _ in range(300)]
@@ -57,7 +58,7 @@ def test_stalled_readers_and_servers_hold_up_nobody_else(box):
         assert relays(box) <= 8
 
 
-@by_exec
+@pytest.mark.sites("process")
 def test_a_burst_gets_through_a_server_with_a_short_queue(box):
     box.files.write("page", "served")
     box.jobs.start("exec python3 -m http.server 8001 2>/dev/null")
@@ -81,7 +82,8 @@ def test_streams_in_both_directions_at_once_arrive_whole(box):
         assert all(pool.map(echoed, range(4)))
 
 
-@by_exec
+@pytest.mark.sites("process")
+@pytest.mark.slow
 def test_an_upload_goes_on_when_its_server_reads_again(box):
     data = random.Random(5).randbytes(20_000_000)
     box.run("pkill -STOP -f 'BLOC[K]'")
@@ -92,7 +94,7 @@ def test_an_upload_goes_on_when_its_server_reads_again(box):
         assert read_all(connection) == hashlib.sha256(data).digest()
 
 
-@by_exec
+@pytest.mark.sites("process")
 def test_a_servers_reset_reaches_the_client(box):
     with connect(box, "reset 1") as connection:
         connection.recv(1)
@@ -101,7 +103,7 @@ def test_a_servers_reset_reaches_the_client(box):
             read_all(connection)
 
 
-@by_exec
+@pytest.mark.sites("process")
 @pytest.mark.parametrize(
     ("how", "ending"), [("finished", "end"), ("aborted", "reset"), ("closed", "reset")]
 )
@@ -119,7 +121,7 @@ def test_the_server_learns_whether_an_upload_is_whole(box, how, ending):
         assert recorded(box, how) == ending
 
 
-@by_exec
+@pytest.mark.sites("process")
 def test_closing_resets_its_own_downloads_and_no_others(box):
     with (
         Sandbox(box.handle) as other,
@@ -133,7 +135,7 @@ def test_closing_resets_its_own_downloads_and_no_others(box):
         assert echoes(spared)
 
 
-@by_exec
+@pytest.mark.sites("process")
 def test_a_port_that_nothing_listens_on_is_named(box, caplog):
     with pytest.raises(httpx.TransportError):
         httpx.get(box.url(8009), trust_env=False)

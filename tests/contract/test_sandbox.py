@@ -65,6 +65,7 @@ def test_input_from_a_pipe_flows_while_the_command_runs(sandbox):
         assert sandbox.run("sleep 1; wc -l", stdin=numbers.stdout).stdout == b"1000000\n"
 
 
+@pytest.mark.sites("process")
 def test_input_that_fails_is_not_taken_for_its_end(sandbox):
     class Failing(io.RawIOBase):
         def read(self, size):
@@ -75,6 +76,7 @@ def test_input_that_fails_is_not_taken_for_its_end(sandbox):
     assert sandbox.files.glob("whole") == []
 
 
+@pytest.mark.sites("process")
 def test_what_cannot_start_raises_the_built_in_error(sandbox):
     with pytest.raises(FileNotFoundError, match="absent"):
         sandbox.run(["absent"])
@@ -87,6 +89,7 @@ def test_what_cannot_start_raises_the_built_in_error(sandbox):
             sandbox.run("true", **bad)
 
 
+@pytest.mark.sites("process")
 def test_a_timeout_keeps_the_output_and_a_cap_keeps_its_end(sandbox, box):
     done = sandbox.run("echo so far; sleep 7500", timeout=1)
     assert (done.timed_out, done.stdout, box.count("sleep 7500")) == (True, b"so far\n", 0)
@@ -103,6 +106,7 @@ def test_streamed_output_comes_while_the_command_runs(sandbox):
     assert (done.exit_code, done.stdout, done.stderr) == (0, b"ready\n", b"bye\n")
 
 
+@pytest.mark.slow
 def test_a_slow_reader_loses_nothing_of_a_long_stream(sandbox):
     digest, waited = hashlib.sha256(), []
 
@@ -193,6 +197,7 @@ def test_a_job_is_read_waited_for_and_killed_from_any_host(sandbox, box, make_pr
         sandbox.jobs.read("bg-unknown")
 
 
+@pytest.mark.sites("process")
 def test_a_long_job_is_not_forgotten_for_many_short_ones(sandbox):
     long = sandbox.jobs.start("until [ -e last ]; do sleep .05; done; echo last")
     for _ in range(34):
@@ -203,6 +208,7 @@ def test_a_long_job_is_not_forgotten_for_many_short_ones(sandbox):
     assert sandbox.jobs.read(long).data == b"last\n"
 
 
+@pytest.mark.sites("process")
 def test_a_jobs_output_is_bounded(sandbox):
     job = sandbox.jobs.wait(sandbox.jobs.start("head -c 50000000 /dev/zero; echo end"))
     output = sandbox.jobs.read(job)
@@ -210,6 +216,7 @@ def test_a_jobs_output_is_bounded(sandbox):
     assert (len(output.data), output.dropped + len(output.data)) == (4 * 2**20, 50_000_004)
 
 
+@pytest.mark.container
 def test_the_browser_and_a_local_url_reach_a_server_on_the_sandboxs_loopback(sandbox):
     large = random.Random(3).randbytes(5_000_000)
     sandbox.files.write("site/large", large)
@@ -270,7 +277,7 @@ def test_a_terminal_has_a_size_job_control_and_an_exit_code(sandbox):
     assert terminal.exit_code == 5
 
 
-@pytest.mark.sites("docker")
+@pytest.mark.sites("process")
 def test_an_enormous_timeout_and_a_download_onto_a_folder(provider, tmp_path):
     with provider.sandbox() as sandbox:
         assert sandbox.run("echo text >file", timeout=1e99).exit_code == 0

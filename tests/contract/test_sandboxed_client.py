@@ -47,6 +47,7 @@ def test_all_eleven_tools_work_and_a_plain_client_can_take_the_next_turn(provide
     assert "unclosed group" in model.texts[0]
 
 
+@pytest.mark.sites("docker")
 def test_the_agent_starts_browses_reads_and_kills_a_server(provider, tmp_path):
     model = Model(
         SERVER,
@@ -70,7 +71,7 @@ def test_the_agent_starts_browses_reads_and_kills_a_server(provider, tmp_path):
     assert "No such job" in model.texts[8]
 
 
-@pytest.mark.sites("docker")
+@pytest.mark.sites("process")
 def test_a_job_has_the_sessions_folder_and_variables_and_none_of_the_hosts(provider, tmp_path):
     model = Model(
         bash("mkdir sub; cd sub"),
@@ -82,7 +83,7 @@ def test_a_job_has_the_sessions_folder_and_variables_and_none_of_the_hosts(provi
     assert model.texts[2] == "status: exited (exit code 3)\n/workspace/sub /home/agent x\nsandbox\n"
 
 
-@pytest.mark.sites("docker")
+@pytest.mark.sites("process")
 def test_a_job_still_needs_approval_in_the_default_mode(provider, tmp_path):
     model = Model(bash("touch approved; sleep 99", run_in_background=True))
     with native_client(provider, model, tmp_path, options(permission_mode="default")) as client:
@@ -94,7 +95,7 @@ def test_a_job_still_needs_approval_in_the_default_mode(provider, tmp_path):
         eventually(lambda: box.out("ls") == "approved")
 
 
-@pytest.mark.sites("docker")
+@pytest.mark.sites("process")
 def test_a_tool_that_is_not_allowed_stays_away(provider, tmp_path):
     model = Model(SERVER)
     with native_client(provider, model, tmp_path, options(allowed_tools=("Read",))) as client:
@@ -102,7 +103,7 @@ def test_a_tool_that_is_not_allowed_stays_away(provider, tmp_path):
     assert not model.results[0].success
 
 
-@pytest.mark.sites("docker")
+@pytest.mark.sites("process")
 def test_a_subagent_has_jobs_too(provider, tmp_path):
     model = Model(
         ("Task", {"subagent_type": "helper", "description": "d", "prompt": "Run."}),
@@ -126,6 +127,8 @@ def start_a_job(site, folder, ending):
 
 
 @pytest.mark.parametrize("ending", ["kill", "shutdown"])
+@pytest.mark.sites("process", "remote")
+@pytest.mark.slow
 def test_a_job_survives_its_hosts_end(site, provider, tmp_path, ending):
     with in_process(start_a_job, site, tmp_path, ending) as host:
         task_id, job = hear(host)
@@ -135,6 +138,7 @@ def test_a_job_survives_its_hosts_end(site, provider, tmp_path, ending):
     assert model.texts[1] == "status: exited (exit code 0)\nbefore\n"
 
 
+@pytest.mark.sites("process", "remote")
 def test_an_interrupt_ends_the_running_command(provider, tmp_path):
     model = Model(bash("true; sleep 7600"))
     with native_client(provider, model, tmp_path) as client, ThreadPoolExecutor() as pool:
@@ -148,7 +152,7 @@ def test_an_interrupt_ends_the_running_command(provider, tmp_path):
 
 
 @pytest.mark.parametrize("given_to", ["client", "options", "start", "both"])
-@pytest.mark.sites("docker")
+@pytest.mark.sites("process")
 def test_the_workspace_and_the_skills_are_there_however_given(provider, tmp_path, given_to):
     work, skill = tmp_path / "work", tmp_path / "skills/greet/SKILL.md"
     skill.parent.mkdir(parents=True)
@@ -174,7 +178,7 @@ def test_the_workspace_and_the_skills_are_there_however_given(provider, tmp_path
     assert "Greets." in str(model.last_request)
 
 
-@pytest.mark.sites("docker")
+@pytest.mark.sites("process")
 def test_mistakes_in_the_wiring_are_named(provider):
     with pytest.warns(UserWarning, match="write_mode='apply'"):
         sandboxed_client(options(), sandbox=provider, provider=Model()).shutdown()
@@ -182,6 +186,7 @@ def test_mistakes_in_the_wiring_are_named(provider):
         sandboxed_client(options(), sandbox="docker", provider=Model())
 
 
+@pytest.mark.sites("process", "remote")
 def test_a_sandbox_goes_when_the_last_task_that_uses_it_does(provider, tmp_path):
     model = Model(bash("touch file"), END, END, END, END, bash("ls"))
     with native_client(provider, model, tmp_path) as client:
@@ -202,7 +207,7 @@ def test_a_sandbox_goes_when_the_last_task_that_uses_it_does(provider, tmp_path)
     assert sandbox_of(provider, suspended)
 
 
-@pytest.mark.sites("docker")
+@pytest.mark.sites("process")
 def test_the_pieces_can_be_wired_by_hand(provider, tmp_path):
     model = Model(bash("true", run_in_background=True))
     with Client(

@@ -7,6 +7,8 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import pytest
+
 from tests.support.processes import hear, in_process, result_of, say
 from tests.support.providers import Site, eventually
 from tests.support.sessions import Model, bash, check_eleven_tools, eleven_tools, stock_client
@@ -22,6 +24,7 @@ def first_host(site, folder):
     sys.stdin.read()
 
 
+@pytest.mark.container
 def test_all_eleven_tools_work_and_the_session_resumes_after_kill_9(site, provider, tmp_path):
     with in_process(first_host, site, tmp_path) as host:
         task_id = hear(host)
@@ -34,6 +37,7 @@ def test_all_eleven_tools_work_and_the_session_resumes_after_kill_9(site, provid
     assert "Hello, Ada" in model.texts[1]
 
 
+@pytest.mark.sites("process", "remote")
 def test_an_interrupt_ends_the_running_command(provider, tmp_path):
     model = Model(bash("(setsid sleep 7100 &); true; sleep 7100"))
     with stock_client(provider, model, tmp_path) as client, ThreadPoolExecutor() as pool:
@@ -56,6 +60,7 @@ def proxied_host(site, folder):
     say([model.texts[0], model.results[1].success, os.environ["no_proxy"]])
 
 
+@pytest.mark.container
 def test_nothing_goes_to_the_hosts_proxy(site, make_provider, tmp_path):
     seen = []
 

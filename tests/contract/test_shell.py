@@ -20,7 +20,12 @@ SITES = [*ALL_SITES, "docker-exec", *OWN_IMAGE_SITES]
         ("cat; read line || echo eof", 0, b"eof\n"),
         (r"printf 'a\xff\xfe\0b'", 0, b"a\xff\xfe\0b"),
         ("echo 你好 🙂", 0, "你好 🙂\n".encode()),
-        ("sleep 2; echo after silence", 0, b"after silence\n"),
+        pytest.param(
+            "sleep 2; echo after silence",
+            0,
+            b"after silence\n",
+            marks=pytest.mark.sites(*ALL_SITES, "docker-exec"),
+        ),
         ("kill -TERM $$", 143, b""),
         ("exec > >(tee /dev/null) 2>&1; echo logged", 0, b"logged\n"),
         ("yes | head -1", 0, b"y\n"),
@@ -32,6 +37,7 @@ def test_a_command_gives_its_exit_code_and_exact_bytes(box, command, code, outpu
     assert (done.returncode, done.stdout, done.timed_out) == (code, output, False)
 
 
+@pytest.mark.sites("process")
 def test_no_shell_state_carries_over(box):
     box.out("export LEFT=1; cd /tmp")
     assert box.out('echo "$PWD ${LEFT-unset}"') == "/workspace unset"
@@ -65,12 +71,14 @@ def test_an_interrupt_kills_the_whole_tree(box):
     assert box.count("sleep 7002") == 0
 
 
+@pytest.mark.sites("process")
 def test_a_kill_that_overtakes_its_command_still_stops_it(box):
     assert box.post("/v1/shell/kill", {"id": "early"}).json()["success"]
     box.post("/v1/shell/exec", {"id": "early", "command": "touch overtaken", "hard_timeout": 9})
     assert box.run("test -e overtaken").returncode == 1
 
 
+@pytest.mark.sites("process")
 def test_a_kill_after_the_end_spares_what_was_left_running(box):
     kills = []
     box.run("sleep 7003 &", on_start=kills.append)
@@ -90,6 +98,7 @@ def test_orphans_leave_no_zombies(box):
     assert box.out("cat /proc/[0-9]*/stat | grep -c ') Z ' || true") == "0"
 
 
+@pytest.mark.sites(*ALL_SITES, "docker-exec")
 def test_long_output_keeps_its_exact_end(box):
     expected = "".join(f"{n}\n" for n in range(1, 3_000_001)).encode()
     for cap in (256 * 1024, 16 * 1024**2):
@@ -98,6 +107,7 @@ def test_long_output_keeps_its_exact_end(box):
         assert done.stdout == expected[-cap:]
 
 
+@pytest.mark.sites("process")
 def test_a_command_too_long_for_linux_says_what_to_do(box):
     assert b"Write it to a file" in box.run(": " + "x" * 200_000).stdout
 

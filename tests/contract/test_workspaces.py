@@ -89,6 +89,7 @@ def test_a_folder_is_copied_survives_a_stop_and_is_pulled_three_way(provider, st
     assert (actions(again.applied, folder), again.conflicts) == ({"a": "modified"}, ())
 
 
+@pytest.mark.sites("process")
 def test_a_pull_stays_out_of_git_and_follows_no_symlink(start, folder, tmp_path):
     outside = fill(tmp_path / "outside", {"c": "1"})
     fill(folder, {".git/config": "1", "sub/.git": "gitdir: x", "locked/e": "1"})
@@ -130,6 +131,7 @@ def test_nested_single_file_and_read_only_mounts(start, folder, tmp_path):
     assert read(root / "ref") == {"y": "y"}
 
 
+@pytest.mark.sites("process")
 def test_files_that_the_sandbox_lost_are_not_deleted_here(start, folder):
     _, box = start(folder)
     out(box, "rm -r /workspace/* /var/lib/noeta-sandbox/copied")
@@ -138,6 +140,7 @@ def test_files_that_the_sandbox_lost_are_not_deleted_here(start, folder):
     assert len(read(folder)) == 3
 
 
+@pytest.mark.sites("process", "remote")
 def test_a_copy_that_fails_leaves_nothing(provider, folder, monkeypatch):
     before = {info.sandbox_id for info in provider.list()}
     with pytest.raises(ConfigError, match="does not exist"):
@@ -155,6 +158,7 @@ def test_a_copy_that_fails_leaves_nothing(provider, folder, monkeypatch):
     assert {info.sandbox_id for info in provider.list()} == before
 
 
+@pytest.mark.sites("process", "remote")
 def test_unpulled_changes_outlive_release_and_finish(make_provider, start, folder, caplog):
     provider = make_provider(retain=0)
     task, box = start(folder, on=provider)
@@ -175,6 +179,7 @@ def test_unpulled_changes_outlive_release_and_finish(make_provider, start, folde
         provider.pull(box.id)
 
 
+@pytest.mark.sites("process")
 def test_release_stops_a_sandbox_that_it_cannot_compare(provider, start, folder, caplog):
     task, box = start(folder)
     bases(provider, box)[0].write_text("{")
@@ -185,6 +190,7 @@ def test_release_stops_a_sandbox_that_it_cannot_compare(provider, start, folder,
     assert (state_of(provider, box.id), bases(provider, box)) == (None, [])
 
 
+@pytest.mark.sites("process")
 def test_a_block_discards_changes_with_a_warning(provider, folder, caplog):
     with provider.sandbox(workspace=folder) as box:
         out(box, "printf 2 >a")
@@ -193,6 +199,7 @@ def test_a_block_discards_changes_with_a_warning(provider, folder, caplog):
     assert state_of(provider, box.id) is None
 
 
+@pytest.mark.sites("process", "remote")
 def test_a_block_with_sync_pulls_and_is_kept_only_for_a_conflict(make_provider, folder, caplog):
     provider = make_provider(sync=True)
     with provider.sandbox(workspace=folder) as box:
@@ -205,6 +212,7 @@ def test_a_block_with_sync_pulls_and_is_kept_only_for_a_conflict(make_provider, 
     assert "you changed it too" in warnings(caplog)[0]
 
 
+@pytest.mark.sites("process", "remote")
 def test_a_session_syncs_its_workspace_at_shutdown(make_provider, folder, caplog):
     provider = make_provider(sync=True)
     model = Model(bash("cat src/c; rm b"), ("Write", {"file_path": "new", "content": "2"}))

@@ -10,6 +10,8 @@ from noeta_sandbox import (
     EnginePermissionDenied,
     EngineUnavailable,
     ImageError,
+    OutcomeUnknown,
+    Sandbox,
     StartFailed,
 )
 from noeta_sandbox.engines.docker.api import connect
@@ -17,6 +19,7 @@ from noeta_sandbox.engines.docker.engine import container_name
 from noeta_sandbox_tools.wire import LAUNCH
 from tests.support.images import derived_image
 from tests.support.processes import result_of, say
+from tests.support.providers import eventually
 from tests.support.stock import allocate
 
 
@@ -102,3 +105,25 @@ def test_twenty_allocations_at_once_succeed_and_leave_nothing(provider, containe
         assert len({box.key for box in boxes}) == len(containers()) == 20
         list(pool.map(provider.destroy, [box.id for box in boxes]))
     assert containers() == provider.list() == []
+
+
+def test_after_the_daemons_death_the_outcome_is_unknown(provider, docker_engine, tmp_path):
+    box = allocate(provider, workspace=tmp_path)
+    with ThreadPoolExecutor() as pool:
+        native = pool.submit(Sandbox(box.handle).run, "echo ran >>native; sleep 99")
+        stock = pool.submit(box.run, "echo ran >>stock; sleep 99")
+        eventually(lambda: len(list(tmp_path.iterdir())) == 2)
+        docker_engine.kill(container_name(box.id))
+    with pytest.raises(OutcomeUnknown, match="outcome unknown"):
+        native.result()
+    assert b"outcome unknown" in stock.result().stderr
+    assert [path.read_text() for path in tmp_path.iterdir()] == ["ran\n", "ran\n"]
+
+
+def test_a_frozen_daemon_gives_a_timeout_that_says_what_it_means(provider, docker_engine):
+    sandbox = Sandbox(allocate(provider).handle)
+    docker_engine.pause(container_name(sandbox.id))
+    done = sandbox.run("true", timeout=0.1)
+    docker_engine.unpause(container_name(sandbox.id))
+    assert done.timed_out
+    assert b"may still be running" in done.stderr

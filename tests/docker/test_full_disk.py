@@ -1,4 +1,4 @@
-"""`state_dir` is on a disk that has no room left."""
+"""The host's disk, or the sandbox's, has no room left."""
 
 import contextlib
 import subprocess
@@ -6,7 +6,8 @@ import sys
 
 import pytest
 
-from noeta_sandbox import DockerProvider
+from noeta_sandbox import DockerProvider, Sandbox
+from tests.support.folders import actions, fill
 from tests.support.processes import run
 from tests.support.providers import cleaned_up, state_of
 from tests.support.provisioners import variables
@@ -53,3 +54,20 @@ def test_stop_and_destroy_need_no_room(docker_engine, disk, fresh):
             assert docker_engine.containers(all=True, filters={"name": box.id}) == []
         provider.reap()
         assert state_of(provider, box.id) is None
+
+
+def test_a_full_disk_stops_neither_a_pull_nor_a_stream(make_provider, tmp_path):
+    folder = fill(tmp_path.resolve(), {"a": "1"})
+    fill(folder, {f"many/{'long-name-' * 9}{number}": "1" for number in range(900)})
+    box = Sandbox(
+        allocate(make_provider(shm_size="1m", share_files=False), workspace=folder).handle
+    )
+    # The daemon's spool moves to a small file system, which is then filled.
+    spoil = "printf 2 >a; cd /var/lib/noeta-sandbox; rmdir scratch; ln -s /dev/shm scratch"
+    assert box.run(spoil).exit_code == 0
+    assert b"No space" in box.run("cat /dev/zero >/dev/shm/filler").stderr
+    assert actions(box.pull().applied, folder) == {"a": "modified"}
+
+    streamed = bytearray()
+    box.run("seq $(cat)", stdin="500000", on_stdout=streamed.extend)
+    assert streamed.split() == [b"%d" % number for number in range(1, 500001)]

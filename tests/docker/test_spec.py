@@ -168,3 +168,15 @@ def test_a_bad_spec_is_refused_before_anything_is_made(
     with pytest.raises(ConfigError, match=message):
         allocate(provider, **of_spec)
     assert containers() == ledger.due(float("inf")) == []
+
+
+def test_a_mount_inside_the_workspace_is_neither_saved_nor_replaced(provider, tmp_path):
+    work, data = tmp_path / "work", tmp_path / "data"
+    (work / "in/my data").mkdir(parents=True)
+    data.mkdir()
+    box = allocate(provider, mounts=[MountSpec(str(data), "/workspace/in/my data")], workspace=work)
+    box.out("echo old | tee file 'in/my data/file'")
+    checkpoint = provider.checkpoint(box.id)
+    box.out("echo new | tee file 'in/my data/file'")
+    provider.restore(box.id, checkpoint)
+    assert ((work / "file").read_text(), (data / "file").read_text()) == ("old\n", "new\n")

@@ -3,14 +3,13 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from noeta_sandbox import OutcomeUnknown, Sandbox
-from noeta_sandbox.engines.docker.engine import container_name
+from noeta_sandbox import Sandbox
 from tests.support.faulty import CuttingProxy
-from tests.support.providers import eventually
 from tests.support.stock import Stock, allocate
 
 
 @pytest.mark.parametrize("path", ["native", "stock"])
+@pytest.mark.slow
 def test_a_thousand_commands_through_cut_connections_leave_a_thousand_lines(provider, path):
     box = allocate(provider)
     with CuttingProxy(seed=1, mean_bytes=2000).before(provider) as proxy:
@@ -44,25 +43,3 @@ def test_other_mutations_and_streams_are_exact_through_cut_connections(provider)
         sandbox.run("cat data", on_stdout=pieces.append)
     assert b"".join(pieces) == data
     assert proxy.cuts > 5
-
-
-def test_after_the_daemons_death_the_outcome_is_unknown(provider, docker_engine, tmp_path):
-    box = allocate(provider, workspace=tmp_path)
-    with ThreadPoolExecutor() as pool:
-        native = pool.submit(Sandbox(box.handle).run, "echo ran >>native; sleep 99")
-        stock = pool.submit(box.run, "echo ran >>stock; sleep 99")
-        eventually(lambda: len(list(tmp_path.iterdir())) == 2)
-        docker_engine.kill(container_name(box.id))
-    with pytest.raises(OutcomeUnknown, match="outcome unknown"):
-        native.result()
-    assert b"outcome unknown" in stock.result().stderr
-    assert [path.read_text() for path in tmp_path.iterdir()] == ["ran\n", "ran\n"]
-
-
-def test_a_frozen_daemon_gives_a_timeout_that_says_what_it_means(provider, docker_engine):
-    sandbox = Sandbox(allocate(provider).handle)
-    docker_engine.pause(container_name(sandbox.id))
-    done = sandbox.run("true", timeout=0.1)
-    docker_engine.unpause(container_name(sandbox.id))
-    assert done.timed_out
-    assert b"may still be running" in done.stderr

@@ -7,11 +7,10 @@ from concurrent.futures import ThreadPoolExecutor
 from unittest import mock
 
 import pytest
-from noeta.sdk import MountSpec
 
-from noeta_sandbox import CheckpointError, DockerProvider, ProtocolError
+from noeta_sandbox import CheckpointError, ProtocolError
 from noeta_sandbox.backends.local.checkpoints import Checkpoints
-from noeta_sandbox.engines.docker.engine import container_name
+from tests.support.process_engine import ProcessProvider, send_signal
 from tests.support.processes import in_process
 from tests.support.providers import eventually
 from tests.support.stock import allocate
@@ -58,19 +57,8 @@ def test_a_workspace_beyond_the_limit_leaves_no_file(make_provider, state_dir):
     provider.checkpoint(box.id)
 
 
-def test_a_mount_inside_the_workspace_is_neither_saved_nor_replaced(provider, tmp_path):
-    work, data = tmp_path / "work", tmp_path / "data"
-    (work / "in/my data").mkdir(parents=True)
-    data.mkdir()
-    box = allocate(provider, mounts=[MountSpec(str(data), "/workspace/in/my data")], workspace=work)
-    box.out("echo old | tee file 'in/my data/file'")
-    checkpoint = provider.checkpoint(box.id)
-    box.out("echo new | tee file 'in/my data/file'")
-    provider.restore(box.id, checkpoint)
-    assert ((work / "file").read_text(), (data / "file").read_text()) == ("old\n", "new\n")
-
-
-def test_a_container_killed_in_mid_restore_is_woken_to_finish(provider, docker_engine, tmp_path):
+@pytest.mark.slow
+def test_a_sandbox_killed_in_mid_restore_is_woken_to_finish(provider, tmp_path):
     box = allocate(provider, workspace=tmp_path)
     box.out("mkdir many; cd many; seq 15000 | xargs touch")
     checkpoint = provider.checkpoint(box.id)
@@ -78,7 +66,7 @@ def test_a_container_killed_in_mid_restore_is_woken_to_finish(provider, docker_e
     with ThreadPoolExecutor() as pool:
         restoring = pool.submit(provider.restore, box.id, checkpoint)
         eventually((tmp_path / "many").exists)
-        docker_engine.kill(container_name(box.id))
+        send_signal(box.id, signal.SIGKILL)
         restoring.result()
     assert box.out("ls; ls many | wc -l").splitlines()[1:] == ["many", "15000"]
 
@@ -99,6 +87,7 @@ def test_finishing_an_interrupted_restore_loses_no_later_edit(make_provider, edi
     assert box.out("chmod 600 mine; cat mine") == "later"
 
 
+@pytest.mark.slow
 def test_a_running_writer_does_not_spoil_a_restore(provider):
     box = allocate(provider)
     box.out("mkdir logs; echo kept >file; while :; do echo x >>logs/log; sleep .001; done &")
@@ -117,6 +106,7 @@ done &
 """
 
 
+@pytest.mark.slow
 def test_checkpoints_and_restores_stand_a_build_that_rewrites_everything(provider, state_dir):
     box = allocate(provider)
     box.out("mkdir -p out/sub; touch out/sub/{1..200}; echo kept >still")
@@ -160,9 +150,10 @@ def test_two_restores_at_once_take_turns_and_lose_nothing(make_provider, meeting
 
 def die_in_restore(state_dir, sandbox_id, checkpoint_id, step):
     with mock.patch.object(Checkpoints, step, lambda *_: os.kill(os.getpid(), signal.SIGKILL)):
-        DockerProvider(state_dir=state_dir, reap_interval=0).restore(sandbox_id, checkpoint_id)
+        ProcessProvider(state_dir=state_dir, reap_interval=0).restore(sandbox_id, checkpoint_id)
 
 
+@pytest.mark.slow
 def test_dead_hosts_archives_go_but_not_the_one_that_was_committed(make_provider, state_dir):
     provider = make_provider(reap_interval=0)
     box = allocate(provider)

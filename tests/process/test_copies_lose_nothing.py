@@ -10,15 +10,15 @@ import time
 
 import pytest
 
-from noeta_sandbox import DockerProvider, LedgerError, Sandbox, SandboxError, SandboxGone
+from noeta_sandbox import LedgerError, Sandbox, SandboxError, SandboxGone
 from noeta_sandbox.views import Pulled
 from noeta_sandbox.workspaces import copy_in
 from tests.support.folders import actions, fill, read
+from tests.support.process_cli import PROGRAM
+from tests.support.process_engine import ProcessProvider
 from tests.support.processes import in_process, run
 from tests.support.providers import state_of
 from tests.support.stock import spec
-
-PROGRAM = [sys.executable, "-m", "noeta_sandbox"]
 
 
 @pytest.fixture(autouse=True)
@@ -99,6 +99,7 @@ def test_undo_takes_back_one_pull_at_a_time_and_a_new_pull_repeats_them(provider
         provider.pull("sb-unknown", undo=True)
 
 
+@pytest.mark.slow
 def test_undo_spares_later_edits_and_outlives_the_sandbox(make_provider, folder):
     provider = make_provider(sync=True)
     with provider.sandbox(workspace=folder) as box:
@@ -121,9 +122,10 @@ def pull_until_killed(sandbox_id):
         rename(source, name, **folders)
 
     os.rename = die_at_src
-    DockerProvider().pull(sandbox_id)
+    ProcessProvider().pull(sandbox_id)
 
 
+@pytest.mark.slow
 def test_a_pull_that_was_killed_can_be_undone_or_finished(provider, folder):
     box, original = start(provider, folder), read(folder)
     out(box, "rm -r b src; mkdir -p node_modules; printf 2 | tee a src node_modules/{m,src}")
@@ -181,19 +183,7 @@ def test_a_block_keeps_the_work_after_a_failure(make_provider, folder, fault, mo
     assert f"noeta-sandbox pull {box.id}" in caplog.text
 
 
-def test_a_full_disk_stops_neither_a_pull_nor_a_stream(make_provider, folder):
-    fill(folder, {f"many/{'long-name-' * 9}{number}": "1" for number in range(900)})
-    box = start(make_provider(shm_size="1m"), folder)
-    # The daemon's spool moves to a small file system, which is then filled.
-    out(box, "printf 2 >a; cd /var/lib/noeta-sandbox; rmdir scratch; ln -s /dev/shm scratch")
-    assert b"No space" in box.run("cat /dev/zero >/dev/shm/filler").stderr
-    assert actions(box.pull().applied, folder) == {"a": "modified"}
-
-    streamed = bytearray()
-    box.run("seq $(cat)", stdin="500000", on_stdout=streamed.extend)
-    assert streamed.split() == [b"%d" % number for number in range(1, 500001)]
-
-
+@pytest.mark.slow
 def test_copy_in_names_ignored_secrets_and_runs_nothing_of_the_folders(provider, folder, tmp_path):
     secrets = [".env", ".env.local", "src/server.pem", "deploy/id_rsa", ".npmrc", "credentials"]
     others = [".env.example", "test.pem", "node_modules/x/ca.pem", "build.log"]
@@ -224,6 +214,7 @@ def test_a_file_that_is_rewritten_during_copy_in_arrives_whole(provider, folder,
 
 
 @pytest.mark.parametrize("keep", [[], ["--keep"]])
+@pytest.mark.slow
 def test_run_with_sync_brings_the_work_back(provider, folder, monkeypatch, keep):
     monkeypatch.setenv("NOETA_SANDBOX_SYNC", "1")
     done = cli("run", *keep, "--workspace", folder, "echo work >out; exit 3")
@@ -234,6 +225,7 @@ def test_run_with_sync_brings_the_work_back(provider, folder, monkeypatch, keep)
 
 
 @pytest.mark.parametrize("sync", ["1", "0"])
+@pytest.mark.slow
 def test_run_ends_the_same_way_on_a_signal(provider, folder, monkeypatch, sync):
     monkeypatch.setenv("NOETA_SANDBOX_SYNC", sync)
     command = [*PROGRAM, "run", "--workspace", folder, "echo work >out; echo ready; sleep 60"]
@@ -247,9 +239,10 @@ def test_run_ends_the_same_way_on_a_signal(provider, folder, monkeypatch, sync):
 
 
 def test_a_pull_writes_nothing_into_a_state_dir_in_the_folder(make_provider, folder):
-    box = start(make_provider(state_dir=folder / ".state"), folder)
+    box = start(provider := make_provider(state_dir=folder / ".state"), folder)
     out(box, "mkdir -p .state/undo/new .STATE; echo >.state/undo/new/journal; echo >.state-not")
     for pulled in (box.pull(dry_run=True), box.pull()):
         assert actions(pulled.applied, folder) == {".state-not": "added"}
         assert actions(pulled.skipped, folder) == {".state": "modified"}
     assert not (folder / ".state/undo/new").exists()
+    provider.destroy(box.id)

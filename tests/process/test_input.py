@@ -7,22 +7,21 @@ import select
 import socket
 import struct
 import subprocess
-import sys
 import termios
 import threading
 from subprocess import PIPE
 
 import pytest
 
-from noeta_sandbox import ConfigError, DockerProvider
+from noeta_sandbox import ConfigError
+from tests.support.process_cli import PROGRAM
+from tests.support.process_engine import ProcessProvider
 from tests.support.providers import cleaned_up, eventually
-
-PROGRAM = [sys.executable, "-m", "noeta_sandbox"]
 
 
 @pytest.fixture(scope="module")
-def box(docker_engine):
-    with cleaned_up(DockerProvider) as make, make().sandbox() as box:
+def box(process_engine):
+    with cleaned_up(ProcessProvider) as make, make().sandbox() as box:
         yield box
 
 
@@ -101,6 +100,7 @@ def test_a_text_stream_is_refused_before_anything_runs(box):
     assert box.files.glob("ran") == []
 
 
+@pytest.mark.slow
 def test_the_command_line_says_that_its_input_was_cut(box):
     command = [*PROGRAM, "exec", box.id, "cat && touch whole"]
     with (
@@ -116,7 +116,8 @@ def test_the_command_line_says_that_its_input_was_cut(box):
     assert (process.returncode, box.files.glob("whole")) == (1, [])
 
 
-def test_what_is_typed_after_a_shell_has_ended_stays_in_the_terminal(docker_engine):
+@pytest.mark.slow
+def test_what_is_typed_after_a_shell_has_ended_stays_in_the_terminal(process_engine):
     ours, theirs = os.openpty()
     with open(ours, "r+b", 0) as screen, open(theirs, "rb", 0) as terminal:
         cooked = termios.tcgetattr(terminal)

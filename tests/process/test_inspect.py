@@ -14,14 +14,15 @@ from inspect_ai.util._sandbox import self_check
 
 from noeta_sandbox import Sandbox
 
-SITES = ["docker"]
-
 NEED_A_SECOND_USER = ("test_exec_as_user", "test_read_file_as_user", "test_write_file_as_user")
 ONE_USER = pytest.mark.xfail(
     reason="It adds an account as root and switches to it. A sandbox has one user.",
     raises=SandboxUserUnsupportedError,
     strict=True,
 )
+MARKS = dict.fromkeys(NEED_A_SECOND_USER, ONE_USER) | {
+    name: pytest.mark.slow for name in self_check.__all__ if "timeout_kills" in name
+}
 
 
 class Adapter(SandboxEnvironment):
@@ -66,11 +67,7 @@ def test_no_check_has_gone_missing():
 
 
 @pytest.mark.parametrize(
-    "check",
-    [
-        pytest.param(name, marks=[ONE_USER] if name in NEED_A_SECOND_USER else [])
-        for name in self_check.__all__
-    ],
+    "check", [pytest.param(name, marks=MARKS.get(name, ())) for name in self_check.__all__]
 )
 def test_self_check(box, check):
     with Sandbox(box.handle) as sandbox:

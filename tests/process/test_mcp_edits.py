@@ -9,17 +9,19 @@ import pytest
 from mcp import Client, StdioServerParameters
 from noeta.sdk import SandboxSpec
 
-from noeta_sandbox import DockerProvider, Sandbox
+from noeta_sandbox import Sandbox
 from noeta_sandbox.cli.mcp_tools import Tools
+from tests.support.process_cli import PROGRAM
+from tests.support.process_engine import ProcessProvider
 from tests.support.providers import cleaned_up
 
 BOM = b"\xef\xbb\xbf"
 
 
 @pytest.fixture(scope="module")
-def box(docker_engine):
+def box(process_engine):
     with (
-        cleaned_up(DockerProvider) as make,
+        cleaned_up(ProcessProvider) as make,
         Sandbox(make().allocate("edits", SandboxSpec(image=""))) as sandbox,
     ):
         yield sandbox
@@ -34,13 +36,14 @@ def edit(box, content, old, new):
     return asyncio.run(call()).content[0].text, box.files.read("text")
 
 
+@pytest.mark.slow
 def test_parallel_edits_of_one_file_all_take_effect(box):
     box.files.write("list", "".join(f"todo {number}\n" for number in range(8)))
     assert box.run("ln -s list link").exit_code == 0
     paths = ["list", "./list", "/workspace/list", "link"] * 2
 
     async def edit_all():
-        arguments = ["-m", "noeta_sandbox", "mcp", box.id]
+        arguments = [*PROGRAM[1:], "mcp", box.id]
         server = StdioServerParameters(command=sys.executable, args=arguments, env=dict(os.environ))
         async with Client(server) as client:
             edits = [

@@ -14,7 +14,6 @@ from noeta.sdk import BrowserBackend, ExecEnv
 from noeta_sandbox import NativeBrowser, NativeExecEnv
 from tests.support.stock import WORKSPACE
 
-SITES = ["docker"]
 NAMES = st.sampled_from(["a", "b", ".hid", "x y.txt", "é[1]"])
 PATHS = st.lists(NAMES, min_size=1, max_size=2).map("/".join)
 BODIES = st.sampled_from([b"", b"one\r\ntwo\r", b"\xff\x00", "é".encode() * 9])
@@ -62,6 +61,7 @@ def native(box):
 
 @settings(derandomize=True, deadline=None, database=None, max_examples=100, phases=[Phase.generate])
 @given(steps=st.lists(STEPS, min_size=8, max_size=25))
+@pytest.mark.slow
 def test_any_sequence_of_operations_gives_the_same_results(native, tmp_path_factory, steps):
     here, there = tmp_path_factory.mktemp("local"), WORKSPACE / f"case{next(_folders)}"
     native.mkdir(there)

@@ -21,7 +21,6 @@ from tests.support.processes import result_of, say
 from tests.support.providers import Site
 from tests.support.sessions import END, Model, bash, fork_last_turn, goals, options, sandbox_of
 
-SITES = ["docker"]
 # The SDK looks for it whenever a task runs on the host.
 pytestmark = pytest.mark.filterwarnings("ignore:ripgrep")
 
@@ -186,6 +185,7 @@ def rewind_elsewhere(site, folder, task_id, wiring):
 @pytest.mark.parametrize(
     "wiring", ["sandboxed_client", "provider alone", "plugin and native adapters"]
 )
+@pytest.mark.slow
 def test_a_new_process_undoes_a_plain_clients_turn(site, provider, home, wiring):
     with plain_client(provider, Model(write("notes"), *edit("plan")), home) as client:
         task_id = client.start(goal="Write.").task_id

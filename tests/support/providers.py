@@ -1,15 +1,19 @@
 import contextlib
+import os
 import time
 from typing import NamedTuple
 
 import noeta_sandbox
-from tests.support.images import USERS_IMAGES
 
-ALL_SITES = ["docker", "kubernetes", "remote"]
-# An engine, and one of the images in `support/images.py`.
-OWN_IMAGE_SITES = [
-    f"{engine}+{image}" for engine in ("docker", "kubernetes") for image in USERS_IMAGES
-]
+ALL_SITES = ["process", "docker", "kubernetes", "remote"]
+# An engine, and one of the images in `support/images.py`. `test_own_images.py` has every pair.
+OWN_IMAGE_SITES = ["docker+no-python", "docker+other-python", "docker+user", "kubernetes+no-python"]
+
+
+def cannot_run(message):
+    import pytest  # the tests' child processes need not load it
+
+    (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)(message)
 
 
 @contextlib.contextmanager
@@ -43,4 +47,8 @@ class Site(NamedTuple):
     settings: dict
 
     def provider(self, **more):
+        if self.kind == "ProcessProvider":
+            from tests.support.process_engine import ProcessProvider
+
+            return ProcessProvider(**self.settings | more)
         return getattr(noeta_sandbox, self.kind)(**self.settings | more)

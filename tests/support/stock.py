@@ -42,6 +42,7 @@ class Stock:
             json=body,
             headers={"X-AIO-API-Key": self.key if key is None else key},
             trust_env=False,
+            verify=False,  # plain HTTP, and loading certificates takes longer than the call
             timeout=60,
         )
 
