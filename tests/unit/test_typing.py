@@ -1,4 +1,4 @@
-"""What a user's type checker sees."""
+"""What the package declares for type checkers."""
 
 import importlib.resources
 import typing

@@ -1,12 +1,13 @@
 """`DockerProvider`: the Docker engine with a SQLite ledger."""
 
-from typing import Any
+from typing import Unpack
 
 from noeta_sandbox.api.provider import Provider
 from noeta_sandbox.backends.local.backend import LocalBackend
 from noeta_sandbox.engines.docker.engine import DockerEngine
 from noeta_sandbox.ledger.sqlite import SqliteLedger
 from noeta_sandbox.settings import DockerSettings
+from noeta_sandbox.settings.keywords import DockerKeywords
 
 
 class DockerProvider(Provider):
@@ -15,7 +16,7 @@ class DockerProvider(Provider):
     Settings are keywords, or `NOETA_SANDBOX_*` variables: see `docs/settings.md`.
     """
 
-    def __init__(self, **settings: Any) -> None:
+    def __init__(self, **settings: Unpack[DockerKeywords]) -> None:
         loaded = DockerSettings.load(**settings)
         ledger = SqliteLedger(loaded.state_dir)
         backend = LocalBackend(loaded, ledger, DockerEngine(loaded, ledger.id))

@@ -1,9 +1,10 @@
 """`KubernetesProvider`: the Kubernetes engine with its ledger in the cluster."""
 
-from typing import Any
+from typing import Unpack
 
 from noeta_sandbox.api.provider import Provider
 from noeta_sandbox.backends.local.kubernetes import KubernetesBackend
+from noeta_sandbox.settings.keywords import KubernetesKeywords
 from noeta_sandbox.settings.kubernetes import KubernetesSettings
 
 
@@ -13,6 +14,6 @@ class KubernetesProvider(Provider):
     Settings are keywords, or `NOETA_SANDBOX_*` variables: see `docs/kubernetes.md`.
     """
 
-    def __init__(self, **settings: Any) -> None:
+    def __init__(self, **settings: Unpack[KubernetesKeywords]) -> None:
         loaded = KubernetesSettings.load(**settings)
         super().__init__(KubernetesBackend(loaded), loaded.state_dir, sync=loaded.sync)

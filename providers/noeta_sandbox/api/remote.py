@@ -1,9 +1,10 @@
 """`RemoteProvider`: the client of `noeta-sandbox serve`."""
 
-from typing import Any
+from typing import Unpack
 
 from noeta_sandbox.api.provider import Provider
 from noeta_sandbox.backends.remote.backend import RemoteBackend
+from noeta_sandbox.settings.keywords import RemoteKeywords
 from noeta_sandbox.settings.remote import RemoteSettings
 
 
@@ -14,6 +15,6 @@ class RemoteProvider(Provider):
     `NOETA_SANDBOX_*` variables: see `docs/provisioner.md`.
     """
 
-    def __init__(self, url: str | None = None, **settings: Any) -> None:
+    def __init__(self, url: str | None = None, **settings: Unpack[RemoteKeywords]) -> None:
         loaded = RemoteSettings.load(url=url, **settings)
         super().__init__(RemoteBackend(loaded), loaded.state_dir, sync=loaded.sync)
