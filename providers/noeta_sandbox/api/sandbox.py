@@ -24,10 +24,15 @@ class Sandbox:
     def __init__(self, handle: SandboxHandle) -> None:
         self._access = Access.of(handle)
         self.handle = handle
+        """What the SDK, or another `Sandbox`, needs to reach it."""
         self.id = handle.sandbox_id
+        """What the provider's methods take."""
         self.files = Files(self._access.link, self._access.max_archive_size)
+        """Reads and writes its files."""
         self.jobs = Jobs(self._access.link)
+        """Runs commands in the background."""
         self.browser = Browser(self._access.link)
+        """Drives its Chromium, which starts at the first use."""
         self._forwards: dict[tuple[int, int], Forward] = {}
         self._lock = forking.lock()
 
@@ -67,9 +72,11 @@ class Sandbox:
         return self._access.provider.pull(self.id, dry_run=dry_run, undo=undo)
 
     def checkpoint(self, label: str = "") -> Checkpoint:
+        """Saves `/workspace`. Commands keep running, so a file being written is saved as it is."""
         return self._access.provider.checkpoint(self.id, label=label)
 
     def checkpoints(self) -> list[Checkpoint]:
+        """This sandbox's checkpoints, oldest first."""
         return self._access.provider.checkpoints(self.id)
 
     def restore(self, checkpoint: Checkpoint | str) -> Checkpoint:

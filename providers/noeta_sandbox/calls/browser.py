@@ -30,16 +30,20 @@ class Browser:
         self._link = link
 
     def navigate(self, url: str) -> str:
+        """Opens a URL, or a file's absolute path, and describes the page."""
         return self._say("navigate", url=url)
 
     def click(self, index: int) -> str:
+        """Clicks the element with this index in the latest description, and says what happened."""
         return self._say("click", index=index)
 
     def type(self, index: int, text: str, *, submit: bool = False) -> str:
+        """Replaces the text of the field with this index. `submit` then presses Enter."""
         filled = self._say("form_input_fill", index=index, value=text, clear=True)
         return f"{filled}\n{self._say('press_key', key='Enter')}" if submit else filled
 
     def extract(self) -> str:
+        """The page as Markdown, and then its interactive elements with their indexes."""
         page = self._say("get_markdown")
         return f"{page}\n\n# Interactive elements\n{self._say('get_clickable_elements')}"
 

@@ -28,31 +28,42 @@ _STREAM_CHUNK = 4 * 1024**2
 
 @dataclass(frozen=True)
 class FileInfo:
+    """A file, folder or symlink in a sandbox."""
+
     path: str
-    #: As in `os.stat`: the type and the permissions.
+    """Absolute, in the sandbox."""
     mode: int
+    """As in `os.stat`: the type and the permissions."""
     size: int
+    """In bytes."""
     mtime: float
+    """When it was last changed, in seconds since the epoch."""
 
     @property
     def name(self) -> str:
+        """The last part of `path`."""
         return PurePosixPath(self.path).name
 
     @property
     def is_file(self) -> bool:
+        """Whether it is a regular file."""
         return stat.S_ISREG(self.mode)
 
     @property
     def is_dir(self) -> bool:
+        """Whether it is a folder."""
         return stat.S_ISDIR(self.mode)
 
     @property
     def is_symlink(self) -> bool:
+        """Whether it is a symlink, which shows only where those are not followed."""
         return stat.S_ISLNK(self.mode)
 
 
 @checked_methods
 class Files:
+    """`box.files`. Relative paths start at `/workspace`; faults are the built-in `OSError`s."""
+
     def __init__(self, link: Callable[[], Link], max_archive_size: int) -> None:
         self._link = link
         self._max_archive_size = max_archive_size
@@ -77,6 +88,7 @@ class Files:
         return digest.hexdigest()
 
     def stream(self, path: StrPath, *, offset: int = 0) -> Iterator[bytes]:
+        """The content in chunks, for a file of any size."""
         while chunk := self.read(path, offset=offset, length=_STREAM_CHUNK):
             offset += len(chunk)
             yield chunk
@@ -106,6 +118,7 @@ class Files:
             return ask(self._link(), request, TRANSFER_SECONDS, lambda: replies.chunks_of(spool))
 
     def stat(self, path: StrPath, *, follow_symlinks: bool = True) -> FileInfo:
+        """The kind, size and time of a file or a folder."""
         return FileInfo(**ask(self._link(), routes.stat(path=_text(path), follow=follow_symlinks)))
 
     def list(self, path: StrPath = ".") -> builtins.list[FileInfo]:
@@ -125,6 +138,7 @@ class Files:
         ask(self._link(), routes.make_folder(path=_text(path)))
 
     def remove(self, path: StrPath, *, recursive: bool = False) -> None:
+        """A file or an empty folder, or with `recursive` a folder and all that is in it."""
         ask(self._link(), routes.remove(path=_text(path), recursive=recursive), TRANSFER_SECONDS)
 
     def upload(

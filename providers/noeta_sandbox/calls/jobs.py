@@ -23,19 +23,28 @@ _MAX_LABEL = 1000
 
 @dataclass(frozen=True)
 class Job:
+    """A background command, as it was when the call returned."""
+
     id: str
+    """Accepted wherever a job is."""
     command: str
+    """Its text, or the start of a long one."""
     status: Literal["running", "exited", "killed"]
+    """Whether it still runs, and if not, how it ended."""
     exit_code: int | None
+    """None while it runs."""
 
 
 @dataclass(frozen=True)
 class JobOutput:
+    """What one `read` of a job returned."""
+
     job: Job
-    #: Both streams, in the order written, since the last read by anyone.
+    """The job's state at that moment."""
     data: bytes
-    #: How many bytes came before `data` and were not kept.
+    """Both streams, in the order written, since the last read by anyone."""
     dropped: int
+    """How many bytes came before `data` and were not kept."""
 
 
 @checked_methods
@@ -54,14 +63,17 @@ class Jobs:
         cwd: StrPath | None = None,
         timeout: float | None = DEFAULT_TIMEOUT,
     ) -> Job:
+        """Starts a command as `Sandbox.run` would, and returns at once."""
         spec = runs.describe(command, env, cwd, timeout)
         label = command if isinstance(command, str) else shlex.join(spec["argv"])
         return launch(self._link(), spec, label, stdin)[0]
 
     def list(self) -> builtins.list[Job]:
+        """The jobs that run, and the last 32 that have ended."""
         return list(map(_job, ask(self._link(), routes.list_jobs())["jobs"]))
 
     def read(self, job: Job | str, *, limit: int = _MAX_READ) -> JobOutput:
+        """The last `limit` bytes of the output that nobody has read yet."""
         reply = ask(self._link(), routes.read_job(job=_id(job), limit=max(0, limit)))
         return JobOutput(_job(reply), reply.get("output", b""), reply.get("dropped", 0))
 

@@ -46,14 +46,20 @@ _CHUNK = 1024**2
 
 @dataclass(frozen=True)
 class Result:
-    #: 128 plus the signal's number if one ended it, and -1 after a timeout.
+    """How a command ended. A failure is an `exit_code`, not an exception."""
+
     exit_code: int
+    """128 plus the signal's number if one ended it, and -1 after a timeout."""
     stdout: bytes
+    """The last `max_output` bytes of its output."""
     stderr: bytes
+    """The last `max_output` bytes of its error output."""
     timed_out: bool = False
-    #: Whether the beginning was cut off, by `max_output`.
+    """Whether it ran past its `timeout`."""
     stdout_truncated: bool = False
+    """Whether `max_output` cut off the beginning of `stdout`."""
     stderr_truncated: bool = False
+    """Whether `max_output` cut off the beginning of `stderr`."""
 
 
 def describe(

@@ -46,9 +46,11 @@ class NativeExecEnv:
     """For `HostConfig.sandbox_backend_factory`."""
 
     supports_foreground_kill = True
+    """The SDK can kill a running command."""
     supports_extra_env = True
-    # True would make the SDK spawn the job on the host. Our plugin gives jobs instead.
+    """A command can be given variables of its own."""
     supports_background = False
+    """False, or the SDK would spawn the job on the host. Our plugin gives jobs instead."""
 
     def __init__(self, handle: SandboxHandle, preamble: BoundPreamble | None = None) -> None:
         access = Access.of(handle)
@@ -58,20 +60,25 @@ class NativeExecEnv:
 
     @_as_os_errors
     def read_bytes(self, path: Path) -> bytes:
+        """The whole file."""
         return self._files.read(path)
 
     @_as_os_errors
     def read_range(self, path: Path, offset: int, length: int) -> bytes:
+        """Up to `length` bytes from `offset`."""
         return self._files.read(path, offset=offset, length=length)
 
     def read_text(self, path: Path, *, encoding: str = "utf-8") -> str:
+        """The whole file, decoded, with universal newlines."""
         return io.TextIOWrapper(io.BytesIO(self.read_bytes(path)), encoding).read()
 
     @_as_os_errors
     def write_bytes(self, path: Path, body: bytes) -> None:
+        """Replaces the file in one step. Its folder must exist."""
         self._files.write(path, body, parents=False)
 
     def create_exclusive(self, path: Path, body: bytes) -> None:
+        """Writes a new file, or raises the SDK's `ExclusiveCreateExists`."""
         try:
             self._files.write(path, body, parents=False, exclusive=True)
         except FileExistsError as error:
@@ -81,25 +88,32 @@ class NativeExecEnv:
 
     @_as_os_errors
     def unlink(self, path: Path) -> None:
+        """Removes a file."""
         self._files.remove(path)
 
     @_as_os_errors
     def mkdir(self, path: Path) -> None:
+        """Makes a folder, with its parents."""
         self._files.mkdir(path)
 
     def exists(self, path: Path) -> bool:
+        """Whether anything is at the path."""
         return self._stat(path) is not None
 
     def is_file(self, path: Path) -> bool:
+        """Whether the path leads to a regular file."""
         return bool((info := self._stat(path)) and info.is_file)
 
     def is_dir(self, path: Path) -> bool:
+        """Whether the path leads to a folder."""
         return bool((info := self._stat(path)) and info.is_dir)
 
     def is_symlink(self, path: Path) -> bool:
+        """Whether the path itself is a symlink."""
         return bool((info := self._stat(path, follow=False)) and info.is_symlink)
 
     def mtime(self, path: Path) -> float:
+        """When it was last changed, or 0 if that cannot be found out."""
         try:
             return self._files.stat(path).mtime
         except (OSError, SandboxError):
@@ -107,13 +121,16 @@ class NativeExecEnv:
 
     @_as_os_errors
     def glob(self, base: Path, pattern: str) -> Iterable[Path]:
+        """The paths below `base` that match, by the rules of `pathlib`."""
         return list(map(Path, self._files.glob(pattern, base)))
 
     def rglob(self, base: Path, pattern: str) -> Iterable[Path]:
+        """As `glob`, at any depth."""
         return self.glob(base, f"**/{pattern}")
 
     @_as_os_errors
     def tree_snapshot(self, roots: Sequence[Path], *, content_name: str) -> sdk.TreeSnapshot:
+        """Every file below `roots`, with the content of those named `content_name`."""
         request = routes.snapshot(roots=list(map(str, roots)), name=content_name)
         found = ask(self._link(), request)["files"]
         contents = {Path(path): data for path, data in found.items() if data is not None}
@@ -130,6 +147,7 @@ class NativeExecEnv:
         on_start: Callable[[Callable[[], None]], None] | None = None,
         extra_env: Mapping[str, str] | None = None,
     ) -> sdk.RunOutcome:
+        """Runs a program to its end or its timeout, at most once."""
         began = time.monotonic()
         try:
             run = runs.Run(self._link(), self._spec(argv, extra_env, cwd, timeout_s), output_cap)
