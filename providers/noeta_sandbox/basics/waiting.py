@@ -13,7 +13,7 @@ from concurrent.futures import Future
 from typing import Any, TypeVar
 
 from noeta_sandbox.basics import bridge, forking
-from noeta_sandbox.basics.debug import described
+from noeta_sandbox.basics.debug import described, ignored
 from noeta_sandbox.errors import SandboxError
 
 T = TypeVar("T")
@@ -112,6 +112,7 @@ class Workers:
         try:
             threading.Thread(target=self._work, name="noeta-worker", daemon=True).start()
         except RuntimeError:  # some versions start no thread once the interpreter begins to exit
+            ignored()
             self._work()
         return outcome
 

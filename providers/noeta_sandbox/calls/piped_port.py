@@ -4,7 +4,7 @@ import select
 import threading
 from collections.abc import Callable
 
-from noeta_sandbox.basics.debug import ignoring
+from noeta_sandbox.basics.debug import ignored, ignoring
 from noeta_sandbox.calls.pipes import Pipe
 from noeta_sandbox.calls.tunnel import warn_unreachable
 from noeta_sandbox.errors import SandboxError
@@ -62,6 +62,7 @@ class PipedConnection:
                     self._wait(select.POLLIN)
             pipe.end_writing()
         except _FAULTS:
+            ignored()
             self.cut()
 
     def _wait(self, event: int) -> None:

@@ -6,7 +6,7 @@ from typing import Any
 
 import httpx
 
-from noeta_sandbox.basics.debug import ignoring
+from noeta_sandbox.basics.debug import ignored, ignoring
 from noeta_sandbox.calls import replies
 from noeta_sandbox.calls.sources import Source
 from noeta_sandbox.errors import ProtocolError, SandboxError
@@ -58,6 +58,7 @@ class Pipe:
                     return
                 self.write(data)
             except BrokenPipeError:
+                ignored()
                 return
 
     def resize(self, rows: int, columns: int) -> None:

@@ -17,7 +17,7 @@ from typing import Any, Protocol
 import httpx
 
 from noeta_sandbox.basics import forking
-from noeta_sandbox.basics.debug import ignoring
+from noeta_sandbox.basics.debug import ignored, ignoring
 from noeta_sandbox.basics.text import printable
 from noeta_sandbox.calls import replies
 from noeta_sandbox.errors import IncompatibleSandbox, ProtocolError, SandboxError
@@ -116,6 +116,7 @@ class Tunnel:
         try:
             replies.ask(self._link(), routes.open_tunnel(tunnel=self._name))
         except IncompatibleSandbox:
+            ignored()
             with self._lock:
                 waiting, self._connections, self._closed = self._connections, {}, True
             for connection in waiting.values():
@@ -208,6 +209,7 @@ class Tunnel:
         try:
             data = connection.inward or connection.leg.read(size)
         except OSError:
+            ignored()
             self._reset(connection)
             return 0
         if data is None:

@@ -10,6 +10,7 @@ from starlette.responses import PlainTextResponse, Response
 from starlette.types import Message, Receive, Scope, Send
 
 from noeta_sandbox.backends.remote import protocol
+from noeta_sandbox.basics.debug import ignored
 from noeta_sandbox.errors import AccessDenied, ConfigError, SandboxError
 from noeta_sandbox.gateway.core import Gateway
 from noeta_sandbox.provisioner.api import build_api
@@ -63,9 +64,11 @@ class Door:
                 serve = self._serve_api if operation == "other" else self._traffic
                 await serve(scope, receive, reply.send)
             except ClientDisconnect:
+                ignored()
                 last_word = ask_again(408)
                 reply.status = reply.status or _CLIENT_LEFT
             except BrokenUpstream:
+                ignored()
                 last_word = ask_again(502)
             except SandboxError as error:
                 last_word = refusal(error)

@@ -15,7 +15,7 @@ from kubernetes import client, config
 from kubernetes.client.exceptions import ApiException
 
 from noeta_sandbox.basics import forking
-from noeta_sandbox.basics.debug import ignoring, timed
+from noeta_sandbox.basics.debug import ignored, ignoring, timed
 from noeta_sandbox.basics.waiting import Wait
 from noeta_sandbox.errors import (
     ConfigError,
@@ -225,6 +225,7 @@ def refusal(status: int, body: bytes, doing: str) -> EngineError | ConfigError:
     try:
         message = str(json.loads(body)["message"])
     except (ValueError, KeyError, TypeError):
+        ignored()
         message = repr(body[:200])
     if status == _CONFLICT:
         # Admission gives up when many creations update one quota at once.

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 from noeta_sandbox.backends.local.links import Links
 from noeta_sandbox.backends.local.reconcile import Lifecycle, retrying
-from noeta_sandbox.basics.debug import ignoring
+from noeta_sandbox.basics.debug import ignored, ignoring
 from noeta_sandbox.basics.text import is_unicode
 from noeta_sandbox.calls import replies
 from noeta_sandbox.calls.replies import TRANSFER_SECONDS, ask
@@ -171,6 +171,7 @@ class Checkpoints:
             try:
                 ask(self._links.get(sandbox_id), request, TRANSFER_SECONDS)
             except OutcomeUnknown:  # its token makes this one safe to repeat
+                ignored()
                 ask(self._links.get(sandbox_id), request, TRANSFER_SECONDS)
             except FileNotFoundError:
                 # Cut off for a moment before the commit, this host was taken to have left.

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from noeta_sandbox.backends.local.reconcile import Lifecycle
 from noeta_sandbox.basics import forking
-from noeta_sandbox.basics.debug import ignoring
+from noeta_sandbox.basics.debug import ignored, ignoring
 from noeta_sandbox.basics.waiting import Wait, finished_by
 from noeta_sandbox.calls.replies import call_of
 from noeta_sandbox.errors import (
@@ -160,6 +160,7 @@ class Links:
             with self.visiting(record.id):
                 stopping = self.of(record).request(call).json().get("stopping") is True
         except (Asleep, SandboxGone, SandboxTimeout, ProtocolError, ImageError, StartFailed):
+            ignored()
             return Drained.UNANSWERED
         return Drained.AGREED if stopping else Drained.IN_USE
 

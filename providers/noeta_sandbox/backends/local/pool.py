@@ -17,7 +17,7 @@ from noeta_sandbox.backends.local.links import Links
 from noeta_sandbox.backends.local.reconcile import RECOVERED, Lifecycle
 from noeta_sandbox.backends.local.shape import Shape, shape_of
 from noeta_sandbox.basics import forking
-from noeta_sandbox.basics.debug import ignoring
+from noeta_sandbox.basics.debug import ignored, ignoring
 from noeta_sandbox.basics.waiting import Loop, surviving
 from noeta_sandbox.calls.browser import Browser
 from noeta_sandbox.calls.replies import ask
@@ -138,6 +138,7 @@ class Pool:
                 if not fault and member.state == "active" and not self._answers(member):
                     fault = "it had stopped in the pool"
             except VersionConflict:  # it is somebody's now
+                ignored()
                 continue
             if fault:
                 self._discard(member, fault)
@@ -244,6 +245,7 @@ def _all_at_once(work: Callable[[Record], None], members: Iterable[Record]) -> N
             (thread := threading.Thread(target=attempt, args=[member], daemon=True)).start()
             threads.append(thread)
         except RuntimeError:  # some versions start no thread either
+            ignored()
             attempt(member)
     for thread in threads:
         thread.join()

@@ -16,7 +16,7 @@ from noeta_sandbox.backends.remote.api import Api
 from noeta_sandbox.backends.remote.links import RemoteLinks
 from noeta_sandbox.backends.remote.protocol import Grant
 from noeta_sandbox.backends.remote.transport import Endpoint, NoSuchRoute
-from noeta_sandbox.basics.debug import ignoring
+from noeta_sandbox.basics.debug import ignored, ignoring
 from noeta_sandbox.basics.waiting import finished_by
 from noeta_sandbox.errors import EngineUnavailable, ProtocolError, SandboxError, SandboxTimeout
 from noeta_sandbox.settings import explain
@@ -140,6 +140,7 @@ class RemoteBackend(Backend):
         try:
             return self._api.ask(Grant, "PUT", path, body)
         except NoSuchRoute:
+            ignored()
             grant = self._api.ask(Grant, "POST", "/sandboxes", body, once=True)
             self._needs_no_confirming.add(grant.sandbox_id)
             return grant

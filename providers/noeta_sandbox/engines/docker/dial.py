@@ -8,7 +8,7 @@ from typing import Any
 import docker
 import docker.errors
 
-from noeta_sandbox.basics.debug import ignoring
+from noeta_sandbox.basics.debug import ignored, ignoring
 from noeta_sandbox.basics.waiting import Wait
 from noeta_sandbox.engines.base import launch
 from noeta_sandbox.records.models import Record
@@ -74,6 +74,7 @@ def _local_address(container: dict[str, Any]) -> str | None:
                 try:
                     probe.bind((network["Gateway"], 0))
                 except OSError:
+                    ignored()
                     continue
             return str(network["IPAddress"])
     return None
