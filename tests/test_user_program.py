@@ -41,6 +41,14 @@ def use(provider: Provider) -> None:
         assert_type(box.files.stat("."), FileInfo)
         assert_type(box.checkpoint(), Checkpoint)
         assert_type(box.pull(), Pulled)
+
+
+async def use_async(provider: Provider) -> None:
+    async with provider.async_sandbox(image="a") as box:
+        assert_type(box, AsyncSandbox)
+        assert_type(await box.run("true", timeout=1), Result)
+        assert_type(await box.jobs.list(), list[Job])
+        assert_type([chunk async for chunk in box.files.stream("a")], list[bytes])
 """
 WRONG = {
     'DockerProvider(retian="3d")': "call-arg",
@@ -50,6 +58,8 @@ WRONG = {
     'RemoteProvider(memory="2g")': "call-arg",
     'DockerProvider(memory=["2g"])': "arg-type",
     "KubernetesProvider(retain=None)": "arg-type",
+    'DockerProvider().async_sandbox(imgae="a")': "call-arg",
+    'async def slip(box: AsyncSandbox) -> None: await box.browser.click("a")': "arg-type",
     "from noeta_sandbox import DokcerProvider": "attr-defined",
 }
 

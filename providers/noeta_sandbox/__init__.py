@@ -33,7 +33,7 @@ if TYPE_CHECKING:
     from noeta_sandbox.api.kubernetes import KubernetesProvider
     from noeta_sandbox.api.provider import Provider
     from noeta_sandbox.api.remote import RemoteProvider
-    from noeta_sandbox.api.sandbox import Sandbox
+    from noeta_sandbox.api.sandbox import AsyncSandbox, Sandbox
     from noeta_sandbox.calls.files import FileInfo
     from noeta_sandbox.calls.jobs import Job
     from noeta_sandbox.calls.runs import Result
@@ -45,6 +45,7 @@ if TYPE_CHECKING:
 
 __all__ = [
     "AccessDenied",
+    "AsyncSandbox",
     "BrowserError",
     "Checkpoint",
     "CheckpointError",
@@ -91,6 +92,7 @@ _LAZY = {
     "KubernetesProvider": "api.kubernetes",
     "RemoteProvider": "api.remote",
     "Sandbox": "api.sandbox",
+    "AsyncSandbox": "api.sandbox",
     "Result": "calls.runs",
     "Job": "calls.jobs",
     "FileInfo": "calls.files",

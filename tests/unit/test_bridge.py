@@ -109,7 +109,7 @@ def test_a_block_that_is_cancelled_as_it_begins_is_ended():
             steps.append("ended")
 
     async def use():
-        async with twins.entered(block, lambda it: it, "")():
+        async with twins.entered(block()):
             steps.append("used")
 
     async def main():
@@ -131,7 +131,7 @@ def test_work_that_is_late_is_disposed_of_and_work_that_is_queued_is_dropped_or_
     begun = threading.Event()
     first = workers.submit(lambda: begun.set() or go_on.wait(30))
     assert begun.wait(30)
-    assert finished_by(soon, lambda: ran.append("dropped"), workers=workers) is None
+    assert finished_by(soon, lambda: ran.append("dropped"), submit=workers.submit) is None
     queued = workers.submit(lambda: ran.append("forestalled"))
     assert workers.forestall("a spare") and not workers.forestall("another")
     done = threading.Event()

@@ -15,7 +15,7 @@ from noeta.sdk import MountSpec, SandboxHandle, SandboxSpec, decode_exec_env_ref
 
 from noeta_sandbox.api.access import Access
 from noeta_sandbox.api.rewinds import guard_rewinds
-from noeta_sandbox.api.sandbox import Sandbox
+from noeta_sandbox.api.sandbox import Sandbox, async_block
 from noeta_sandbox.backends.base import ON_REQUEST, Backend, undone_on_failure
 from noeta_sandbox.basics.arguments import checked_methods, require
 from noeta_sandbox.basics.debug import ignoring
@@ -108,6 +108,8 @@ class Provider:
         finally:
             if not self._is_a_parents(task_id):
                 self._endings.leave(handle.sandbox_id, task_id)
+
+    async_sandbox = async_block(sandbox)
 
     def pull(self, sandbox_id: str, dry_run: bool = False, *, undo: bool = False) -> Pulled:
         """Brings changes back to the folders that were copied in. Your own edits stay.

@@ -1,20 +1,26 @@
-"""`Sandbox`: using a sandbox from Python, with or without an agent."""
+"""`Sandbox` and `AsyncSandbox`: using a sandbox from Python, with or without an agent."""
 
-from collections.abc import Mapping
-from typing import Self
+import contextlib
+import functools
+from collections.abc import AsyncIterator, Callable, Mapping
+from typing import ParamSpec, Self
 
 from noeta.sdk import SandboxHandle
 
 from noeta_sandbox.api.access import Access
 from noeta_sandbox.basics import forking
 from noeta_sandbox.basics.arguments import checked_methods
+from noeta_sandbox.basics.twins import Twin, awaited, entered
+from noeta_sandbox.basics.waiting import aside
 from noeta_sandbox.calls import runs
-from noeta_sandbox.calls.browser import Browser
-from noeta_sandbox.calls.files import Files
-from noeta_sandbox.calls.jobs import Jobs
+from noeta_sandbox.calls.browser import AsyncBrowser, Browser
+from noeta_sandbox.calls.files import AsyncFiles, Files
+from noeta_sandbox.calls.jobs import AsyncJobs, Jobs
 from noeta_sandbox.calls.ports import Forward
 from noeta_sandbox.calls.runs import Command, Input, Result, Sink, StrPath
 from noeta_sandbox.views import Checkpoint, Pulled
+
+P = ParamSpec("P")
 
 
 @checked_methods
@@ -85,6 +91,9 @@ class Sandbox:
 
     def close(self) -> None:
         """Closes the ports that `url` opened. The sandbox stays."""
+        aside(self._stop_forwards, needed=True)
+
+    def _stop_forwards(self) -> None:
         with self._lock:
             while self._forwards:
                 self._forwards.popitem()[1].stop()
@@ -97,3 +106,53 @@ class Sandbox:
 
     def __repr__(self) -> str:
         return f"<Sandbox {self.id}>"
+
+
+class AsyncSandbox(Twin[Sandbox]):
+    """`Sandbox` for asyncio. Cancelling a task kills the tree of the command that it runs."""
+
+    def __init__(self, handle: SandboxHandle) -> None:
+        super().__init__(blocking := Sandbox(handle))
+        self.handle: SandboxHandle = handle
+        """What `allocate` or `attach` returned."""
+        self.id: str = blocking.id
+        """The id that the provider's methods take."""
+        self.files = AsyncFiles(blocking.files)
+        """Its files."""
+        self.jobs = AsyncJobs(blocking.jobs)
+        """Its commands in the background."""
+        self.browser = AsyncBrowser(blocking.browser)
+        """Its browser."""
+
+    run = awaited(Sandbox.run)
+    url = awaited(Sandbox.url, on_thread=True)
+    pull = awaited(Sandbox.pull, on_thread=True)
+    checkpoint = awaited(Sandbox.checkpoint, on_thread=True)
+    checkpoints = awaited(Sandbox.checkpoints, on_thread=True)
+    restore = awaited(Sandbox.restore, on_thread=True)
+    close = awaited(Sandbox.close)
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *exception: object) -> None:
+        await self.close()
+
+    def __repr__(self) -> str:
+        return f"<AsyncSandbox {self.id}>"
+
+
+def async_block(
+    method: Callable[P, contextlib.AbstractContextManager[Sandbox]],
+) -> Callable[P, contextlib.AbstractAsyncContextManager[AsyncSandbox]]:
+    """The twin of a provider's method that gives a `Sandbox` for a `with` block."""
+
+    @functools.wraps(method, assigned=["__module__"])
+    async def twin(*given: P.args, **named: P.kwargs) -> AsyncIterator[AsyncSandbox]:
+        async with entered(method(*given, **named)) as box, AsyncSandbox(box.handle) as same:
+            yield same
+
+    twin.__name__ = twin.__qualname__ = f"async_{method.__name__}"
+    twin.__doc__ = f"`{method.__name__}` for `async with`. A cancelled block ends like any other."
+    twin.__annotations__ = method.__annotations__ | {"return": AsyncIterator[AsyncSandbox]}
+    return contextlib.asynccontextmanager(twin)

@@ -2,7 +2,7 @@
 
 import contextlib
 import functools
-from collections.abc import AsyncGenerator, Callable, Coroutine, Generator, Iterator
+from collections.abc import AsyncGenerator, AsyncIterator, Callable, Coroutine, Generator, Iterator
 from typing import Any, Concatenate, Generic, ParamSpec, TypeVar, cast
 
 from noeta_sandbox.basics import bridge
@@ -10,7 +10,6 @@ from noeta_sandbox.basics.waiting import aside
 
 P = ParamSpec("P")
 T = TypeVar("T")
-U = TypeVar("U")
 BlockingT = TypeVar("BlockingT")
 
 _END: Any = object()
@@ -53,18 +52,11 @@ def iterated(
     return twin
 
 
-def entered(
-    method: Callable[P, contextlib.AbstractContextManager[T]], wrap: Callable[[T], U], doc: str
-) -> Callable[P, contextlib.AbstractAsyncContextManager[U]]:
-    """For a `with` block. Its ends run on threads, and if one did begin it, another ends it."""
-
-    @functools.wraps(method)
-    async def twin(*given: P.args, **named: P.kwargs) -> AsyncGenerator[U, None]:
-        block, stack = method(*given, **named), contextlib.ExitStack()
-        try:
-            yield wrap(await bridge.call(lambda: aside(lambda: stack.enter_context(block))))
-        finally:
-            await bridge.call(lambda: aside(stack.close, needed=True))
-
-    twin.__doc__, twin.__name__ = doc, f"async_{method.__name__}"
-    return contextlib.asynccontextmanager(twin)
+@contextlib.asynccontextmanager
+async def entered(block: contextlib.AbstractContextManager[T]) -> AsyncIterator[T]:
+    """Runs the ends of a `with` block on threads. Once it has begun, it is sure to be ended."""
+    stack = contextlib.ExitStack()
+    try:
+        yield await bridge.call(lambda: aside(lambda: stack.enter_context(block)))
+    finally:
+        await bridge.call(lambda: aside(stack.close, needed=True))

@@ -102,10 +102,11 @@ class Workers:
         self._forget()
         forking.renew_in_child(self._forget)
 
-    def submit(self, work: Callable[[], T]) -> Future[T]:
+    def submit(self, work: Callable[[], T], *, urgent: bool = False) -> Future[T]:
         outcome: Future[T] = Future()
+        queued = outcome, functools.partial(contextvars.copy_context().run, work)
         with self._lock:
-            self._queue.append((outcome, functools.partial(contextvars.copy_context().run, work)))
+            (self._queue.appendleft if urgent else self._queue.append)(queued)
             if self._threads >= self._limit:
                 return outcome
             self._threads += 1
@@ -117,7 +118,7 @@ class Workers:
         return outcome
 
     def forestall(self, result: object) -> bool:
-        """Gives `result` to whoever has queued longest, if anyone has, and drops their work."""
+        """Gives `result` to the first in the queue, if there is one, and drops its work."""
         with self._lock:
             queued = self._next()
         if queued:
@@ -171,7 +172,7 @@ def finished_by(
     deadline: float,
     work: Callable[[], T],
     dispose: Callable[[T], None] = lambda _: None,
-    workers: Workers | None = None,
+    submit: Callable[[Callable[[], T]], Future[T]] | None = None,
 ) -> T | None:
     """None if it is not done by then. If it has begun it goes on, and `dispose` gets its result."""
     if _left_at.get() <= deadline < math.inf:  # another thread keeps the time already
@@ -185,11 +186,11 @@ def finished_by(
         if late.exception() is None:
             dispose(late.result())
 
-    outcome, in_time = (workers or Workers(1)).submit(watched), False
+    outcome, in_time = (submit or Workers(1).submit)(watched), False
     try:
         left = None if deadline == math.inf else max(0, deadline - time.monotonic())
         in_time = bridge.finished(outcome, left)
     finally:
-        if not (in_time or (workers and outcome.cancel())):
+        if not (in_time or (submit and outcome.cancel())):
             outcome.add_done_callback(abandon)
     return outcome.result() if in_time else None

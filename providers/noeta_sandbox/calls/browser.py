@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import NotRequired, TypedDict
 
 from noeta_sandbox.basics.arguments import checked_methods
+from noeta_sandbox.basics.twins import Twin, awaited
 from noeta_sandbox.calls.replies import call_of, parsed, too_old
 from noeta_sandbox.errors import BrowserError
 from noeta_sandbox.transport.link import Link
@@ -68,6 +69,16 @@ class Browser:
         if result.get("isError"):
             raise BrowserError(_text(result["content"]))
         return result["content"]
+
+
+class AsyncBrowser(Twin[Browser]):
+    """`Browser`, awaited."""
+
+    navigate = awaited(Browser.navigate)
+    click = awaited(Browser.click)
+    type = awaited(Browser.type)
+    extract = awaited(Browser.extract)
+    screenshot = awaited(Browser.screenshot)
 
 
 def _text(blocks: list[_Block]) -> str:

@@ -1,7 +1,6 @@
 """A sandbox's files. Relative paths start at `/workspace`; faults are the built-in `OSError`s."""
 
 import builtins
-import collections
 import errno
 import hashlib
 import io
@@ -13,10 +12,13 @@ from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 from typing import IO
 
+from noeta_sandbox.basics import bridge
 from noeta_sandbox.basics.arguments import checked_methods
+from noeta_sandbox.basics.twins import Twin, awaited, iterated
 from noeta_sandbox.calls import replies
 from noeta_sandbox.calls.replies import TRANSFER_SECONDS, ask
 from noeta_sandbox.calls.runs import StrPath
+from noeta_sandbox.calls.sources import spooled
 from noeta_sandbox.errors import ConfigError
 from noeta_sandbox.transport.link import Link, call_back
 from noeta_sandbox_tools.wire import archive, routes
@@ -85,6 +87,7 @@ class Files:
         digest = hashlib.sha256()
         while chunk := file.read(archive.CHUNK):
             digest.update(chunk)
+            bridge.take_turns()
         return digest.hexdigest()
 
     def stream(self, path: StrPath, *, offset: int = 0) -> Iterator[bytes]:
@@ -109,12 +112,7 @@ class Files:
         if isinstance(content, bytes | bytearray | memoryview | str):
             data = content.encode() if isinstance(content, str) else bytes(content)
             return ask(self._link(), request, TRANSFER_SECONDS, data)
-        if read := getattr(content, "read", None):  # iterating a file would go by lines
-            content = iter(lambda: read(archive.CHUNK), b"")
-        # It can be read only once, and the request may have to be sent again.
-        with tempfile.TemporaryFile() as spool:
-            spool.writelines(content)
-            spool.flush()
+        with spooled(content) as spool:
             return ask(self._link(), request, TRANSFER_SECONDS, lambda: replies.chunks_of(spool))
 
     def stat(self, path: StrPath, *, follow_symlinks: bool = True) -> FileInfo:
@@ -181,7 +179,25 @@ class Files:
         with tempfile.TemporaryFile() as file:
             replies.receive(self._link(), request, file, limit, True, progress)
             target.mkdir(exist_ok=True)
-            collections.deque(archive.unpack(file, str(target)), maxlen=0)
+            for _ in archive.unpack(file, str(target)):
+                bridge.take_turns()
+
+
+class AsyncFiles(Twin[Files]):
+    """`Files`, awaited."""
+
+    read = awaited(Files.read)
+    read_into = awaited(Files.read_into)
+    stream = iterated(Files.stream)
+    write = awaited(Files.write)
+    stat = awaited(Files.stat)
+    list = awaited(Files.list)
+    glob = awaited(Files.glob)
+    mkdir = awaited(Files.mkdir)
+    remove = awaited(Files.remove)
+    upload = awaited(Files.upload)
+    unpack = awaited(Files.unpack)
+    download = awaited(Files.download)
 
 
 def _text(path: StrPath) -> str:

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from noeta_sandbox.basics.arguments import checked_methods
+from noeta_sandbox.basics.twins import Twin, awaited
 from noeta_sandbox.calls import runs
 from noeta_sandbox.calls.replies import ask
 from noeta_sandbox.calls.runs import Command, Input, StrPath
@@ -89,6 +90,16 @@ class Jobs:
     def kill(self, job: Job | str) -> Job:
         """Ends all that it started: SIGTERM, then SIGKILL after two seconds."""
         return _job(ask(self._link(), routes.kill_job(job=_id(job))))
+
+
+class AsyncJobs(Twin[Jobs]):
+    """`Jobs`, awaited."""
+
+    start = awaited(Jobs.start)
+    list = awaited(Jobs.list)
+    read = awaited(Jobs.read)
+    wait = awaited(Jobs.wait)
+    kill = awaited(Jobs.kill)
 
 
 def launch(link: Link, spec: routes.Spec, label: str, stdin: Input) -> tuple[Job, str | None]:

@@ -4,7 +4,6 @@ import contextlib
 import json
 import math
 import os
-import tempfile
 import threading
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -16,7 +15,7 @@ import httpx
 from noeta_sandbox.basics.debug import ignoring
 from noeta_sandbox.calls import replies
 from noeta_sandbox.calls.pipes import Pipe
-from noeta_sandbox.calls.sources import Source, SourceClosed
+from noeta_sandbox.calls.sources import Source, SourceClosed, spooled
 from noeta_sandbox.errors import (
     ConfigError,
     OutcomeUnknown,
@@ -41,7 +40,6 @@ _DEADLINE_SLACK = 8
 _LONGEST_TIMEOUT = 10**9
 _KILL_SECONDS = 5
 _MISSED_HEARTBEATS = 4
-_CHUNK = 1024**2
 
 
 @dataclass(frozen=True)
@@ -85,11 +83,7 @@ def body_of(spec: routes.Spec, stdin: Input) -> Iterator[replies.Content]:
     if stdin is None or isinstance(stdin, bytes | str):
         yield line + (stdin.encode() if isinstance(stdin, str) else stdin or b"")
         return
-    # A stream can be read only once, and the request may have to be sent again.
-    with tempfile.TemporaryFile() as spool:
-        spool.write(line)
-        spool.writelines(iter(lambda: stdin.read(_CHUNK), b""))
-        spool.flush()
+    with spooled(stdin, line) as spool:
         yield lambda: replies.chunks_of(spool)
 
 
@@ -162,7 +156,8 @@ class Run:
                 return Result(-1, bytes(self._kept[0]), bytes(self._kept[1]), timed_out=True)
             if isinstance(error, OutcomeUnknown) and self._killed:
                 return Result(-1, b"", b"")
-            if not isinstance(error, SandboxError) or any(self._received) or "input" in self._spec:
+            left = call.sent_at and not isinstance(error, SandboxError)
+            if left or any(self._received) or "input" in self._spec:
                 self.kill()  # nobody is reading its output, or feeding its input, any more
             raise
         if ending["stale"]:

@@ -1,11 +1,18 @@
-"""Reading a user's stream on a thread of ours, and leaving it alone afterwards."""
+"""Reading a user's stream, whole or as it comes, and leaving it alone afterwards."""
 
+import contextlib
+import functools
 import io
+import math
 import select
 import socket
+import tempfile
 import threading
+from collections.abc import Iterable, Iterator
 from typing import IO, Any
 
+from noeta_sandbox.basics import bridge
+from noeta_sandbox.basics.waiting import Wait, aside, finished_by
 from noeta_sandbox.errors import ConfigError
 
 _CHUNK = 1024**2
@@ -34,11 +41,12 @@ class Source:
 
     def read(self) -> bytes:
         """What has come so far, and nothing only at the stream's true end."""
+        wait = Wait("read stdin", None, longest=_RETRY_SECONDS)
         with self._reading:
             while not self._closed.is_set():
                 if (data := self._attempt()) is not None:
                     return data
-                self._closed.wait(_RETRY_SECONDS)
+                wait.again("it has nothing yet")
         raise SourceClosed
 
     def close(self) -> None:
@@ -46,8 +54,9 @@ class Source:
         self._closed.set()
         with self._bell, self._ringer:
             self._ringer.send(b".")
-            if self._reading.acquire(timeout=_LAST_READ_SECONDS):
-                self._reading.release()
+            wait = Wait("leave stdin", _LAST_READ_SECONDS, first=0.0005, longest=0.05)
+            while self._reading.locked() and wait.again("a read has begun"):
+                pass
 
     def _attempt(self) -> bytes | None:
         """None, as from a stream that does not block, if there is nothing yet."""
@@ -63,6 +72,27 @@ class Source:
         poll.register(self._bell, select.POLLIN)
         poll.poll()
         return None if self._closed.is_set() else self._raw.read(_CHUNK)
+
+
+@contextlib.contextmanager
+def spooled(content: IO[bytes] | Iterable[bytes], head: bytes = b"") -> Iterator[IO[bytes]]:
+    """A stream can be read only once, and a request may have to be sent again."""
+    if hasattr(content, "read"):  # iterating a file would go by lines
+        content = iter(functools.partial(_next_of, content), b"")
+    with tempfile.TemporaryFile() as spool:
+        spool.write(head)
+        for chunk in content:
+            spool.write(chunk)
+            bridge.take_turns()
+        spool.flush()
+        yield spool
+
+
+def _next_of(stream: Any) -> Any:
+    read = functools.partial(stream.read, _CHUNK)
+    if not bridge.on_loop() or getattr(stream, "seekable", bool)():
+        return aside(read)
+    return finished_by(math.inf, read)  # a pipe may keep its thread for ever
 
 
 def _buffer_of(reader: Any) -> bytes:

@@ -1,14 +1,16 @@
 """An httpx transport over dialled connections, which it pools."""
 
 import contextlib
+import functools
 import math
+import time
 from collections.abc import Callable, Iterator
 
 import httpcore
 import httpx
 
 from noeta_sandbox.basics import bridge, forking
-from noeta_sandbox.basics.debug import timed
+from noeta_sandbox.basics.debug import ignoring, timed
 from noeta_sandbox.basics.waiting import Workers, finished_by
 from noeta_sandbox.errors import SandboxTimeout
 from noeta_sandbox.transport.stream import HTTP_FAULTS, ORIGIN, Stream
@@ -22,6 +24,7 @@ LAST_WORD_SECONDS = 0.5
 # The SDK runs a few tools at once. Each relayed connection costs the sandbox a process.
 _MAX_IDLE = 8
 _SMALL = 64 * 1024
+_REDIAL_SECONDS = 2
 
 
 class DialTransport(httpx.BaseTransport):
@@ -36,6 +39,7 @@ class DialTransport(httpx.BaseTransport):
         self._dial = dial
         self._name = name
         self._diallers = Workers(dials_at_once)
+        self._latest: Stream | None = None
         self._idle: list[_Open] = []
         self._max_idle = _MAX_IDLE
         self._lock = forking.lock()
@@ -43,7 +47,7 @@ class DialTransport(httpx.BaseTransport):
     def handle_request(self, request: httpx.Request) -> httpx.Response:
         deadline = request.extensions.get("deadline")
         dial_by = request.extensions.get("dial_by", deadline)
-        connection, stream = self._take() or self._open(dial_by, request.extensions["wake"])
+        connection, stream = self._take() or self._open(request, dial_by)
         stream.deadline = deadline
         if on_stream := request.extensions.get("on_stream"):
             try:
@@ -79,22 +83,34 @@ class DialTransport(httpx.BaseTransport):
         for connection, _ in idle:
             connection.close()
 
-    def _open(self, deadline: float | None, wake: bool) -> _Open:
+    def _open(self, request: httpx.Request, deadline: float | None) -> _Open:
         """Dials block, so async calls queue for a thread, or a connection that comes free first."""
+
+        wake = request.extensions["wake"]
 
         def dial() -> _Open:
             with timed("dial %s", self._name):
-                stream = self._dial(deadline, wake)
+                stream = self._latest = self._redial(deadline) or self._dial(deadline, wake)
             return httpcore.HTTP11Connection(ORIGIN, stream), stream
 
         if not bridge.on_loop():
             return dial()
         give_up = (deadline or math.inf) + LAST_WORD_SECONDS
-        if opened := finished_by(give_up, dial, lambda late: late[0].close(), self._diallers):
+        # A kill has little time, and must not wait behind a crowd of new commands.
+        submit = functools.partial(self._diallers.submit, urgent=request.method == "DELETE")
+        opened: _Open | None = finished_by(give_up, dial, lambda late: late[0].close(), submit)
+        if opened:
             return opened
         raise SandboxTimeout(
             f"Could not reach {self._name} in time. Try again, and check its host if this repeats."
         )
+
+    def _redial(self, deadline: float | None) -> Stream | None:
+        """An open connection shows where the daemon is, far more cheaply than the engine."""
+        if (latest := self._latest) and latest.redial and latest.fileno() >= 0:
+            with ignoring(OSError):
+                return latest.redial(min(deadline or math.inf, time.monotonic() + _REDIAL_SECONDS))
+        return None
 
     def _take(self) -> _Open | None:
         with self._lock:

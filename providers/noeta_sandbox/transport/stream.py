@@ -5,6 +5,7 @@ import secrets
 import select
 import socket
 import time
+from collections.abc import Callable
 from typing import Any, Protocol
 
 import httpcore
@@ -37,6 +38,8 @@ class Stream(httpcore.NetworkStream):
     def __init__(self, channel: Channel) -> None:
         self.channel = Socket(channel) if isinstance(channel, socket.socket) else channel
         self.deadline: float | None = None
+        #: Connects to the same address again, by a deadline.
+        self.redial: Callable[[float], Stream] | None = None
         self._held: bytes | None = None
         self._closed = False
         forking.keep_from_child(self)
@@ -92,14 +95,17 @@ def _ours(error: OSError) -> bool:
     return isinstance(error, TimeoutError) and error.errno is None
 
 
-def open_tcp(address: str, timeout: float) -> socket.socket:
-    connection = socket.create_connection((address, wire.MANAGED_PORT), timeout)
+def by_address(address: str, record: Record, deadline: float, seconds: float) -> Stream:
+    """`seconds` is for connecting, and `deadline` for the proof."""
+    connection = socket.create_connection((address, wire.MANAGED_PORT), seconds)
     connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     connection.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
     for name, value in _KEEPALIVE.items():
         if hasattr(socket, name):
             connection.setsockopt(socket.IPPROTO_TCP, getattr(socket, name), value)
-    return connection
+    stream = verified(connection, record, deadline, address)
+    stream.redial = lambda by: by_address(address, record, by, seconds)
+    return stream
 
 
 def verified(channel: Channel, record: Record, deadline: float, address: str = "") -> Stream:

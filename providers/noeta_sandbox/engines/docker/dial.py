@@ -13,7 +13,7 @@ from noeta_sandbox.basics.waiting import Wait
 from noeta_sandbox.engines.base import launch
 from noeta_sandbox.records.models import Record
 from noeta_sandbox.transport.sockets import Socket
-from noeta_sandbox.transport.stream import Stream, open_tcp, verified
+from noeta_sandbox.transport.stream import Stream, by_address, verified
 
 _FRAME_HEADER = struct.Struct("!BxxxI")
 _STDOUT = 1
@@ -37,7 +37,7 @@ class Dialer:
         if not (direct and (address := _local_address(container))):
             return self._by_exec(container, record, deadline)
         try:
-            stream = verified(_knock(address, deadline), record, deadline, address)
+            stream = _knock(address, record, deadline)
         except OSError as error:
             if self._address_has_worked or time.monotonic() >= deadline:
                 raise ConnectionError(f"the daemon does not answer ({error})") from error
@@ -45,7 +45,7 @@ class Dialer:
             # It may only have been slow to start. Now that it listens, the address can be judged.
             with ignoring(OSError):
                 soon = min(deadline, time.monotonic() + _CONNECT_SECONDS)
-                verified(open_tcp(address, _CONNECT_SECONDS), record, soon, address).close()
+                by_address(address, record, soon, _CONNECT_SECONDS).close()
                 self._address_has_worked = True
             if not self._address_has_worked:
                 self._avoid_until = time.monotonic() + _AVOID_SECONDS
@@ -80,12 +80,12 @@ def _local_address(container: dict[str, Any]) -> str | None:
     return None
 
 
-def _knock(address: str, deadline: float) -> socket.socket:
+def _knock(address: str, record: Record, deadline: float) -> Stream:
     seconds = min(deadline - time.monotonic(), _KNOCK_SECONDS)
     wait = Wait(f"knock at {address}", seconds, first=_KNOCK_INTERVAL, longest=_KNOCK_INTERVAL)
     while True:
         try:
-            return open_tcp(address, _CONNECT_SECONDS)
+            return by_address(address, record, deadline, _CONNECT_SECONDS)
         except ConnectionRefusedError as error:
             if not wait.again(error):
                 raise

@@ -23,7 +23,7 @@ from noeta_sandbox.records.models import Blueprint, Record
 from noeta_sandbox.settings import Settings
 from noeta_sandbox.settings.kubernetes import KubernetesSettings
 from noeta_sandbox.transport.cluster import LABEL, Cluster, Conflict, Object
-from noeta_sandbox.transport.stream import Stream, open_tcp, verified
+from noeta_sandbox.transport.stream import Stream, by_address, verified
 
 _log = logging.getLogger("noeta_sandbox")
 _PODS, _CLAIMS = "pods", "persistentvolumeclaims"
@@ -179,7 +179,7 @@ class KubernetesEngine:
         if inside and (address := pod["status"].get("podIP")):
             # A NetworkPolicy may keep us from the address; the API server gets through anyway.
             with ignoring(OSError):
-                return verified(open_tcp(address, _CONNECT_SECONDS), record, deadline, address)
+                return by_address(address, record, deadline, _CONNECT_SECONDS)
         return self._by_exec(record, deadline)
 
     def logs(self, record: Record, lines: int) -> str:
