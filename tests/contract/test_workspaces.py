@@ -152,7 +152,7 @@ def test_a_copy_that_fails_leaves_nothing(provider, folder, monkeypatch):
     def refuse(*_):
         raise PermissionError(13, "Permission denied", "a")
 
-    monkeypatch.setattr("noeta_sandbox.workspaces.copy_in._file_pieces", refuse)
+    monkeypatch.setattr("noeta_sandbox.workspaces.copy_in._noted", refuse)
     with pytest.raises(ConfigError, match=r"Could not copy .* Permission denied"):
         provider.allocate("unreadable", spec(folder))
     assert {info.sandbox_id for info in provider.list()} == before

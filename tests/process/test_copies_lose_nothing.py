@@ -12,7 +12,7 @@ import pytest
 
 from noeta_sandbox import LedgerError, Sandbox, SandboxError, SandboxGone
 from noeta_sandbox.views import Pulled
-from noeta_sandbox.workspaces import copy_in
+from noeta_sandbox_tools.wire import packing
 from tests.support.folders import actions, fill, read
 from tests.support.process_cli import PROGRAM
 from tests.support.process_engine import ProcessProvider
@@ -201,14 +201,15 @@ def test_copy_in_names_ignored_secrets_and_runs_nothing_of_the_folders(provider,
 def test_a_file_that_is_rewritten_during_copy_in_arrives_whole(provider, folder, monkeypatch):
     old, new = random.Random(0).randbytes(3_000_000), b"shorter"
     (folder / "data").write_bytes(old)
-    header = copy_in._header
+    header = packing._header
 
     def rewrite_after(member):
         if member.size == len(old):
             (folder / "data").write_bytes(new)
         return header(member)
 
-    monkeypatch.setattr(copy_in, "_header", rewrite_after)
+    monkeypatch.setattr(packing, "_BUSY_SECONDS", 0)  # or it is read before its header is sent
+    monkeypatch.setattr(packing, "_header", rewrite_after)
     box = start(provider, folder)
     assert (box.files.read("data"), box.pull()) == (new, Pulled())
 

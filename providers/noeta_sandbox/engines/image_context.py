@@ -2,14 +2,13 @@
 
 import hashlib
 import importlib.util
-import io
 import re
-import tarfile
 from collections.abc import Iterator
 from functools import cache
 from pathlib import Path
 
 from noeta_sandbox.errors import ImageError
+from noeta_sandbox_tools.wire.packing import small_tar
 
 _PACKAGES = ("noeta_sandbox_tools", "noeta_sandbox_browser")
 # A tag holds at most 128 characters.
@@ -26,7 +25,7 @@ def context() -> tuple[str, bytes]:
     """The tag and the tar, from one reading of the files so that they cannot disagree."""
     files = {f"lib/{path}": data for package in _PACKAGES for path, data in _files_of(package)}
     files["Dockerfile"] = files.pop("lib/noeta_sandbox_tools/Dockerfile")
-    archive = _tar(files)
+    archive = small_tar(dict(sorted(files.items())))
     return f"noeta-sandbox:{hashlib.sha256(archive).hexdigest()[:16]}", archive
 
 
@@ -41,18 +40,7 @@ def derived_tag(base: str, base_id: str) -> str:
 def derived_context() -> bytes:
     """A Dockerfile alone: what it copies comes out of our image."""
     files = dict(_files_of("noeta_sandbox_tools"))
-    return _tar({"Dockerfile": files["noeta_sandbox_tools/image/browser.Dockerfile"]})
-
-
-def _tar(files: dict[str, bytes]) -> bytes:
-    archive = io.BytesIO()
-    with tarfile.open(fileobj=archive, mode="w", format=tarfile.GNU_FORMAT) as tar:
-        for name, data in sorted(files.items()):
-            # A bare TarInfo has a fixed owner, mode and time, so only names and content count.
-            member = tarfile.TarInfo(name)
-            member.size = len(data)
-            tar.addfile(member, io.BytesIO(data))
-    return archive.getvalue()
+    return small_tar({"Dockerfile": files["noeta_sandbox_tools/image/browser.Dockerfile"]})
 
 
 def _files_of(package: str) -> Iterator[tuple[str, bytes]]:

@@ -1,14 +1,14 @@
 """A folder as a tar stream, while programs go on writing in it."""
 
 import binascii
-import contextlib
 import errno
 import io
+import itertools
 import os
 import stat
 import tarfile
 import time
-from collections.abc import Callable, Collection, Generator, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 
 from noeta_sandbox_tools.wire import drafts, tree
 from noeta_sandbox_tools.wire.drafts import CHUNK
@@ -25,6 +25,17 @@ _SOON_COPIED = 64 * CHUNK
 # The memory for files whose other hard links are yet to come. Beyond it, links become copies.
 _LINKS_MEMORY = 12 * 1024**2
 _LINK_OVERHEAD = 250
+_END = bytes(2 * tarfile.BLOCKSIZE)
+
+
+def small_tar(files: Mapping[str, bytes], empty: Iterable[tarfile.TarInfo] = ()) -> bytes:
+    """Root's files, with a fixed mode and time, and then members that have no content."""
+    pieces: list[bytes] = []
+    for name, data in files.items():
+        member = tarfile.TarInfo(name)
+        member.size = len(data)
+        pieces += _whole(member, [data])
+    return b"".join([*pieces, *map(_header, empty), _END])
 
 
 class Packer:
@@ -50,21 +61,29 @@ class Packer:
                     else:
                         pending += piece
                 yield b""
-        yield bytes(pending) + bytes(2 * tarfile.BLOCKSIZE)
+        yield bytes(pending) + _END
 
-    def _pieces(self, entry: tree.Entry) -> Iterator[bytes]:
+    def member_for(self, entry: tree.Entry) -> tarfile.TarInfo | None:
+        """None leaves the entry out, but not what is below it."""
         status = entry.status
         if entry.is_left or stat.S_IFMT(status.st_mode) not in TYPES:
-            return  # a socket or a device means nothing elsewhere
+            return None  # a socket or a device means nothing elsewhere
         member = tarfile.TarInfo(entry.name)
         member.type, member.linkname = TYPES[stat.S_IFMT(status.st_mode)], entry.link
         member.mode, member.mtime = stat.S_IMODE(status.st_mode), int(status.st_mtime)
         if member.isreg() and (first := self._links.earlier_name(entry)):
             member.type, member.linkname = tarfile.LNKTYPE, first
-        if member.isreg() and entry.descriptor is not None:
-            yield from self._file(entry.descriptor, status, member)
-        else:
-            yield _header(member)
+        return member
+
+    def emit(self, member: tarfile.TarInfo, content: Iterable[bytes] = ()) -> Iterator[bytes]:
+        """All that is sent passes here. A file may come twice, and then the later one counts."""
+        return _whole(member, content)
+
+    def _pieces(self, entry: tree.Entry) -> Iterable[bytes]:
+        member = self.member_for(entry)
+        if member and member.isreg() and entry.descriptor is not None:
+            return self._file(entry.descriptor, entry.status, member)
+        return self.emit(member) if member else ()
 
     def _file(self, file: int, status: os.stat_result, member: tarfile.TarInfo) -> Iterator[bytes]:
         """A header states the size before the content is read, so a busy file is copied first."""
@@ -76,21 +95,18 @@ class Packer:
             except OSError as error:
                 if error.errno not in (errno.ENOSPC, errno.EDQUOT):
                     raise
-        reading = _Reading(file)
+        reading = Reading(file)
         member.size = reading.expected
-        yield _header(member)
-        yield from reading.chunks()
-        for filled in range(reading.size, member.size, CHUNK):
-            yield bytes(min(CHUNK, member.size - filled))
-        yield from _padding(member)
-        if not (yield from reading.is_sound()):
+        yield from self.emit(member, itertools.chain(reading.chunks(), reading.filling()))
+        yield from reading.verify()
+        if not reading.is_sound:
             # What was sent cannot be taken back, but in a tar the later of two members counts.
             yield from self._from_copy(file, member)
 
     def _from_copy(self, file: int, member: tarfile.TarInfo) -> Iterator[bytes]:
         effort = 0
         for attempt in range(1, tree.ATTEMPTS + 1):
-            reading = _Reading(file)
+            reading = Reading(file)
             is_small = reading.expected <= CHUNK
             with io.BytesIO() if is_small else drafts.spare_file(self._scratch) as copy:
                 for chunk in reading.chunks():
@@ -99,18 +115,17 @@ class Packer:
                         yield b""
                 copy.seek(0)
                 effort += reading.size
-                if not (yield from reading.is_sound()):
+                yield from reading.verify()
+                if not reading.is_sound:
                     if attempt < tree.ATTEMPTS and effort < 4 * _SOON_COPIED:
                         continue
                     self._on_torn(member.name)
                 member.size, member.mtime = reading.size, int(reading.status.st_mtime)
-                yield _header(member)
-                yield from iter(lambda: copy.read(CHUNK), b"")
-                yield from _padding(member)
+                yield from self.emit(member, iter(lambda: copy.read(CHUNK), b""))
                 return
 
 
-class _Reading:
+class Reading:
     """One pass over a file, up to the size that it has now."""
 
     def __init__(self, file: int) -> None:
@@ -119,6 +134,8 @@ class _Reading:
         self.expected = self.status.st_size
         self.size = 0
         self._checksum = 0
+        #: After `verify`: whether the file really held what was read.
+        self.is_sound = False
 
     def chunks(self) -> Iterator[bytes]:
         for chunk in drafts.chunks(self._file, self.expected):
@@ -126,18 +143,22 @@ class _Reading:
             self._checksum = binascii.crc32(chunk, self._checksum)
             yield chunk
 
-    def is_sound(self) -> Generator[bytes, None, bool]:
-        """Whether the file really held what was read. A log that has only grown since did."""
-        if self.size < self.expected:
-            return False
+    def filling(self) -> Iterator[bytes]:
+        """Zeros for what was expected, and gone before it was read."""
+        for filled in range(self.size, self.expected, CHUNK):
+            yield bytes(min(CHUNK, self.expected - filled))
+
+    def verify(self) -> Iterator[bytes]:
+        """A log that has only grown since is sound. An empty file that has was being rewritten."""
         now = os.fstat(self._file)
-        if (now.st_size, now.st_ctime_ns) == (self.size, self.status.st_ctime_ns):
-            return True
-        again = _Reading(self._file)
-        again.expected = self.size
-        for _ in again.chunks():
-            yield b""
-        return (again.size, again._checksum) == (self.size, self._checksum)
+        if self.size < self.expected or (now.st_size and not self.size):
+            return
+        self.is_sound = (now.st_size, now.st_ctime_ns) == (self.size, self.status.st_ctime_ns)
+        if not self.is_sound:
+            again = Reading(self._file)
+            again.expected = self.size
+            yield from (b"" for _ in again.chunks())
+            self.is_sound = (again.size, again._checksum) == (self.size, self._checksum)
 
 
 class _HardLinks:
@@ -151,7 +172,7 @@ class _HardLinks:
             return None
         # With the time, as a new file may get the number of one that was deleted meanwhile.
         key = f"{status.st_dev} {status.st_ino} {status.st_mtime_ns}"
-        with contextlib.suppress(KeyError):
+        if key in self._first:
             name, to_come = self._first.pop(key)
             if to_come > 1:
                 self._first[key] = name, to_come - 1
@@ -168,6 +189,8 @@ def _header(member: tarfile.TarInfo) -> bytes:
     return member.tobuf(tarfile.GNU_FORMAT, "utf-8", "surrogateescape")
 
 
-def _padding(member: tarfile.TarInfo) -> Iterator[bytes]:
+def _whole(member: tarfile.TarInfo, content: Iterable[bytes]) -> Iterator[bytes]:
+    yield _header(member)
+    yield from content
     if missing := -member.size % tarfile.BLOCKSIZE:
         yield bytes(missing)

@@ -15,6 +15,7 @@ from noeta_sandbox.engines.docker.accounts import GROUP, PASSWD
 from noeta_sandbox.errors import ConfigError
 from noeta_sandbox.records.models import Blueprint, Mount
 from noeta_sandbox_tools import wire
+from noeta_sandbox_tools.wire.packing import small_tar
 
 UNPRIVILEGED = "1000:1000"
 _TYPES: dict[str, Literal["bind", "volume"]] = {"local-path": "bind", "volume": "volume"}
@@ -101,7 +102,7 @@ def hand_over_empty(api: docker.APIClient, container: str, mounts: list[Mount], 
         if empty and folder.uid == 0 and not mount.read_only:
             parent, folder.name = os.path.split(mount.target)
             folder.uid, folder.gid = map(int, user.split(":"))
-            api.put_archive(container, parent, folder.tobuf() + bytes(2 * tarfile.BLOCKSIZE))
+            api.put_archive(container, parent, small_tar({}, [folder]))
 
 
 def make_mount_points(blueprint: Blueprint) -> None:
@@ -128,27 +129,20 @@ def hand_over_paths(
 ) -> None:
     """Makes the paths that `user` must own, and root's `files`, in one call since each is slow."""
     types = dict.fromkeys(_own_folders(blueprint), tarfile.DIRTYPE) | _copied_paths(blueprint)
-    files = {path: data for path, data in files.items() if not _is_mounted(blueprint, path)}
+    files = {path[1:]: data for path, data in files.items() if not _is_mounted(blueprint, path)}
     if not (types or files):
         return
-    archive = io.BytesIO()
-    with tarfile.open(fileobj=archive, mode="w") as tar:
-        for path, data in files.items():
-            member = tarfile.TarInfo(path[1:])
-            member.size = len(data)
-            tar.addfile(member, io.BytesIO(data))
-        # nvm, pyenv and rustup install there, and it is closed to other users.
-        if blueprint.placement.get("tools_in_root") and not _is_mounted(blueprint, "/root"):
-            member = tarfile.TarInfo("root")
-            member.type, member.mode = tarfile.DIRTYPE, 0o755
-            tar.addfile(member)
-        # An injected daemon waits for its own folder, so that comes last.
-        for path in sorted(types, key=lambda path: (path == wire.STATE_DIR, path)):
-            member = tarfile.TarInfo(path[1:])
-            member.type, member.mode = types[path], 0o755
-            member.uid, member.gid = map(int, user.split(":"))
-            tar.addfile(member)
-    api.put_archive(container, "/", archive.getvalue())
+    empty = []
+    # nvm, pyenv and rustup install there, and it is closed to other users.
+    if blueprint.placement.get("tools_in_root") and not _is_mounted(blueprint, "/root"):
+        empty.append(member := tarfile.TarInfo("root"))
+        member.type, member.mode = tarfile.DIRTYPE, 0o755
+    # An injected daemon waits for its own folder, so that comes last.
+    for path in sorted(types, key=lambda path: (path == wire.STATE_DIR, path)):
+        empty.append(member := tarfile.TarInfo(path[1:]))
+        member.type, member.mode = types[path], 0o755
+        member.uid, member.gid = map(int, user.split(":"))
+    api.put_archive(container, "/", small_tar(files, empty))
 
 
 def hides_accounts(blueprint: Blueprint) -> bool:
