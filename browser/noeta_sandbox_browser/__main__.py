@@ -4,6 +4,7 @@ import argparse
 import asyncio
 import json
 import logging
+import os
 import sys
 from pathlib import Path
 from typing import Any
@@ -53,6 +54,8 @@ def main() -> None:
     parser.add_argument("--state-dir", type=Path, required=True, help="kept across restarts")
     options = parser.parse_args()
     logging.basicConfig()
+    if os.environ.get("NOETA_DEBUG_LOG"):
+        logging.getLogger(__package__).setLevel(logging.DEBUG)
     options.state_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
     asyncio.run(serve(Session(options.workspace.resolve(), options.state_dir)))
 

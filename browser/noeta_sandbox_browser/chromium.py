@@ -2,11 +2,12 @@
 
 import asyncio
 import shutil
-from contextlib import AsyncExitStack, suppress
+from contextlib import AsyncExitStack
 from pathlib import Path
 
 from playwright.async_api import BrowserContext, Error, async_playwright
 
+from .debug import ignored, ignoring
 from .errors import BrowserError
 from .page.world import script
 from .state import StateFile
@@ -60,6 +61,7 @@ class Chromium:
         try:
             cookies = await asyncio.wait_for(self._context.cookies(), _ANSWER_SECONDS)
         except Exception:  # Playwright reports the death of its driver as a bare Exception.
+            ignored()
             return False
         self._cookies.save(cookies)
         return True
@@ -67,5 +69,5 @@ class Chromium:
     async def stop(self) -> None:
         self._context = None
         # Playwright's driver takes Chromium with it. Either may be dead already.
-        with suppress(Exception):
+        with ignoring(Exception):
             await asyncio.wait_for(self._running.aclose(), _ANSWER_SECONDS)

@@ -1,9 +1,8 @@
 """Answers alert, confirm and prompt at once, since an open one freezes its page."""
 
-from contextlib import suppress
-
 from playwright.async_api import Dialog, Error
 
+from .debug import ignoring
 from .notes import Notes
 from .text import quote
 
@@ -32,5 +31,5 @@ class Dialogs:
             self.next_text = None
             outcome += f" with {quote(text)}"
         self._notes.add(f"The page's {dialog.type} dialog {quote(dialog.message)} was {outcome}.")
-        with suppress(Error):  # The tab may have closed.
+        with ignoring(Error):  # The tab may have closed.
             await (dialog.dismiss() if dismiss else dialog.accept(text))

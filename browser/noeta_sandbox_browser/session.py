@@ -3,12 +3,13 @@
 import asyncio
 import time
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, suppress
+from contextlib import asynccontextmanager
 from pathlib import Path
 
 from playwright.async_api import BrowserContext, Error, FileChooser, Page
 
 from .chromium import Chromium
+from .debug import ignored, ignoring
 from .dialogs import Dialogs
 from .errors import DocumentGoneError, ElementError
 from .files import Downloads
@@ -107,13 +108,14 @@ class Session:
             async with asyncio.timeout(_ARRIVAL_SECONDS):
                 tab = await Tab.attach(page, self.notes)
         except (Error, TimeoutError):
+            ignored()
             if not page.is_closed():
                 self.notes.add(f"A new tab with {quote(page.url)} did not respond and was closed.")
                 await page.close()
             return
         self.tabs.append(tab)
         self.notes.add("A new tab opened and is now current; extract lists the way back.")
-        with suppress(Error):  # It may load for ever, or close itself.
+        with ignoring(Error):  # It may load for ever, or close itself.
             await page.wait_for_load_state(timeout=_ARRIVAL_SECONDS * 1000)
 
     async def switch_to(self, tab: Tab) -> None:
@@ -123,7 +125,7 @@ class Session:
 
     async def close_tab(self, tab: Tab) -> None:
         self._drop(tab)
-        with suppress(Error, TimeoutError):
+        with ignoring(Error, TimeoutError):
             await asyncio.wait_for(tab.page.close(), _CLOSE_SECONDS)
 
     def _drop(self, tab: Tab) -> None:

@@ -5,6 +5,8 @@ import logging
 from pathlib import Path
 from typing import Any
 
+from .debug import ignored
+
 logger = logging.getLogger(__name__)
 
 
@@ -23,7 +25,7 @@ class StateFile:
                 raise ValueError(f"it holds no {type(default).__name__}")
             self.value = stored
         except FileNotFoundError:
-            pass
+            ignored()
         except (OSError, ValueError, RecursionError) as error:
             logger.warning("Starting without %s: %s", path, error)
         self._saved = self.value

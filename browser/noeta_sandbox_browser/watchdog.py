@@ -2,11 +2,11 @@
 
 import asyncio
 from collections.abc import Coroutine
-from contextlib import suppress
 from typing import Any, TypeVar
 
 from playwright.async_api import Error
 
+from .debug import ignoring
 from .errors import BrowserError
 from .session import Session
 
@@ -52,7 +52,7 @@ async def _is_silent(session: Session) -> bool:
 
 async def _stop_script(session: Session) -> str:
     tab = session.tab
-    with suppress(Error, TimeoutError):
+    with ignoring(Error, TimeoutError):
         await asyncio.wait_for(tab.cdp.send("Runtime.terminateExecution"), _CHECK_SECONDS)
     if await tab.answers_within(_CHECK_SECONDS):
         return "A script froze the page and was stopped. Extract to see what state the page is in."

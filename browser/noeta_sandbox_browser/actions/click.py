@@ -1,11 +1,11 @@
 """Click an element with the real mouse, or hover over or scroll it if it was listed for that."""
 
 import asyncio
-from contextlib import suppress
 from dataclasses import dataclass
 
 from playwright.async_api import Error
 
+from ..debug import ignoring
 from ..errors import ElementError
 from ..page.loading import until
 from ..session import Session
@@ -88,7 +88,7 @@ async def _was_swallowed(element: Element) -> bool:
 
 
 async def _outcome(element: Element) -> str:
-    with suppress(ElementError):  # The click may have removed it.
+    with ignoring(ElementError):  # The click may have removed it.
         if not element.tab.is_gone:
             return str(await element.world.call("clickOutcome", element.id))
     return ""

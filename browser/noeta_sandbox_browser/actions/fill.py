@@ -4,6 +4,7 @@ import re
 
 from playwright.async_api import Keyboard
 
+from ..debug import ignored
 from ..errors import ElementError
 from ..files import upload_paths
 from ..session import Session
@@ -38,6 +39,7 @@ async def fill(session: Session, index: int, value: str, clear: bool = True) -> 
         state = await world.call("filledValue", target.id)
         outcome = f"now {state}" if state else "by pressing those keys"
     except ElementError:
+        ignored()
         outcome = "which the page then removed"
     return f"You filled [{index}] {field['label']}, {outcome}."
 

@@ -6,6 +6,7 @@ from typing import Self
 
 from playwright.async_api import CDPSession, Error, Page
 
+from ..debug import ignored
 from ..notes import Notes
 from ..text import one_line
 from .loading import Loading, until
@@ -69,7 +70,7 @@ class Tab:
         except TimeoutError:
             return False
         except Error:
-            pass  # A refusal, as between two documents, is an answer too.
+            ignored()  # A refusal, as between two documents, is an answer too.
         return True
 
     async def await_response(self) -> None:

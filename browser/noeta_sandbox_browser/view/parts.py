@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 
+from ..debug import ignored
 from ..errors import ElementError
 from ..page.discovery import discover
 from ..page.tab import Tab
@@ -74,6 +75,7 @@ async def _read_part(tab: Tab, start: Position) -> Part | None:
                 discovered.add(world)
             piece = await world.call("read", bookmark, room)
         except ElementError:
+            ignored()
             if world.owner is None:
                 raise
             part.texts.append(_UNREADABLE_FRAME)
@@ -101,6 +103,7 @@ async def _read_part(tab: Tab, start: Position) -> Part | None:
         try:
             stack.append((await tab.frame_world(world, piece["frame"]), None))
         except ElementError:
+            ignored()
             part.texts.append(_UNREADABLE_FRAME)
     part.next = tuple(stack)
     return part

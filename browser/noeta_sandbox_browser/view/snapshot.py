@@ -3,6 +3,7 @@
 import time
 from dataclasses import dataclass
 
+from ..debug import ignored
 from ..errors import BrowserError, DocumentGoneError
 from ..session import Session
 from ..text import escape_impostors, one_line, quote
@@ -28,6 +29,7 @@ async def take_snapshot(session: Session) -> Snapshot:
             part = await pager.read()
             header = await _header(pager, part)
         except DocumentGoneError:
+            ignored()
             await session.tab.settle(time.time())
             await session.tidy_tabs()
             continue

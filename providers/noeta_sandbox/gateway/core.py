@@ -5,6 +5,7 @@ import json
 from collections.abc import Callable, Mapping
 from typing import Any
 
+from noeta_sandbox.basics.debug import ignored
 from noeta_sandbox.errors import Asleep, ConfigError, SandboxError, SandboxGone, SandboxTimeout
 from noeta_sandbox.transport.link import Call, Link, Reply
 from noeta_sandbox_tools import wire
@@ -31,6 +32,7 @@ class Gateway:
         try:
             link = self._links(sandbox_id)
         except (SandboxGone, ConfigError):  # unknown, or in the warm pool
+            ignored()
             return None
         return link if hmac.compare_digest(wire.key_hash(key), wire.key_hash(link.key)) else None
 

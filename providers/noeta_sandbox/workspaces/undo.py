@@ -9,7 +9,7 @@ import stat
 from collections import defaultdict
 from typing import IO
 
-from noeta_sandbox.basics.debug import ignoring
+from noeta_sandbox.basics.debug import ignored, ignoring
 from noeta_sandbox.errors import ConfigError
 from noeta_sandbox.views import Change, Pulled
 from noeta_sandbox.workspaces.backups import Backup, Step
@@ -156,6 +156,7 @@ def _entry(step: Step) -> Entry | None:
     try:
         return _folder_of(step).entry(step.path)
     except OSError:
+        ignored()
         return Entry("unreadable")
 
 

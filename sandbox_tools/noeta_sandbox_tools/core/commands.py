@@ -10,6 +10,7 @@ from collections.abc import Mapping, Sequence
 
 from noeta_sandbox_tools.core.output import Output
 from noeta_sandbox_tools.core.processes import Processes, Tree
+from noeta_sandbox_tools.wire.debug import ignoring
 
 _READ_SIZE = 256 * 1024
 _LINGER_SECONDS = 0.1
@@ -83,7 +84,7 @@ class Command:
 
     async def changes_within(self, seconds: float) -> bool:
         self._changed.clear()
-        with contextlib.suppress(TimeoutError):
+        with ignoring(TimeoutError):
             await asyncio.wait_for(self._changed.wait(), seconds)
         return self._changed.is_set()
 
@@ -154,7 +155,7 @@ class Command:
         self.outputs[-1].append(f"{message}\n".encode(errors="replace"))
 
     def _read(self, pipe: int, size: int = _READ_SIZE) -> None:
-        with contextlib.suppress(BlockingIOError):
+        with ignoring(BlockingIOError):
             if data := os.read(pipe, size):
                 self._pipes[pipe].append(data)
                 self._changed.set()
@@ -183,7 +184,7 @@ class Command:
 
 
 def _discard(loop: asyncio.AbstractEventLoop, pipe: int) -> None:
-    with contextlib.suppress(BlockingIOError):
+    with ignoring(BlockingIOError):
         if not os.read(pipe, _READ_SIZE):
             _close(loop, pipe)
 

@@ -4,12 +4,12 @@ A request may carry its task and the number of the event that started its tool c
 that number only to the holder of the lease, so a lower one than we have seen is a stale worker's.
 """
 
-import contextlib
 import hashlib
 import os
 from typing import NamedTuple
 
 from noeta_sandbox_tools.core.commands import Command
+from noeta_sandbox_tools.wire.debug import ignoring
 
 _MARK_BYTES = 8
 
@@ -54,13 +54,13 @@ class Fences:
     def _mark(self, task: str) -> int:
         if task not in self._marks:
             self._marks[task] = 0
-            with contextlib.suppress(FileNotFoundError), open(self._path(task), "rb") as file:
+            with ignoring(FileNotFoundError), open(self._path(task), "rb") as file:
                 self._marks[task] = int.from_bytes(file.read(_MARK_BYTES))
         return self._marks[task]
 
     def _store(self, ticket: Ticket) -> None:
         # On a full disk the agent must still be able to delete files; the mark holds in memory.
-        with contextlib.suppress(OSError):
+        with ignoring(OSError):
             os.makedirs(self._folder, exist_ok=True)
             file = os.open(self._path(ticket.task), os.O_WRONLY | os.O_CREAT, 0o600)
             try:

@@ -8,6 +8,7 @@ import stat
 from collections.abc import Iterator
 
 from noeta_sandbox_tools.wire import drafts, routes
+from noeta_sandbox_tools.wire.debug import ignored, ignoring
 
 # The folder is read-only, the owner cannot be kept, or the file is itself a mount.
 _CANNOT_RENAME = (errno.EACCES, errno.EROFS, errno.EPERM, errno.EINVAL, errno.EBUSY)
@@ -45,7 +46,7 @@ class Replacement:
             raise os_error(errno.EEXIST, path)
         self._exclusive = exclusive
         old = None
-        with contextlib.suppress(FileNotFoundError):
+        with ignoring(FileNotFoundError):
             old = os.stat(path)
         if old:
             _require_regular(old, path)
@@ -85,6 +86,7 @@ class Replacement:
             except OSError as error:
                 if old is None or error.errno not in _CANNOT_RENAME:
                     raise os_error(error.errno or errno.EIO, self._path) from error
+                ignored()
         self.file.flush()
         _copy_over(self.file.fileno(), self._path)
         if mode is not None:

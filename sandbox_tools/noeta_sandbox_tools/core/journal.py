@@ -5,6 +5,8 @@ import hashlib
 import os
 import struct
 
+from noeta_sandbox_tools.wire.debug import ignored
+
 # Far more operations than fit between a lost reply and the request that asks for it again.
 SLOTS = 16384
 _HEADER = struct.Struct("!16s8s")  # the kernel's boot, and our epoch
@@ -28,6 +30,7 @@ class Journal:
         except OSError as error:
             if error.errno not in (errno.ENOSPC, errno.EDQUOT):
                 raise
+            ignored()
             # Only a running daemon can make room. Its next start begins another epoch.
             self._fd = os.memfd_create("journal")
             stored = _current(self._fd, boot, size)

@@ -1,10 +1,11 @@
 """Connecting to the servers in the sandbox."""
 
 import asyncio
-import contextlib
 import errno
 import socket
 import weakref
+
+from noeta_sandbox_tools.wire.debug import ignoring
 
 # Servers that listen on `localhost` take either address.
 _ADDRESSES = ((socket.AF_INET, "127.0.0.1"), (socket.AF_INET6, "::1"))
@@ -43,7 +44,7 @@ class Connector:
 
 async def _attempt(port: int) -> socket.socket | None:
     for family, address in _ADDRESSES:
-        with contextlib.suppress(OSError), socket.socket(family) as connection:
+        with ignoring(OSError), socket.socket(family) as connection:
             connection.setblocking(False)
             for buffer in (socket.SO_SNDBUF, socket.SO_RCVBUF):
                 connection.setsockopt(socket.SOL_SOCKET, buffer, _BUFFER)

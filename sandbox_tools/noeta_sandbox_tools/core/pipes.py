@@ -17,6 +17,7 @@ from typing import Any
 from noeta_sandbox_tools import wire
 from noeta_sandbox_tools.core.loopback import Connector
 from noeta_sandbox_tools.core.processes import Processes, Tree
+from noeta_sandbox_tools.wire.debug import ignored
 
 _READ_SIZE = 256 * 1024
 # A live client always has a read waiting, or is about to send the next.
@@ -48,6 +49,7 @@ class Pipe:
             except BlockingIOError:
                 return b""
             except OSError:  # a reset, or a terminal whose programs have all gone
+                ignored()
                 return None
             self._read_end += len(self._last_read)
             return self._last_read or None

@@ -2,7 +2,6 @@
 
 import asyncio
 import collections
-import contextlib
 import errno
 import itertools
 import os
@@ -10,6 +9,8 @@ import resource
 import signal
 from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
+
+from noeta_sandbox_tools.wire.debug import ignoring
 
 # Linux ignores this limit, yet children inherit it through setsid, double forks and `env -i`.
 # A unique soft value therefore marks everything that one command started.
@@ -118,7 +119,7 @@ class Processes:
         self._reap()
 
     def _reap(self) -> None:
-        with contextlib.suppress(ChildProcessError):
+        with ignoring(ChildProcessError):
             while (ended := os.waitpid(-1, os.WNOHANG))[0]:
                 if tree := self._running.pop(ended[0], None):
                     code = os.waitstatus_to_exitcode(ended[1])
@@ -144,7 +145,7 @@ def _locate(program: str, env: Mapping[str, str]) -> str:
 def _scan() -> list[_Process]:
     found = []
     for pid in map(int, filter(str.isdigit, os.listdir("/proc"))):
-        with contextlib.suppress(OSError, ValueError):
+        with ignoring(OSError, ValueError):
             with open(f"/proc/{pid}/stat", "rb") as stat:
                 state, parent, _, session, *rest = stat.read().rpartition(b")")[2].split()
             # A leader that has exited shows as a zombie while its other threads run on.
@@ -165,5 +166,5 @@ def _members(mark: int, session: int | None) -> set[int]:
 
 def _signal(pids: set[int], number: int) -> None:
     for pid in pids:
-        with contextlib.suppress(ProcessLookupError, PermissionError):
+        with ignoring(ProcessLookupError, PermissionError):
             os.kill(pid, number)

@@ -1,6 +1,5 @@
 """The daemon's core: all that a face may use."""
 
-import contextlib
 import os
 from collections.abc import Mapping
 
@@ -14,6 +13,7 @@ from noeta_sandbox_tools.core.presence import Presence
 from noeta_sandbox_tools.core.processes import Processes, find_bash
 from noeta_sandbox_tools.core.workspace import Workspace
 from noeta_sandbox_tools.wire import drafts
+from noeta_sandbox_tools.wire.debug import ignoring
 
 _RESTART_NOTICE = (
     "[The sandbox restarted. Files in /workspace and $HOME are intact, but processes that were "
@@ -26,7 +26,7 @@ class Core:
         self.env = env
         self.bash = find_bash(env) or "bash"
         self.scratch = f"{state_dir}/scratch"
-        with contextlib.suppress(OSError):  # on a full disk; whoever needs it tries again
+        with ignoring(OSError):  # on a full disk; whoever needs it tries again
             os.makedirs(self.scratch, exist_ok=True)
             drafts.sweep(self.scratch)
         journal = f"{state_dir}/journal"

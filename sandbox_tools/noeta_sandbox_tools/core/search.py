@@ -3,12 +3,13 @@
 A yielded `None` is a pause in long work. What cannot be read is passed over.
 """
 
-import contextlib
 import errno
 import fnmatch
 import os
 import re
 from collections.abc import Iterable, Iterator
+
+from noeta_sandbox_tools.wire.debug import ignored, ignoring
 
 # Each is remembered, so that a loop of symlinks ends.
 _MAX_FOLDERS = 100_000
@@ -89,7 +90,7 @@ def files_below(roots: Iterable[str]) -> Iterator[str | None]:
         elif os.path.isfile(path):
             yield path
         else:
-            with contextlib.suppress(OSError):
+            with ignoring(OSError):
                 status = os.stat(path)
                 if (identity := status.st_dev << 64 | status.st_ino) not in visited:
                     visited.add(identity)
@@ -101,7 +102,7 @@ def files_below(roots: Iterable[str]) -> Iterator[str | None]:
 
 
 def _listing(folder: str) -> Iterator[os.DirEntry[str]]:
-    with contextlib.suppress(OSError), os.scandir(folder) as listing:
+    with ignoring(OSError), os.scandir(folder) as listing:
         yield from listing
 
 
@@ -109,4 +110,5 @@ def _is_folder(entry: os.DirEntry[str]) -> bool:
     try:
         return entry.is_dir()
     except OSError:  # a loop of symlinks, or one into a closed folder
+        ignored()
         return False

@@ -1,13 +1,13 @@
 """The sandbox's end of forwarded connections. It keeps no data but a tunnel's last reply."""
 
 import asyncio
-import contextlib
 import errno
 import socket
 from collections.abc import Awaitable, Callable
 
 from noeta_sandbox_tools import wire
 from noeta_sandbox_tools.core.loopback import Connector
+from noeta_sandbox_tools.wire.debug import ignored, ignoring
 from noeta_sandbox_tools.wire.tunnel import BATCH, Kind, Leg, Message, pack, share
 
 # Of all hosts together. It leaves most of the daemon's descriptors to commands.
@@ -80,7 +80,7 @@ class Tunnel:
         self._expiry = self._loop.call_later(_ABANDONED_SECONDS, self.close)
         for message in messages:
             self._obey(message)
-        with contextlib.suppress(TimeoutError):
+        with ignoring(TimeoutError):
             async with asyncio.timeout(wire.HEARTBEAT_SECONDS):
                 while not self._collect():
                     self._news.clear()
@@ -152,6 +152,7 @@ class Tunnel:
         try:
             data = leg.read(size)
         except OSError:
+            ignored()
             self._reset(connection)
             return 0
         if data is None:

@@ -5,7 +5,6 @@ that a crash cut short can be applied again.
 """
 
 import asyncio
-import contextlib
 import errno
 import hashlib
 import os
@@ -15,6 +14,7 @@ from typing import Literal
 
 from noeta_sandbox_tools import wire
 from noeta_sandbox_tools.core.background import cooperatively
+from noeta_sandbox_tools.wire.debug import ignoring
 
 
 def mounts_below(root: str) -> set[str]:
@@ -55,7 +55,7 @@ class Workspace:
             os.rename(partial, self._path(token, "staged"))
             self._hosts[token] = host
         finally:
-            with contextlib.suppress(FileNotFoundError):
+            with ignoring(FileNotFoundError):
                 os.unlink(partial)
 
     async def state_of(self, token: str) -> Literal["absent", "staged", "done"]:
@@ -92,7 +92,7 @@ class Workspace:
 
     def discard(self, token: str) -> None:
         self._hosts.pop(token, None)
-        with contextlib.suppress(FileNotFoundError):
+        with ignoring(FileNotFoundError):
             os.unlink(self._path(token, "staged"))
 
     def _path(self, token: str, state: str) -> str:

@@ -14,6 +14,7 @@ from noeta_sandbox_tools.core.background import cooperatively
 from noeta_sandbox_tools.faces.face import Face, in_workspace, serves
 from noeta_sandbox_tools.server.http import Request, Response
 from noeta_sandbox_tools.wire import routes
+from noeta_sandbox_tools.wire.debug import ignoring
 
 if TYPE_CHECKING:
     from pathlib import Path
@@ -55,7 +56,7 @@ class FilesFace(Face):
             await asyncio.shield(earlier.finished)
             return
         if parents:
-            with contextlib.suppress(FileExistsError):  # a file; the next step says so
+            with ignoring(FileExistsError):  # a file; the next step says so
                 os.makedirs(os.path.dirname(path), exist_ok=True)
         with contextlib.closing(files.Replacement(path, self.core.scratch, exclusive)) as new:
             async for chunk in request.connection.body():

@@ -1,7 +1,6 @@
 """The replies that list files. There may be any number, so each is streamed."""
 
 import binascii
-import contextlib
 import errno
 import io
 import os
@@ -11,6 +10,7 @@ from noeta_sandbox_tools.core import files, search
 from noeta_sandbox_tools.faces import large_json
 from noeta_sandbox_tools.server.http import Response, json_response
 from noeta_sandbox_tools.wire import routes, tree
+from noeta_sandbox_tools.wire.debug import ignoring
 from noeta_sandbox_tools.wire.shapes import encoded
 
 _LIST_LESS = "Take a part of the folder with `glob`, or run `find` with its output in a file"
@@ -40,7 +40,7 @@ async def snapshot(roots: list[str], wanted: str) -> Response:
 def _entries(path: str) -> Iterator[routes.Entry | None]:
     with tree.opened(path) as descriptor:
         for name in tree.names(descriptor):
-            with contextlib.suppress(FileNotFoundError, NotADirectoryError):
+            with ignoring(FileNotFoundError, NotADirectoryError):
                 yield files.describe(os.path.join(path, name), follow=False) if name else None
 
 
@@ -52,7 +52,7 @@ def _snapshot(roots: list[str], wanted: str) -> Iterator[bytes]:
             continue
         content = None
         if os.path.basename(path) == wanted:
-            with contextlib.suppress(OSError), io.BufferedReader(files.open_regular(path)) as file:
+            with ignoring(OSError), io.BufferedReader(files.open_regular(path)) as file:
                 content = file.read(_MAX_SNAPSHOT_FILE + 1)
         if content is None:
             yield b"%b:null" % encoded(path)

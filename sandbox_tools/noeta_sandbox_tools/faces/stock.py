@@ -2,7 +2,6 @@
 
 import asyncio
 import collections
-import contextlib
 import os
 import shlex
 from typing import Any
@@ -14,6 +13,7 @@ from noeta_sandbox_tools.core.sandbox import Core
 from noeta_sandbox_tools.faces.face import Face, serves
 from noeta_sandbox_tools.server.http import Request, Response, json_response
 from noeta_sandbox_tools.wire import routes
+from noeta_sandbox_tools.wire.debug import ignoring
 
 # The SDK keeps at most 16 MiB of a run, and one byte more tells it that there was more.
 _RUN_OUTPUT = 16 * 1024**2 + 1
@@ -99,7 +99,7 @@ class StockFace(Face):
     def _notice_for(self, script: str) -> bytes:
         """Only the Bash tool runs `bash -c`. The output of rg, git or curl is parsed, not read."""
         if self.core.restarted:
-            with contextlib.suppress(ValueError):
+            with ignoring(ValueError):
                 if shlex.split(script)[-3:-1] == ["bash", "-c"]:
                     return f"{self.core.take_restart_notice()}\n".encode()
         return b""
@@ -110,12 +110,12 @@ class StockFace(Face):
             notice += f"[Earlier output was lost: {output.fault}.]\n".encode()
         if len(notice) + output.end - output.start <= _RUN_INLINE:
             # JSON cannot carry bytes that are not UTF-8, but the file can.
-            with contextlib.suppress(UnicodeDecodeError):
+            with ignoring(UnicodeDecodeError):
                 return {"output": (notice + tail).decode()}
         # The SDK keeps the end of a long output.
         notice = notice and b"\n" + notice
         reply = {"output": (tail + notice).decode(errors="replace")}
-        with contextlib.suppress(OSError):  # on a full disk, the tail must do
+        with ignoring(OSError):  # on a full disk, the tail must do
             reply["full_output_file_path"] = self._spill(output, notice)
         return reply
 
@@ -133,7 +133,7 @@ class StockFace(Face):
 
     def _drop_spill(self, path: str) -> None:
         self._spills.pop(path, None)
-        with contextlib.suppress(OSError):
+        with ignoring(OSError):
             os.unlink(path)
 
     @serves(routes.stock_kill)

@@ -21,6 +21,7 @@ from noeta_sandbox_tools.faces.stock import StockFace
 from noeta_sandbox_tools.faces.trees import TreesFace
 from noeta_sandbox_tools.server.http import Connection, Request, Response, json_response
 from noeta_sandbox_tools.wire import routes
+from noeta_sandbox_tools.wire.debug import ignoring
 
 
 class App:
@@ -44,7 +45,7 @@ class App:
         connection.lost.add_done_callback(leave)
         with (
             surviving("serving a connection"),
-            contextlib.suppress(OSError, h11.ProtocolError, asyncio.CancelledError),
+            ignoring(OSError, h11.ProtocolError, asyncio.CancelledError),
         ):
             async for request in connection.requests():
                 with serving:

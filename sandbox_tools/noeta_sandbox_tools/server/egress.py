@@ -7,6 +7,7 @@ import re
 
 from noeta_sandbox_tools import wire
 from noeta_sandbox_tools.core.background import surviving
+from noeta_sandbox_tools.wire.debug import ignored, ignoring
 
 _Connection = tuple[asyncio.StreamReader, asyncio.StreamWriter]
 
@@ -39,7 +40,7 @@ async def forward_to(proxy: str) -> dict[str, str]:
 async def _hold(proxy: str) -> None:
     """A proxy on a socket exits when it has had no connection for a while."""
     while True:
-        with surviving("holding the egress proxy"), contextlib.suppress(OSError):
+        with surviving("holding the egress proxy"), ignoring(OSError):
             reader, writer = await _connect(proxy)
             with contextlib.closing(writer):
                 await reader.read(1)
@@ -49,7 +50,7 @@ async def _hold(proxy: str) -> None:
 async def _connect(proxy: str) -> _Connection:
     async with asyncio.timeout(_PATIENCE):
         while True:
-            with contextlib.suppress(OSError):
+            with ignoring(OSError):
                 if proxy.startswith("/"):
                     return await asyncio.open_unix_connection(proxy)
                 host, _, port = proxy.rpartition(":")
@@ -58,10 +59,11 @@ async def _connect(proxy: str) -> _Connection:
 
 
 async def _serve(proxy: str, requests: asyncio.StreamReader, client: asyncio.StreamWriter) -> None:
-    with contextlib.closing(client), contextlib.suppress(OSError):
+    with contextlib.closing(client), ignoring(OSError):
         try:
             replies, upstream = await _connect(proxy)
         except TimeoutError:
+            ignored()
             client.write(_UNAVAILABLE)
             return
         with contextlib.closing(upstream):
@@ -74,7 +76,7 @@ async def _serve(proxy: str, requests: asyncio.StreamReader, client: asyncio.Str
 
 
 async def _copy(source: asyncio.StreamReader, sink: asyncio.StreamWriter) -> None:
-    with contextlib.suppress(OSError):
+    with ignoring(OSError):
         try:
             while data := await source.read(_CHUNK):
                 sink.write(data)

@@ -1,13 +1,13 @@
 """The environment that commands get: the container's, made fit for whoever they run as."""
 
 import binascii
-import contextlib
 import os
 import sys
 import time
 
 from noeta_sandbox_tools import wire
 from noeta_sandbox_tools.core.processes import find_bash, find_program
+from noeta_sandbox_tools.wire.debug import ignoring
 
 _INJECTED = sys.executable.startswith(wire.RUNTIME)
 # The SDK's adapters call these.
@@ -48,7 +48,7 @@ def _await_folders() -> None:
 
 
 def _home(given: str) -> str:
-    with contextlib.suppress(OSError):
+    with ignoring(OSError):
         os.makedirs(given, exist_ok=True)
     # An image's HOME is for the user that it was built for.
     usable = given != "/" and os.access(given, os.W_OK | os.X_OK)
@@ -68,7 +68,7 @@ def _ensure_user_name(home: str) -> str:
     """The uid is the workspace owner's, so the image cannot know it; git and ssh want a name."""
     uid, gid = os.getuid(), os.getgid()
     name = f"agent{uid}"
-    with contextlib.suppress(OSError):
+    with ignoring(OSError):
         # Not `pwd`, which may load the image's name service modules into our own libc.
         with open("/etc/passwd", errors="replace") as passwd:
             for fields in (line.split(":") for line in passwd):

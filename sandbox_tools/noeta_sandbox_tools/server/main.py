@@ -3,6 +3,7 @@
 import asyncio
 import ctypes
 import gc
+import logging
 import os
 import resource
 import signal
@@ -29,6 +30,8 @@ _STOP_SIGNALS = {signal.SIGTERM, signal.SIGINT}
 # Where hosts written for the AIO Sandbox image expect the port and the key.
 _STANDALONE_PORT = 8080
 _STANDALONE_KEY = "SANDBOX_API_KEY"
+# Set in the sandbox's `env`. The browser inherits and obeys it too.
+_DEBUG = "NOETA_DEBUG_LOG"
 _TERMINATE_GRACE = 1.0
 # Each running command and each kept output holds a descriptor or two.
 _MIN_OPEN_FILES = 16384
@@ -38,6 +41,9 @@ _KEEPALIVE = {socket.TCP_KEEPIDLE: 60, socket.TCP_KEEPINTVL: 10, socket.TCP_KEEP
 
 async def serve() -> None:
     env = environment.original()
+    if env.get(_DEBUG):
+        logging.basicConfig()
+        logging.getLogger("noeta_sandbox").setLevel(logging.DEBUG)
     config = {name: env.pop(name) for name in list(env) if name.startswith(wire.ENV_PREFIX)}
     key_hash = config.get(wire.ENV_KEY_HASH)
     if key_hash is None:

@@ -15,6 +15,7 @@ from collections.abc import Callable, Collection, Generator, Iterator
 from typing import IO, cast
 
 from noeta_sandbox_tools.wire import drafts, tree
+from noeta_sandbox_tools.wire.debug import ignored, ignoring
 from noeta_sandbox_tools.wire.packing import TYPES, Packer
 
 CHUNK = drafts.CHUNK
@@ -119,7 +120,7 @@ def _place(
 ) -> Iterator[None]:
     folder, name = cursor.at(parts[:-1]), parts[-1]
     parent = folder.descriptor
-    with contextlib.suppress(FileNotFoundError):
+    with ignoring(FileNotFoundError):
         if stat.S_ISDIR(os.lstat(name, dir_fd=parent).st_mode):
             if member.isdir():
                 return
@@ -206,7 +207,7 @@ class _Cursor:
         if parts[: len(self._parts)] != self._parts:
             self._return_to_root()
         for part in parts[len(self._parts) :]:
-            with contextlib.suppress(FileExistsError):
+            with ignoring(FileExistsError):
                 os.mkdir(part, dir_fd=self._folder)
             try:
                 self._move(os.open(part, tree.FOLDER, dir_fd=self._folder), [*self._parts, part])
@@ -227,6 +228,7 @@ class _Cursor:
             except OSError as error:
                 if not self.force or error.errno not in tree.CHANGED:
                     raise
+                ignored()
             self._return_to_root()  # the open folder may be one that was removed
 
     def close(self) -> None:

@@ -9,6 +9,8 @@ import os
 from collections.abc import Callable, Iterator
 from typing import IO, NamedTuple
 
+from noeta_sandbox_tools.wire.debug import ignored, ignoring
+
 CHUNK = 1024**2
 _PREFIX = ".noeta-"
 # Both are Linux's own, and a host may be a Mac. To write in a folder, one need not read it.
@@ -38,15 +40,15 @@ class Folder(NamedTuple):
     def temporary_name(self) -> Iterator[str]:
         name = _PREFIX + os.urandom(6).hex()
         if self.scratch:
-            with contextlib.suppress(OSError):  # a full disk there must not stop a write here
+            with ignoring(OSError):  # a full disk there must not stop a write here
                 os.symlink(f"{self.path}/{name}", f"{self.scratch}/{name}")
         try:
             yield name
         finally:
-            with contextlib.suppress(OSError):
+            with ignoring(OSError):
                 os.unlink(name, dir_fd=self.descriptor)
             if self.scratch:
-                with contextlib.suppress(OSError):
+                with ignoring(OSError):
                     os.unlink(f"{self.scratch}/{name}")
 
 
@@ -57,6 +59,7 @@ class Draft:
         try:
             descriptor = os.open(".", _NAMELESS | os.O_RDWR, 0o666, dir_fd=folder.descriptor)
         except OSError:  # NFS, a Mac's disk, or a folder that is read-only
+            ignored()
             self.file, self._is_there = spare_file(folder.scratch), False
         else:
             self.file, self._is_there = os.fdopen(descriptor, "r+b"), True
@@ -73,7 +76,7 @@ class Draft:
             def link(to: str) -> None:
                 os.link(f"/proc/self/fd/{source}", to, dst_dir_fd=folder.descriptor)
 
-            with contextlib.suppress(OSError):  # the long way says why, if it fails too
+            with ignoring(OSError):  # the long way says why, if it fails too
                 link(name) if exclusive else folder.put(name, link)
                 return
         with folder.temporary_name() as temporary:
@@ -89,7 +92,7 @@ class Draft:
             folder.rename(temporary, name)
 
     def close(self) -> None:
-        with contextlib.suppress(OSError):  # what it cannot flush is not wanted
+        with ignoring(OSError):  # what it cannot flush is not wanted
             self.file.close()
 
     def _create(self, name: str) -> int:
@@ -117,8 +120,8 @@ def sweep(scratch: str) -> None:
     """Empties `scratch`, and removes the temporary files that it has notes of."""
     for name in os.listdir(scratch):
         path = f"{scratch}/{name}"
-        with contextlib.suppress(OSError):
+        with ignoring(OSError):
             if name.startswith(_PREFIX) and (noted := os.readlink(path)).endswith(f"/{name}"):
                 os.unlink(noted)
-        with contextlib.suppress(OSError):
+        with ignoring(OSError):
             os.unlink(path)

@@ -11,6 +11,7 @@ import time
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 
 from noeta_sandbox_tools.wire import drafts, tree
+from noeta_sandbox_tools.wire.debug import ignored
 from noeta_sandbox_tools.wire.drafts import CHUNK
 
 TYPES = {
@@ -95,6 +96,7 @@ class Packer:
             except OSError as error:
                 if error.errno not in (errno.ENOSPC, errno.EDQUOT):
                     raise
+                ignored()
         reading = Reading(file)
         member.size = reading.expected
         yield from self.emit(member, itertools.chain(reading.chunks(), reading.filling()))

@@ -12,6 +12,8 @@ import stat
 from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
+from noeta_sandbox_tools.wire.debug import ignored
+
 FOLDER = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
 #: What a call fails with when its path is no longer what it was a moment ago.
 CHANGED = frozenset(
@@ -135,6 +137,7 @@ def _look(parent: int, base: str, name: str, reading: bool) -> Entry | None:
             was_link = error.errno == errno.EINVAL and stat.S_ISLNK(status.st_mode)
             if error.errno not in CHANGED and not was_link:
                 raise
+            ignored()
         else:
             if stat.S_ISREG((status := os.fstat(file)).st_mode):
                 return Entry(name, status, parent, base, file)
@@ -156,11 +159,11 @@ def empty(top: int, root: str, keep: Collection[str] = (), *, force: bool) -> It
                     os.unlink(entry.base, dir_fd=entry.parent)
                 elif force and entry.status.st_uid == os.getuid():
                     os.fchmod(entry.descriptor, entry.status.st_mode | stat.S_IRWXU)
-        except FileNotFoundError:
-            pass
         except OSError as error:
-            if not (force and (entry.is_left or error.errno in CHANGED)):
+            is_tolerated = force and (entry.is_left or error.errno in CHANGED)
+            if not (is_tolerated or error.errno == errno.ENOENT):
                 raise
+            ignored()
 
 
 @contextlib.contextmanager

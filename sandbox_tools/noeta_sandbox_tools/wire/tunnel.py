@@ -5,13 +5,14 @@ answered at once. PATCH waits for the daemon's. Each of these two is numbered, a
 again gets the same reply.
 """
 
-import contextlib
 import enum
 import errno
 import socket
 import struct
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
+
+from noeta_sandbox_tools.wire.debug import ignoring
 
 # A body takes no more data once it has this much, and so stays below nginx's limit of 1 MiB.
 BATCH = 512 * 1024
@@ -115,7 +116,7 @@ class Leg:
 
     def end_writing(self) -> None:
         self.write_ended = True
-        with contextlib.suppress(OSError):  # reading will tell
+        with ignoring(OSError):  # reading will tell
             self.socket.shutdown(socket.SHUT_WR)
             self.socket.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, _END_ON_CLOSE)
 

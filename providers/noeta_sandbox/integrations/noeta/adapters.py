@@ -13,6 +13,7 @@ from noeta.sdk import BoundPreamble, SandboxHandle
 
 from noeta_sandbox.api import sdk
 from noeta_sandbox.api.access import Access
+from noeta_sandbox.basics.debug import ignored
 from noeta_sandbox.calls import jobs, runs
 from noeta_sandbox.calls.browser import Browser
 from noeta_sandbox.calls.files import FileInfo, Files
@@ -117,6 +118,7 @@ class NativeExecEnv:
         try:
             return self._files.stat(path).mtime
         except (OSError, SandboxError):
+            ignored()
             return 0.0
 
     @_as_os_errors

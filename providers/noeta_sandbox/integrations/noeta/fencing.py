@@ -11,6 +11,7 @@ from collections.abc import Callable
 from noeta.sdk import Client, EventEnvelope, ToolResult
 
 from noeta_sandbox.api.provider import Provider
+from noeta_sandbox.basics.debug import ignored
 from noeta_sandbox.calls.replies import call_of
 from noeta_sandbox.errors import SandboxError, SandboxGone, StaleWorker
 from noeta_sandbox.integrations.noeta.bindings import Bindings
@@ -53,7 +54,7 @@ def _raise_mark(provider: Provider, sandbox_id: str, task_id: str) -> None:
         link = provider._backend.way_to(sandbox_id).link()
         link.request(call_of(routes.greet(), _RAISE_SECONDS))
     except (SandboxGone, StaleWorker):
-        pass  # nobody can write there, or the mark is higher already
+        ignored()  # nobody can write there, or the mark is higher already
     except SandboxError as error:
         # The SDK would swallow it.
         _log.warning("Task %s is not fenced until its next tool call: %s", task_id, error)
