@@ -2,32 +2,23 @@
 
 import asyncio
 import base64
+import importlib
 import inspect
 import logging
-from collections.abc import Callable, Coroutine
+import pkgutil
 from typing import Any
 
-from .actions.click import click
-from .actions.fill import fill
-from .actions.look import get_clickable_elements, get_markdown, screenshot
-from .actions.navigate import navigate
-from .actions.press import press_key
+from . import actions
+from .actions import TOOLS, Action
+from .actions.look import get_clickable_elements
 from .errors import BrowserError, ElementError
 from .session import Session
 from .text import one_line, quote
 from .watchdog import CALL_SECONDS, supervised
 
-Action = Callable[..., Coroutine[Any, Any, str | bytes]]
+for _module in pkgutil.iter_modules(actions.__path__):
+    importlib.import_module(f"{actions.__name__}.{_module.name}")
 
-TOOLS: dict[str, Action] = {
-    "browser_navigate": navigate,
-    "browser_click": click,
-    "browser_form_input_fill": fill,
-    "browser_press_key": press_key,
-    "browser_get_markdown": get_markdown,
-    "browser_get_clickable_elements": get_clickable_elements,
-    "browser_screenshot": screenshot,
-}
 _TYPE_NAMES = {str: "a string", int: "an integer", bool: "true or false"}
 
 logger = logging.getLogger(__name__)

@@ -10,6 +10,7 @@ from ..errors import ElementError
 from ..page.loading import until
 from ..session import Session
 from ..view.targets import Element
+from . import tool
 from .pseudo import click_pseudo_element
 
 # Hovering can shift the layout, and an animation can carry the element away.
@@ -25,6 +26,7 @@ class _Aim:
     downloads: bool
 
 
+@tool
 async def click(session: Session, index: int) -> str:
     await session.tab.await_response()
     target = session.find(index)

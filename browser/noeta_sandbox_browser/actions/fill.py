@@ -9,6 +9,7 @@ from ..errors import ElementError
 from ..files import upload_paths
 from ..session import Session
 from ..view.targets import Element
+from . import tool
 from .pseudo import fill_pseudo_element
 
 # The end of a text goes in key by key, for pages that listen to keys; the rest is pasted, for
@@ -17,7 +18,8 @@ _TYPED_END = re.compile(r"[^\x00-\x1f]*\Z")
 _MAX_TYPED = 40
 
 
-async def fill(session: Session, index: int, value: str, clear: bool = True) -> str:
+@tool
+async def form_input_fill(session: Session, index: int, value: str, clear: bool = True) -> str:
     await session.tab.await_response()
     target = session.find(index)
     if not isinstance(target, Element):

@@ -14,6 +14,7 @@ from ..page.tab import RESPONSE_SECONDS
 from ..session import Session
 from ..text import one_line, quote
 from ..view.snapshot import take_snapshot
+from . import tool
 
 _SCHEMES = ("http", "https", "file", "about", "data")
 _REMEDIES = {
@@ -28,6 +29,7 @@ _BARE_LOCAL = re.compile(r"(localhost|[\d.]{7,}|\[[\da-f:]+\]|[\w.-]+(?=:\d\d))(
 _BARE_PUBLIC = re.compile(r"[\w-]+(\.[\w-]+)+([/?#].*)?")
 
 
+@tool
 async def navigate(session: Session, url: str) -> str:
     url = _checked(_with_scheme(url.strip()))
     await _leave_stuck_page(session)

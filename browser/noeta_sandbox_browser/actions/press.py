@@ -5,8 +5,10 @@ from playwright.async_api import Error
 from ..errors import BrowserError
 from ..session import Session
 from ..text import quote
+from . import tool
 
 
+@tool
 async def press_key(session: Session, key: str) -> str:
     await session.tab.await_response()
     page = session.tab.page
