@@ -52,7 +52,7 @@ class LimitReached(SandboxError):
 
 
 class IncompatibleSandbox(SandboxError):
-    """The sandbox speaks a wire version that this release does not."""
+    """The sandbox's daemon is too old for the call, or speaks another wire version."""
 
 
 class SandboxGone(SandboxError):
