@@ -4,7 +4,32 @@ import re
 
 import noeta_sandbox
 from noeta_sandbox import SandboxError, errors
+from noeta_sandbox.calls.files import Files
+from noeta_sandbox.views import Change
 from scripts import api_reference
+
+
+def undocumented():
+    return [
+        f"{thing.__name__}.{member.name}"
+        for thing, members in api_reference.surface().items()
+        for member in members
+        if not member.doc
+    ]
+
+
+def test_the_reference_is_current():
+    assert api_reference.PAGE.read_text("utf-8") == api_reference.page(), "Run `make docs`."
+
+
+def test_every_public_name_and_member_has_a_docstring():
+    assert undocumented() == []
+
+
+def test_a_missing_docstring_is_found_also_in_what_is_only_handed_out(monkeypatch):
+    monkeypatch.setattr(Files.read, "__doc__", None)
+    monkeypatch.setattr(Change, "__doc__", "Change(path: str)")  # as a dataclass makes it up
+    assert sorted(undocumented()) == ["Change.Change", "Files.read"]
 
 
 def test_each_error_has_a_cause_and_a_remedy_and_names_its_bases():

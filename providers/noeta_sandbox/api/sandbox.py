@@ -25,7 +25,10 @@ P = ParamSpec("P")
 
 @checked_methods
 class Sandbox:
-    """Safe to share between threads. Any call wakes a sandbox that has stopped."""
+    """A sandbox's commands, files, jobs, ports and browser.
+
+    Safe to share between threads. Any call wakes a sandbox that has stopped.
+    """
 
     def __init__(self, handle: SandboxHandle) -> None:
         self._access = Access.of(handle)
@@ -86,7 +89,7 @@ class Sandbox:
         return self._access.provider.checkpoints(self.id)
 
     def restore(self, checkpoint: Checkpoint | str) -> Checkpoint:
-        """Returns a checkpoint of what it replaced."""
+        """Makes `/workspace` equal to a checkpoint, and returns a new one of what it replaced."""
         return self._access.provider.restore(self.id, checkpoint)
 
     def close(self) -> None:

@@ -25,7 +25,7 @@ class _Result(TypedDict):
 
 @checked_methods
 class Browser:
-    """What the page or the browser refuses is a `BrowserError`. See `docs/browser.md`."""
+    """`box.browser`. What the page or the browser refuses is a `BrowserError`."""
 
     def __init__(self, link: Callable[[], Link]) -> None:
         self._link = link
@@ -49,7 +49,7 @@ class Browser:
         return f"{page}\n\n# Interactive elements\n{self._say('get_clickable_elements')}"
 
     def screenshot(self) -> bytes:
-        """A PNG."""
+        """A picture of the page, as a PNG."""
         for block in self._call("screenshot"):
             if picture := block.get("data"):
                 return picture

@@ -71,7 +71,7 @@ class Files:
         self._max_archive_size = max_archive_size
 
     def read(self, path: StrPath, *, offset: int = 0, length: int | None = None) -> bytes:
-        """At most 1 GiB. Use `stream` or `download` for more."""
+        """A file's bytes, at most 1 GiB. Use `stream` or `download` for more."""
         if offset < 0 or (length or 0) < 0:
             raise ConfigError("The offset and the length of a read cannot be negative.")
         content = io.BytesIO()
@@ -105,7 +105,7 @@ class Files:
         parents: bool = True,
         exclusive: bool = False,
     ) -> None:
-        """In one step. An existing file keeps its mode, unless `mode` is given."""
+        """Writes a file in one step. An existing file keeps its mode, unless `mode` is given."""
         request = routes.write_file(
             path=_text(path), mode=mode, parents=parents, exclusive=exclusive
         )
@@ -125,18 +125,18 @@ class Files:
         return [FileInfo(**entry) for entry in folder["entries"]]
 
     def glob(self, pattern: str, path: StrPath = ".") -> builtins.list[str]:
-        """Absolute paths, by the rules of `pathlib`."""
+        """The absolute paths that match, by the rules of `pathlib`."""
         reply = ask(self._link(), routes.glob(path=_text(path), pattern=pattern))
         if "invalid" in reply:
             raise ConfigError(f"The pattern {pattern!r} is not valid: {reply['invalid']!r:.200}.")
         return reply["paths"]
 
     def mkdir(self, path: StrPath) -> None:
-        """With its parents. It may exist."""
+        """Makes a folder, with its parents. It may exist."""
         ask(self._link(), routes.make_folder(path=_text(path)))
 
     def remove(self, path: StrPath, *, recursive: bool = False) -> None:
-        """A file or an empty folder, or with `recursive` a folder and all that is in it."""
+        """Removes a file or an empty folder, or with `recursive` a folder and its content."""
         ask(self._link(), routes.remove(path=_text(path), recursive=recursive), TRANSFER_SECONDS)
 
     def upload(

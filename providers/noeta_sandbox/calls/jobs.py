@@ -50,7 +50,10 @@ class JobOutput:
 
 @checked_methods
 class Jobs:
-    """An unknown job raises `ProcessLookupError`. A restart of the sandbox forgets them all."""
+    """`box.jobs`: commands in the background.
+
+    An unknown job raises `ProcessLookupError`. A restart of the sandbox forgets them all.
+    """
 
     def __init__(self, link: Callable[[], Link]) -> None:
         self._link = link

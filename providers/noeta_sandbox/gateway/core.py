@@ -41,6 +41,7 @@ class Gateway:
         try:
             request = json.loads(body) if method == "POST" else {}
         except (ValueError, RecursionError):
+            ignored()
             request = None
         if not isinstance(request, dict):
             return reply(wire.stock_failure("the request must be a JSON object"), 400)
