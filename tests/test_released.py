@@ -2,29 +2,45 @@
 
 import os
 import subprocess
+import sys
+import tempfile
 from pathlib import Path
 
 import httpx
 import pytest
 from noeta.sdk import MountSpec, SandboxSpec
+from uv import find_uv_bin
 
-from noeta_sandbox import DockerProvider, RemoteProvider, Sandbox
+import noeta_sandbox
+from noeta_sandbox import DockerProvider, RemoteProvider, Sandbox, SandboxGone
+from noeta_sandbox.engines.image_context import default_tag
 from tests.support.processes import ROOT, result_of, run, say
+from tests.support.providers import cannot_run, state_of
 from tests.support.provisioners import served
+from tests.support.stock import WORKSPACE, Stock, spec
 
 RELEASE = "0aa8921"
-FOLDERS = ["providers", "sandbox_tools", "browser"]
 
 
 @pytest.fixture(scope="module")
 def released(docker_engine, tmp_path_factory):
-    """The import path that has that release's packages."""
+    """The folder that the release is installed in. Its libraries are this environment's."""
     if subprocess.run(["git", "cat-file", "-e", RELEASE], cwd=ROOT).returncode:
-        pytest.skip(f"UPGRADES ARE NOT TESTED: this checkout's history lacks {RELEASE}")
+        cannot_run(f"UPGRADES CANNOT BE TESTED without {RELEASE}. Run `git fetch --unshallow`.")
     folder = tmp_path_factory.mktemp("released")
-    run("git", "archive", f"--output={folder}/source.tar", RELEASE, *FOLDERS)
-    run("tar", "xf", "source.tar", cwd=folder)
-    return os.pathsep.join(str(folder / name) for name in FOLDERS)
+    archive = folder / "source.tar.gz"
+    run("git", "archive", "--prefix=source/", f"--output={archive}", RELEASE)
+    install = [find_uv_bin(), "pip", "install", "--no-deps", "--python", sys.executable]
+    run(*install, "--compile-bytecode", "--target", folder / "site", archive)
+    return str(folder / "site")
+
+
+@pytest.fixture(scope="module")
+def old_image(released):
+    code = "from noeta_sandbox.engines.image_context import default_tag; print(default_tag())"
+    tag = run(sys.executable, "-c", code, env=os.environ | {"PYTHONPATH": released}).strip()
+    assert tag != default_tag(), "this is not the release's code"
+    return tag
 
 
 def serves_all(box):
@@ -32,6 +48,17 @@ def serves_all(box):
     box.files.write("folder/page.html", "<h1>Served</h1>")
     assert [entry.name for entry in box.files.list("folder")] == ["page.html"]
     assert box.files.glob("*/*.html") == ["/workspace/folder/page.html"]
+    assert box.files.stat("folder/page.html").size == 15
+    with tempfile.TemporaryDirectory() as here:
+        box.files.download("folder", f"{here}/down")
+        box.files.upload(f"{here}/down", "/tmp/up")
+    assert b"".join(box.files.stream("/tmp/up/page.html")) == b"<h1>Served</h1>"
+    stock = Stock(box.handle)
+    assert stock.out("echo stock").endswith("stock")
+    assert stock.env.read_text(WORKSPACE / "folder/page.html") == "<h1>Served</h1>"
+    job = box.jobs.wait(box.jobs.start("echo said; exit 4"))
+    assert (job.exit_code, box.jobs.read(job).data) == (4, b"said\n")
+    assert box.run("sleep 99", timeout=0.1).timed_out
     reading, writing = os.pipe()
     os.write(writing, b"piped")
     os.close(writing)
@@ -40,7 +67,9 @@ def serves_all(box):
     server = box.jobs.start("python3 -m http.server 8000", cwd="folder")
     box.run("until curl -s localhost:8000; do sleep 0.1; done", timeout=60)
     assert "Served" in httpx.get(f"{box.url(8000)}/page.html", trust_env=False).text
-    box.jobs.kill(server)
+    box.browser.navigate("http://127.0.0.1:8000/page.html")
+    assert "# Served" in box.browser.extract()
+    assert box.jobs.kill(server).status == "killed"
     saved = box.checkpoint("whole")
     box.files.remove("folder", recursive=True)
     box.restore(saved)
@@ -60,37 +89,65 @@ def work_and_leave(state_dir, project):
 
 
 def test_its_state_folder_opens_whole_and_its_sandbox_still_serves(
-    released, provider, state_dir, tmp_path
+    released, old_image, provider, state_dir, tmp_path
 ):
     (tmp_path / "notes").write_text("mine\n")
     env = os.environ | {"PYTHONPATH": released}
     sandbox_id, saved, history = result_of(work_and_leave, state_dir, tmp_path, env=env)
     assert [entry.kind for entry in provider.history(sandbox_id)] == history
     assert provider.reap() == provider.prune() == []
-    assert [(info.task_id, info.state) for info in provider.list()] == [("task", "stopped")]
+    [info] = provider.list()
+    assert (info.task_id, info.state, info.image) == ("task", "stopped", old_image)
+    assert provider.history(sandbox_id)[0].detail == "copied in: /workspace"
+    assert [(one.checkpoint_id, one.label) for one in provider.checkpoints(sandbox_id)] == [
+        (saved, "first")
+    ]
+    assert (tmp_path / "notes").read_text() == "mine\n"
     with Sandbox(provider.attach(sandbox_id)) as box:
         box.pull()
         assert (tmp_path / "notes").read_text() == "mine\nfirst\nsecond\n"
         box.restore(saved)
         assert box.files.read("notes") == b"mine\nfirst\n"
         serves_all(box)
+    with Sandbox(provider.allocate("new", spec(), checkpoint=saved)) as box:
+        assert box.files.read("notes") == b"mine\nfirst\n"
 
 
 def use_a_provisioner(address, project):
-    with RemoteProvider(**address) as provider, provider.sandbox(workspace=project) as box:
-        serves_all(Sandbox(provider.attach(box.id)))
-        box.pull()
-    say(Path(project, "folder/page.html").read_text())
+    with RemoteProvider(**address) as provider:
+        with provider.sandbox(workspace=project) as box:
+            serves_all(Sandbox(provider.attach(box.id)))
+            box.pull()
+            [info], saved = provider.list(), box.checkpoints()[0]
+            assert "listening" in provider.logs(box.id)
+        with pytest.raises(SandboxGone):
+            provider.attach(box.id)
+        assert provider.history(box.id)[-1].kind == "destroyed"
+
+        with Sandbox(provider.allocate("task", spec(), checkpoint=saved)) as box:
+            provider.release("task")
+            assert state_of(provider, box.id) == "stopped"
+            assert box.files.glob("*/*") == ["/workspace/folder/page.html"]
+            provider.stop(box.id)
+            assert state_of(provider, box.id) == "stopped"
+        provider.delete_checkpoint(saved)
+        assert saved not in provider.checkpoints(info.sandbox_id)
+        assert "failed" not in [reaped.action for reaped in provider.reap()]
+    say([Path(project, "folder/page.html").read_text(), noeta_sandbox.__file__, info.image])
 
 
 @pytest.mark.parametrize("older", ["client", "provisioner"])
 def test_either_side_of_a_provisioner_may_be_the_older(
-    released, older, state_dir, tmp_path, monkeypatch
+    released, old_image, older, state_dir, tmp_path, monkeypatch
 ):
     envs = dict.fromkeys(["client", "provisioner"], os.environ.copy())
     envs[older] = os.environ | {"PYTHONPATH": released}
     with monkeypatch.context() as patch:
         patch.setenv("PYTHONPATH", envs["provisioner"].get("PYTHONPATH", ""))
         with served(state_dir=state_dir) as address:
-            page = result_of(use_a_provisioner, address, tmp_path, env=envs["client"])
+            page, client, image = result_of(
+                use_a_provisioner, address, tmp_path, env=envs["client"]
+            )
     assert page == "<h1>Served</h1>"
+    assert client.startswith(released) == (older == "client")
+    assert image == (old_image if older == "provisioner" else default_tag())
