@@ -1,4 +1,5 @@
 import compileall
+import gc
 import os
 import platform
 import signal
@@ -44,6 +45,11 @@ def pytest_collection_modifyitems(items):
         if not only or site.removesuffix("+no-python") in only.args:
             wanted.append(item)
     items[:] = wanted
+
+
+def pytest_collection_finish():
+    """Spares each later collection of garbage a walk through all the modules."""
+    gc.freeze()
 
 
 @pytest.fixture(scope="session", autouse=True)

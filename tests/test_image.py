@@ -215,3 +215,11 @@ def test_a_global_npm_install_lands_under_home(bash, user):
 def test_git_works_in_a_folder_of_another_owner(bash):
     script = "git init -q; git -c user.name=a -c user.email=a@b commit -qm one --allow-empty"
     assert bash(f"{script}; git log --format=%s", user="4321:8765") == "one"
+
+
+@pytest.mark.parametrize("entry", ["python/start", "bin/rg"])
+def test_the_scripts_that_the_build_writes_pass_shellcheck(bash, entry):
+    """`make lint` checks the others."""
+    script = bash(f"cat /opt/noeta-sandbox/runtime/{entry}")
+    assert script.startswith("#!")
+    subprocess.run(["shellcheck", "--shell=sh", "-"], input=script, text=True, check=True)

@@ -2,10 +2,7 @@ import asyncio
 import logging
 
 import httpx
-import httpx2
 import pytest
-from mcp import Client
-from mcp.client.streamable_http import streamable_http_client
 
 from tests.support.stock import allocate
 
@@ -52,6 +49,11 @@ def test_a_malformed_request_is_refused(box, body):
 
 @pytest.mark.sites("docker", "remote")
 def test_the_official_mcp_client_lists_and_calls_the_tools(box):
+    # Here, since loading them takes seconds of `make unit`.
+    import httpx2
+    from mcp import Client
+    from mcp.client.streamable_http import streamable_http_client
+
     box.out("echo '<title>Hello</title><p>Some text <button>Go</button>' >page.html")
 
     async def converse():

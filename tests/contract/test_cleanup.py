@@ -102,6 +102,7 @@ def test_a_cancelled_task_can_be_rewound_and_go_on(provider, tmp_path):
 
 
 @pytest.mark.sites("process")
+@pytest.mark.slow
 def test_a_fork_keeps_the_jobs_while_it_lives_and_the_files_when_cancelled(provider, tmp_path):
     with native_client(provider, Model(WORK, JOB), tmp_path) as client:
         source = client.start(goal="Work.").task_id
@@ -121,6 +122,7 @@ def test_a_fork_keeps_the_jobs_while_it_lives_and_the_files_when_cancelled(provi
 
 
 @pytest.mark.sites("process")
+@pytest.mark.slow
 def test_a_fork_that_completes_leaves_its_cancelled_sources_files(provider, tmp_path):
     with native_client(provider, Model(WORK), tmp_path) as client:
         source = client.start(goal="Work.").task_id

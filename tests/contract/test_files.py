@@ -4,10 +4,11 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from noeta.runtime.exec_env import ExclusiveCreateExists
 
-from tests.support.providers import ALL_SITES, OWN_IMAGE_SITES
+from tests.support.providers import ALL_SITES
 from tests.support.stock import WORKSPACE, allocate
 
-SITES = [*ALL_SITES, *OWN_IMAGE_SITES]
+SITES = [*ALL_SITES, "docker+no-python", "docker+user"]
+on_each_file_system = pytest.mark.sites("process", "docker", "kubernetes")
 
 
 @pytest.mark.parametrize("size", [0, 1, 40_000, pytest.param(20 * 1024**2, marks=pytest.mark.slow)])
@@ -26,6 +27,7 @@ def test_a_large_write_fits_a_small_sandbox(provider):
     assert box.out("wc -c <large") == "30000000"
 
 
+@pytest.mark.sites("process")
 def test_text_keeps_its_line_ends(box):
     box.env.write_bytes(WORKSPACE / "crlf", "é\r\nb\r\n".encode())
     assert box.env.read_text(WORKSPACE / "crlf") == "é\r\nb\r\n"
@@ -53,6 +55,7 @@ def test_faults_are_the_built_in_errors(box):
         box.env.create_exclusive(WORKSPACE / "locked", b"")
 
 
+@on_each_file_system
 def test_a_write_keeps_the_mode_and_the_symlink(box):
     box.out("mkdir kept; cd kept; echo old >real; chmod 751 real; ln -s real link")
     box.env.write_bytes(WORKSPACE / "kept/link", b"new")
@@ -63,12 +66,14 @@ def test_a_write_keeps_the_mode_and_the_symlink(box):
     ]
 
 
+@on_each_file_system
 def test_a_write_reaches_every_hard_link(box):
     box.out("echo old >first; ln first second")
     box.env.write_bytes(WORKSPACE / "first", b"new")
     assert box.out("cat second") == "new"
 
 
+@on_each_file_system
 def test_a_file_in_a_read_only_folder_can_be_written(box):
     box.out("mkdir sealed; echo a long old text >sealed/file; chmod 555 sealed")
     box.env.write_bytes(WORKSPACE / "sealed/file", b"new")
@@ -76,6 +81,7 @@ def test_a_file_in_a_read_only_folder_can_be_written(box):
 
 
 @pytest.mark.slow
+@on_each_file_system
 def test_a_reader_never_sees_half_a_write(box):
     path, size = WORKSPACE / "whole", 2_000_000
     box.env.write_bytes(path, b"a" * size)

@@ -59,6 +59,7 @@ def test_a_fork_outlives_its_cancelled_source(provider, tmp_path):
     assert model.texts[2] == "shared"
 
 
+@pytest.mark.slow
 def test_release_and_reap_spare_another_hosts_turn(make_provider, tmp_path):
     first, second = make_provider(retain=0), make_provider()
 

@@ -59,6 +59,7 @@ def test_stalled_readers_and_servers_hold_up_nobody_else(box):
 
 
 @pytest.mark.sites("process")
+@pytest.mark.slow
 def test_a_burst_gets_through_a_server_with_a_short_queue(box):
     box.files.write("page", "served")
     box.jobs.start("exec python3 -m http.server 8001 2>/dev/null")

@@ -14,9 +14,10 @@ from websockets.sync.client import connect
 
 from noeta_sandbox import BrowserError, ConfigError, Sandbox, SandboxGone
 from noeta_sandbox.calls.pipes import Pipe
-from tests.support.providers import ALL_SITES, eventually, state_of
+from tests.support.providers import eventually, state_of
 
-SITES = [*ALL_SITES, "docker-exec"]
+# Where Docker is dialled by its address, it is a plain socket, as the process engine is.
+SITES = ["process", "docker-exec", "kubernetes", "remote"]
 
 
 @pytest.fixture(scope="module")
@@ -236,6 +237,8 @@ def test_the_browser_and_a_local_url_reach_a_server_on_the_sandboxs_loopback(san
         sandbox.browser.click(index)
 
 
+@pytest.mark.slow
+@pytest.mark.sites("process")
 def test_a_websocket_passes_through_a_local_url(sandbox):
     sandbox.files.upload(websockets.__path__[0], "lib/websockets")
     server = (
@@ -250,6 +253,7 @@ def test_a_websocket_passes_through_a_local_url(sandbox):
             assert websocket.recv(30) == message[::-1]
 
 
+@pytest.mark.sites("process")
 def test_a_forward_passes_on_a_half_close_and_ends_with_its_sandbox_object(box):
     server = (
         "import socket; s = socket.create_server(('', 8002)); print(flush=True)\n"

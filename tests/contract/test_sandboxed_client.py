@@ -187,6 +187,7 @@ def test_mistakes_in_the_wiring_are_named(provider):
 
 
 @pytest.mark.sites("process", "remote")
+@pytest.mark.slow
 def test_a_sandbox_goes_when_the_last_task_that_uses_it_does(provider, tmp_path):
     model = Model(bash("touch file"), END, END, END, END, bash("ls"))
     with native_client(provider, model, tmp_path) as client:

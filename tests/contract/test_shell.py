@@ -8,27 +8,29 @@ from tests.support.stock import RESTARTED, allocate
 
 # Through the relay, which the agent can kill.
 SITES = [*ALL_SITES, "docker-exec", *OWN_IMAGE_SITES]
+once = pytest.mark.sites("process")
+in_one_own_image = pytest.mark.sites(*ALL_SITES, "docker-exec")
 
 
 @pytest.mark.parametrize(
     ("command", "code", "output"),
     [
         ("echo out; echo err >&2; echo more", 0, b"out\nerr\nmore\n"),
-        ("printf 'no newline'", 0, b"no newline"),
-        ("echo before; exit 7; echo after", 7, b"before\n"),
-        ("cat <<'EOF'\n$HOME `x` \"q\"\nEOF", 0, b'$HOME `x` "q"\n'),
-        ("cat; read line || echo eof", 0, b"eof\n"),
+        pytest.param("printf 'no newline'", 0, b"no newline", marks=once),
+        pytest.param("echo before; exit 7; echo after", 7, b"before\n", marks=once),
+        pytest.param("cat <<'EOF'\n$HOME `x` \"q\"\nEOF", 0, b'$HOME `x` "q"\n', marks=once),
+        pytest.param("cat; read line || echo eof", 0, b"eof\n", marks=once),
         (r"printf 'a\xff\xfe\0b'", 0, b"a\xff\xfe\0b"),
         ("echo 你好 🙂", 0, "你好 🙂\n".encode()),
         pytest.param(
             "sleep 2; echo after silence",
             0,
             b"after silence\n",
-            marks=pytest.mark.sites(*ALL_SITES, "docker-exec"),
+            marks=in_one_own_image,
         ),
-        ("kill -TERM $$", 143, b""),
+        pytest.param("kill -TERM $$", 143, b"", marks=once),
         ("exec > >(tee /dev/null) 2>&1; echo logged", 0, b"logged\n"),
-        ("yes | head -1", 0, b"y\n"),
+        pytest.param("yes | head -1", 0, b"y\n", marks=once),
         ("grep -cE '^Sig(Blk|Ign):.*0{7}$' /proc/self/status", 0, b"2\n"),
     ],
 )
@@ -37,12 +39,13 @@ def test_a_command_gives_its_exit_code_and_exact_bytes(box, command, code, outpu
     assert (done.returncode, done.stdout, done.timed_out) == (code, output, False)
 
 
-@pytest.mark.sites("process")
+@once
 def test_no_shell_state_carries_over(box):
     box.out("export LEFT=1; cd /tmp")
     assert box.out('echo "$PWD ${LEFT-unset}"') == "/workspace unset"
 
 
+@in_one_own_image
 def test_a_background_child_keeps_running_and_writing_to_its_stdout(box):
     loop = "until [ -e go ]; do sleep 0.05; done; head -c 1000000 /dev/zero && touch wrote"
     assert box.out(f"({loop}) & echo started") == "started"
@@ -61,6 +64,7 @@ def test_a_timeout_kills_the_whole_tree_and_only_that(box):
     assert (box.count("sleep 7001"), box.count("sleep 7000")) == (0, 1)
 
 
+@in_one_own_image
 def test_an_interrupt_kills_the_whole_tree(box):
     kills = []
     with ThreadPoolExecutor() as pool:
@@ -71,14 +75,14 @@ def test_an_interrupt_kills_the_whole_tree(box):
     assert box.count("sleep 7002") == 0
 
 
-@pytest.mark.sites("process")
+@once
 def test_a_kill_that_overtakes_its_command_still_stops_it(box):
     assert box.post("/v1/shell/kill", {"id": "early"}).json()["success"]
     box.post("/v1/shell/exec", {"id": "early", "command": "touch overtaken", "hard_timeout": 9})
     assert box.run("test -e overtaken").returncode == 1
 
 
-@pytest.mark.sites("process")
+@once
 def test_a_kill_after_the_end_spares_what_was_left_running(box):
     kills = []
     box.run("sleep 7003 &", on_start=kills.append)
@@ -86,6 +90,7 @@ def test_a_kill_after_the_end_spares_what_was_left_running(box):
     assert box.count("sleep 7003") == 1
 
 
+@in_one_own_image
 def test_parallel_commands_run_together_and_keep_their_own_output(box):
     meet = "mkdir -p met; touch met/{0}; until set -- met/*; [ $# = 12 ]; do sleep .1; done"
     with ThreadPoolExecutor(12) as pool:
@@ -98,7 +103,8 @@ def test_orphans_leave_no_zombies(box):
     assert box.out("cat /proc/[0-9]*/stat | grep -c ') Z ' || true") == "0"
 
 
-@pytest.mark.sites(*ALL_SITES, "docker-exec")
+@in_one_own_image
+@pytest.mark.slow
 def test_long_output_keeps_its_exact_end(box):
     expected = "".join(f"{n}\n" for n in range(1, 3_000_001)).encode()
     for cap in (256 * 1024, 16 * 1024**2):
@@ -107,7 +113,7 @@ def test_long_output_keeps_its_exact_end(box):
         assert done.stdout == expected[-cap:]
 
 
-@pytest.mark.sites("process")
+@once
 def test_a_command_too_long_for_linux_says_what_to_do(box):
     assert b"Write it to a file" in box.run(": " + "x" * 200_000).stdout
 

@@ -15,14 +15,15 @@ from noeta_sandbox.engines.docker.engine import SANDBOX_LABEL, DockerEngine
 from noeta_sandbox.ledger.sqlite import SqliteLedger
 from noeta_sandbox.records.models import fold
 from noeta_sandbox.transport.link import Link
+from tests.support.process_engine import ProcessEngine, ProcessProvider
 from tests.support.processes import hear, in_process, say
-from tests.support.providers import eventually
+from tests.support.providers import cleaned_up, eventually
 from tests.support.stock import Stock, allocate, spec
 
 # Everything that changes the world outside the process.
 EFFECTS = [
     (SqliteLedger, "commit"),
-    *((DockerEngine, name) for name in ("create", "start", "stop", "remove")),
+    *itertools.product((DockerEngine, ProcessEngine), ("create", "start", "stop", "remove")),
     (Link, "exchange"),
     (os, "replace"),
 ]
@@ -35,6 +36,9 @@ OPERATIONS = {
     "checkpoint": lambda p, box, saved: p.checkpoint(box),
     "restore": lambda p, box, saved: p.restore(box, saved),
 }
+PROVIDERS = {"docker": DockerProvider, "process": ProcessProvider}
+# These take Docker through each of its own steps. The others add only steps of the lifecycle.
+ON_DOCKER = ("allocate", "wake", "release", "destroy")
 
 
 def die_after(step):
@@ -53,14 +57,15 @@ def die_after(step):
         setattr(owner, name, fatal(getattr(owner, name)))
 
 
-def crash_server(state_dir, operation):
+def crash_server(kind, state_dir, operation):
     """Forks a victim for each line of input, which saves importing everything each time."""
     for line in sys.stdin:
         step, box, saved = line.split()
         if not (victim := os.fork()):
             die_after(int(step))
             retain = 0 if operation == "release for good" else "1d"
-            OPERATIONS[operation](DockerProvider(state_dir=state_dir, retain=retain), box, saved)
+            provider = PROVIDERS[kind](state_dir=state_dir, retain=retain)
+            OPERATIONS[operation](provider, box, saved)
             os._exit(0)
         say(os.waitstatus_to_exitcode(os.waitpid(victim, 0)[1]))
 
@@ -77,11 +82,27 @@ def content(provider, sandbox_id):
     return box.out("cat a b | paste -s").splitlines()[-1]
 
 
+@pytest.fixture
+def engine(request, operation, ledger, state_dir):
+    """Its name, a provider on it, and a function that lists what it holds."""
+    kind = "docker" if operation in ON_DOCKER else "process"
+    request.getfixturevalue(f"{kind}_engine")
+
+    def held():
+        if kind == "process":
+            return {folder.name for folder in state_dir.glob("processes/*/*")}
+        return {found["Labels"][SANDBOX_LABEL] for found in request.getfixturevalue("containers")()}
+
+    with cleaned_up(PROVIDERS[kind], state_dir=state_dir) as make:
+        yield kind, make(reap_interval=0), held
+
+
+@pytest.mark.engine
 @pytest.mark.parametrize("operation", OPERATIONS)
-def test_a_kill_after_any_step_is_mended(operation, make_provider, ledger, containers, state_dir):
-    provider = make_provider(reap_interval=0)
+def test_a_kill_after_any_step_is_mended(operation, engine, ledger, state_dir):
+    kind, provider, held = engine
     outcomes = set()
-    with in_process(crash_server, state_dir, operation) as server:
+    with in_process(crash_server, kind, state_dir, operation) as server:
         for step in itertools.count(1):
             box = allocate(provider)
             box.out("echo old | tee a b")
@@ -103,7 +124,7 @@ def test_a_kill_after_any_step_is_mended(operation, make_provider, ledger, conta
             if operation == "release for good":  # the daemon waits a moment for the dead host
                 eventually(lambda: provider.reap() == [] == provider.list())
             live = {record.id: record for record in ledger.live()}
-            assert {found["Labels"][SANDBOX_LABEL] for found in containers()} == live.keys()
+            assert held() == live.keys()
             provider.prune()  # an archive whose record was never written is set aside
             files = {path.name for path in Path(state_dir).glob("checkpoints/*/*")}
             assert files == ledger.artifacts()

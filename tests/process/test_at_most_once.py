@@ -23,6 +23,7 @@ def test_a_thousand_commands_through_cut_connections_leave_a_thousand_lines(prov
     assert sorted(map(int, lines)) == list(range(1000))
 
 
+@pytest.mark.slow
 def test_other_mutations_and_streams_are_exact_through_cut_connections(provider):
     sandbox = Sandbox(allocate(provider).handle)
     with CuttingProxy(seed=2, mean_bytes=1500).before(provider) as proxy:

@@ -1,74 +1,44 @@
-"""Inspect's conformance suite for sandboxes, run against `Sandbox`."""
+"""Inspect's conformance suite for sandboxes, run against `Sandbox`.
+
+Loading Inspect takes seconds, so only the worker that runs this file does.
+"""
 
 import asyncio
+import importlib.util
+import re
+from pathlib import Path
 
 import pytest
-from inspect_ai.util import (
-    ExecResult,
-    OutputLimitExceededError,
-    SandboxEnvironment,
-    SandboxEnvironmentLimits,
-    SandboxUserUnsupportedError,
-)
-from inspect_ai.util._sandbox import self_check
 
 from noeta_sandbox import Sandbox
 
+SOURCE = Path(importlib.util.find_spec("inspect_ai").origin).parent / "util/_sandbox/self_check.py"
+CHECKS = re.findall(r"^async def (test_\w+)", SOURCE.read_text(), re.MULTILINE)
 NEED_A_SECOND_USER = ("test_exec_as_user", "test_read_file_as_user", "test_write_file_as_user")
-ONE_USER = pytest.mark.xfail(
-    reason="It adds an account as root and switches to it. A sandbox has one user.",
-    raises=SandboxUserUnsupportedError,
-    strict=True,
-)
-MARKS = dict.fromkeys(NEED_A_SECOND_USER, ONE_USER) | {
-    name: pytest.mark.slow for name in self_check.__all__ if "timeout_kills" in name
-}
-
-
-class Adapter(SandboxEnvironment):
-    def __init__(self, sandbox):
-        super().__init__()
-        self._sandbox = sandbox
-
-    async def exec(self, cmd, input=None, cwd=None, env=None, user=None, timeout=None, **hints):
-        refuse(user)
-        done = self._sandbox.run(cmd, stdin=input, cwd=cwd, env=env, timeout=timeout)
-        if done.timed_out:
-            raise TimeoutError
-        return ExecResult(
-            done.exit_code == 0, done.exit_code, done.stdout.decode(), done.stderr.decode()
-        )
-
-    async def write_file(self, file, contents, *, user=None):
-        refuse(user)
-        self._sandbox.files.write(file, contents)
-
-    async def read_file(self, file, text=True, *, user=None):
-        refuse(user)
-        limits = SandboxEnvironmentLimits
-        content = self._sandbox.files.read(file, length=limits.MAX_READ_FILE_SIZE + 1)
-        if len(content) > limits.MAX_READ_FILE_SIZE:
-            raise OutputLimitExceededError(limits.MAX_READ_FILE_SIZE_STR, None)
-        return content.decode() if text else content
-
-    @classmethod
-    async def sample_cleanup(cls, task_name, config, environments, interrupted):
-        """The `box` fixture owns the sandbox."""
-
-
-def refuse(user):
-    if user is not None:
-        raise SandboxUserUnsupportedError(f"A sandbox cannot switch to the user {user}.")
+SLOW = ("test_exec_timeout_kills_process", "test_exec_timeout_kills_child_processes")
 
 
 def test_no_check_has_gone_missing():
+    from inspect_ai.util._sandbox import self_check
+
     assert len(self_check.__all__) == 50
+    assert sorted(self_check.__all__) == sorted(CHECKS)
     assert set(NEED_A_SECOND_USER) < set(self_check.__all__)
 
 
 @pytest.mark.parametrize(
-    "check", [pytest.param(name, marks=MARKS.get(name, ())) for name in self_check.__all__]
+    "check", [pytest.param(name, marks=[pytest.mark.slow] * (name in SLOW)) for name in CHECKS]
 )
-def test_self_check(box, check):
+def test_self_check(box, check, request):
+    from inspect_ai.util import SandboxUserUnsupportedError
+    from inspect_ai.util._sandbox import self_check
+
+    from tests.support.inspect_adapter import Adapter
+
+    if check in NEED_A_SECOND_USER:
+        reason = "It adds an account as root and switches to it. A sandbox has one user."
+        request.applymarker(
+            pytest.mark.xfail(reason=reason, raises=SandboxUserUnsupportedError, strict=True)
+        )
     with Sandbox(box.handle) as sandbox:
         asyncio.run(getattr(self_check, check)(Adapter(sandbox)))

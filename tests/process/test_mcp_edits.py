@@ -6,11 +6,9 @@ import sys
 import threading
 
 import pytest
-from mcp import Client, StdioServerParameters
 from noeta.sdk import SandboxSpec
 
 from noeta_sandbox import Sandbox
-from noeta_sandbox.cli.mcp_tools import Tools
 from tests.support.process_cli import PROGRAM
 from tests.support.process_engine import ProcessProvider
 from tests.support.providers import cleaned_up
@@ -27,9 +25,18 @@ def box(process_engine):
         yield sandbox
 
 
+def client_of(box):
+    """Loading these takes seconds, so only the worker that runs this file does."""
+    from mcp import Client
+
+    from noeta_sandbox.cli.mcp_tools import Tools
+
+    return Client(Tools(box).server())
+
+
 def edit(box, content, old, new):
     async def call():
-        async with Client(Tools(box).server()) as client:
+        async with client_of(box) as client:
             return await client.call_tool("edit_file", {"path": "text", "old": old, "new": new})
 
     box.files.write("text", content)
@@ -38,6 +45,8 @@ def edit(box, content, old, new):
 
 @pytest.mark.slow
 def test_parallel_edits_of_one_file_all_take_effect(box):
+    from mcp import Client, StdioServerParameters
+
     box.files.write("list", "".join(f"todo {number}\n" for number in range(8)))
     assert box.run("ln -s list link").exit_code == 0
     paths = ["list", "./list", "/workspace/list", "link"] * 2
@@ -74,7 +83,7 @@ def test_a_cancelled_edit_neither_undoes_a_later_write_nor_starts_late(box, monk
             has_written.set()
 
     async def use():
-        async with Client(Tools(box).server()) as client:
+        async with client_of(box) as client:
 
             async def start(tool, **arguments):
                 call = asyncio.create_task(client.call_tool(tool, arguments))

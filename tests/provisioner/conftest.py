@@ -1,11 +1,13 @@
 import pytest
 
+from tests.support.process_cli import PROGRAM
 from tests.support.provisioners import running
 
 
 @pytest.fixture(scope="module")
-def provisioner(docker_engine, tmp_path_factory):
-    with running(state_dir=tmp_path_factory.mktemp("state"), max_sandboxes=2) as provisioner:
+def provisioner(process_engine, tmp_path_factory):
+    state_dir = tmp_path_factory.mktemp("state")
+    with running(serve=[*PROGRAM, "serve"], state_dir=state_dir, max_sandboxes=2) as provisioner:
         yield provisioner
 
 

@@ -66,6 +66,8 @@ def become_daemon(folder, plan):
         _libc.prctl(CAPBSET_DROP, capability, 0, 0, 0)
     _libc.prctl(CAP_AMBIENT, CLEAR_ALL, 0, 0, 0)
     _libc.prctl(NO_NEW_PRIVS, 1, 0, 0, 0)
+    for number in (signal.SIGHUP, signal.SIGINT, signal.SIGQUIT):  # a background job ignores them
+        signal.signal(number, signal.SIG_DFL)
     os.execve(plan["argv"][0], plan["argv"], plan["env"])
 
 

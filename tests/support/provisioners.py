@@ -29,7 +29,8 @@ def variables(**settings):
 class Provisioner:
     """It keeps its port and its log across restarts."""
 
-    def __init__(self, folder, **settings):
+    def __init__(self, folder, serve=SERVE, **settings):
+        self.serve = serve
         self.settings = {"token": secrets.token_hex(16)} | settings
         self.token = self.settings["token"]
         self.port = free_port()
@@ -39,7 +40,7 @@ class Provisioner:
     def start(self):
         with self.log.open("a") as log:
             self.process = subprocess.Popen(
-                [*SERVE, "--port", str(self.port)],
+                [*self.serve, "--port", str(self.port)],
                 env=variables(**self.settings),
                 stdout=log,
                 stderr=log,

@@ -76,6 +76,7 @@ LINKS = st.sampled_from(["../outside", "../outside/secret", "a", "a/secret", "b/
 
 @settings(derandomize=True, deadline=None, database=None, max_examples=400)
 @given(st.lists(st.tuples(NAMES, KINDS, LINKS), min_size=1, max_size=5))
+@pytest.mark.slow
 def test_no_archive_touches_anything_outside_its_target(tmp_path_factory, members):
     base = tmp_path_factory.mktemp("escape")
     outside, target = base / "outside", base / "target"

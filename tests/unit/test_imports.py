@@ -4,6 +4,7 @@ from tests.support.imports import USES, heavy_libraries_loaded_by
 
 
 @pytest.mark.parametrize("use", USES.values(), ids=USES)
+@pytest.mark.slow
 def test_no_library_is_loaded_that_is_not_used(use):
     assert heavy_libraries_loaded_by(use.code) <= use.needs
 

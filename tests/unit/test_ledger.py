@@ -57,6 +57,7 @@ def count_up(folder):
             done += 1
 
 
+@pytest.mark.slow
 def test_processes_racing_on_a_new_ledger_lose_no_write(tmp_path):
     with contextlib.ExitStack() as stack:
         children = [stack.enter_context(in_process(count_up, tmp_path)) for _ in range(4)]

@@ -1,10 +1,13 @@
 import shutil
 from pathlib import Path
 
+import pytest
+
 from noeta_sandbox_browser.page import world
 from scripts.lint_js import findings
 
 
+@pytest.mark.slow
 def test_faults_are_reported_where_they_were_written(tmp_path):
     folder = shutil.copytree(Path(world.__file__).with_name("scripts"), tmp_path / "scripts")
     faults = {

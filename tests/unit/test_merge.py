@@ -5,6 +5,7 @@ import hashlib
 import os
 import random
 import shutil
+import stat
 from unittest import mock
 
 import pytest
@@ -24,9 +25,10 @@ from tests.support.folders import fill, read
 def scan(root):
     entries = {}
     for name, status in archive.walk(str(root)):
-        if (path := root / name).is_symlink():
+        path = root / name
+        if stat.S_ISLNK(status.st_mode):
             entries[name] = Entry("link", os.readlink(path))
-        elif path.is_dir():
+        elif stat.S_ISDIR(status.st_mode):
             entries[name] = FOLDER
         else:
             digest = hashlib.sha256(path.read_bytes()).hexdigest()
@@ -36,7 +38,8 @@ def scan(root):
 
 def scramble(root, chance, steps, names, links):
     for _ in range(steps):
-        folders = ["", *(name for name, entry in scan(root).items() if entry == FOLDER)]
+        found = archive.walk(str(root))
+        folders = ["", *(name for name, status in found if stat.S_ISDIR(status.st_mode))]
         path = root / chance.choice(folders) / chance.choice(names)
         if path.is_dir() and not path.is_symlink():
             if chance.random() < 0.6:

@@ -6,6 +6,7 @@ import shutil
 import tempfile
 from pathlib import Path
 
+import pytest
 from hypothesis import Phase, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, precondition, rule
@@ -211,7 +212,7 @@ class Machine(RuleBasedStateMachine):
         self.ended = ended
 
 
-TestLifecycle = Machine.TestCase
+TestLifecycle = pytest.mark.slow(Machine.TestCase)
 TestLifecycle.settings = settings(
     derandomize=True,
     deadline=None,

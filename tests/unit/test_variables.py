@@ -60,6 +60,7 @@ def test_the_nearest_name_is_given_and_the_value_is_not(monkeypatch, typed, mean
 
 
 @pytest.mark.parametrize("command", ["ls", "build", "serve", "doctor"])
+@pytest.mark.slow
 def test_a_misspelt_variable_stops_the_commands(monkeypatch, command):
     monkeypatch.setenv("NOETA_SANDBOX_EGRES", "none")
     done = cli(command)
@@ -80,6 +81,7 @@ def test_a_variable_that_may_be_the_users_own_only_warns(monkeypatch, caplog, pr
     assert "hunter2" not in warning
 
 
+@pytest.mark.slow
 def test_the_commands_show_that_warning_once(monkeypatch):
     monkeypatch.setenv("NOETA_SANDBOX_TEAM", "blue")
     listed, examined = cli("ls"), cli("doctor")
