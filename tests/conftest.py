@@ -28,7 +28,7 @@ def pytest_configure():
 
 
 @pytest.hookimpl(tryfirst=True)
-def pytest_collection_modifyitems(items):
+def pytest_collection_modifyitems(config, items):
     """Drops tests from sites that they are not for, and keeps a file's site on one worker."""
     wanted = []
     for item in items:
@@ -44,6 +44,7 @@ def pytest_collection_modifyitems(items):
         only = item.get_closest_marker("sites")
         if not only or site.removesuffix("+no-python") in only.args:
             wanted.append(item)
+    config.hook.pytest_deselected(items=list(set(items) - set(wanted)))
     items[:] = wanted
 
 

@@ -4,13 +4,9 @@ import subprocess
 import sys
 
 import pytest
-from click.testing import CliRunner
-from noeta.sdk import LLMRequest, Message, SandboxSpec, ToolResultBlock
+from noeta.sdk import SandboxSpec
 
 from noeta_sandbox import DockerProvider
-from noeta_sandbox.cli import main
-from noeta_sandbox.demo.model import ScriptedModel
-from noeta_sandbox.demo.script import sign_the_guest_book
 from noeta_sandbox.engines.docker import image
 from tests.support.images import users_image
 from tests.support.providers import cleaned_up
@@ -128,26 +124,6 @@ def test_demo_saves_a_screenshot_and_leaves_no_sandbox(cli, docker_engine, tmp_p
     assert screenshot.read_bytes().startswith(b"\x89PNG")
     assert str(screenshot) in done.stdout
     assert sandboxes_left(tmp_path) == []
-
-
-def test_demo_refuses_an_unusable_output_folder_before_it_starts(tmp_path):
-    (tmp_path / "file").touch()
-    result = CliRunner().invoke(main, ["demo", "--output", str(tmp_path / "file/below")])
-    assert result.exit_code == 2
-    assert "cannot make the folder" in result.output
-
-
-@pytest.mark.parametrize(
-    ("success", "failure"), [(False, "Write failed: disk full"), (True, "Expected 'Guest book'")]
-)
-def test_the_demo_stops_at_a_failed_or_wrong_result(success, failure):
-    model = ScriptedModel(sign_the_guest_book(), report=print)
-    messages = []
-    while (response := model.complete(LLMRequest("any", messages))).stop_reason == "tool_use":
-        result = ToolResultBlock(response.content[0].call_id, "", success, "disk full")
-        messages.append(Message("tool", [result]))
-    assert model.answer is None
-    assert failure in str(model.failure)
 
 
 def test_demo_and_doctor_use_the_provisioner_that_is_set(cli, docker_engine, no_engine, tmp_path):

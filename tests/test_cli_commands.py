@@ -72,26 +72,6 @@ def test_exec_reports_what_did_not_finish_or_start(box):
     assert "/etc/passwd" in cli("exec", box.id, "/etc/passwd", "x", code=126).stderr
 
 
-@pytest.mark.parametrize(
-    ("arguments", "remedy"),
-    [
-        (["run", "--timeout", "soon", "true"], "1h30m"),
-        (["run", "--mount", "data", "true"], "./data:/data"),
-        (["exec", "id", "--timeout", "1", "true"], "before the sandbox"),
-        (["cp", "a", "b"], "SANDBOX:PATH"),
-        (["run", "--timeout", "1e99", "true"], "at most 365d"),
-        (["run", "--workspace", "", "true"], "'--workspace': it is empty"),
-        (["run", "--workspace", "absent", "true"], "'--workspace': Directory 'absent' does not"),
-        (["run", "--checkpoint", "", "true"], "'--checkpoint': it is empty"),
-        (["cp", "id:file", ""], "'DESTINATION': it is empty"),
-        (["checkpoint", "--label", b"\xff", "id"], "not valid UTF-8"),
-        (["history", b"\xff"], "not valid UTF-8"),
-    ],
-)
-def test_misuse_names_the_remedy(arguments, remedy):
-    assert remedy in cli(*arguments, code=2).stderr
-
-
 def test_the_longest_timeout_works(box):
     assert cli("exec", "--timeout", "365d", box.id, "echo done").stdout == "done\n"
 

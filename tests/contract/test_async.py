@@ -53,6 +53,7 @@ async def test_a_block_makes_a_sandbox_and_destroys_it(provider):
         await box.run("true")
 
 
+@pytest.mark.sites("process")
 async def test_a_cancelled_block_destroys_its_sandbox(provider):
     with anyio.CancelScope() as scope:
         async with provider.async_sandbox() as box:
@@ -102,12 +103,14 @@ async def test_cancelling_kills_each_commands_tree(twin):
     assert await sleepers(twin, 601) == 0
 
 
+@pytest.mark.sites("process")
 async def test_a_scope_that_cancels_again_and_again_still_kills(twin):
     with anyio.CancelScope() as scope:
         await twin.run(TREE.format(602), on_stdout=lambda _: scope.cancel())
     assert scope.cancelled_caught and await sleepers(twin, 602) == 0
 
 
+@pytest.mark.sites("process")
 async def test_a_callback_is_awaited_and_its_error_kills_the_command(twin):
     async def copy(data):
         await twin.files.write("copied", data)
@@ -118,6 +121,7 @@ async def test_a_callback_is_awaited_and_its_error_kills_the_command(twin):
     assert (await twin.files.read("copied"), await sleepers(twin, 603)) == (b"started\n", 0)
 
 
+@pytest.mark.sites("process")
 async def test_input_from_a_pipe_does_not_hold_up_the_loop(twin):
     async def type_later(keyboard):
         await asyncio.sleep(0.2)

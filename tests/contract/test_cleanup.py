@@ -88,6 +88,7 @@ def test_with_no_retention_a_cancelled_task_loses_all(make_provider, tmp_path):
 
 
 @pytest.mark.sites("process")
+@pytest.mark.slow
 def test_a_cancelled_task_can_be_rewound_and_go_on(provider, tmp_path):
     model = Model(WORK, END, ("Write", {"file_path": "late", "content": ""}), END, bash("ls"))
     with native_client(provider, model, tmp_path) as client:
@@ -144,6 +145,7 @@ def test_a_store_that_has_no_answer_proves_nothing(provider, monkeypatch):
 
 
 @pytest.mark.sites("process")
+@pytest.mark.slow
 def test_clean_up_logs_any_error_and_goes_on(provider, monkeypatch, caplog):
     def fail_once():
         monkeypatch.undo()

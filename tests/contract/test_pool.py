@@ -161,6 +161,7 @@ class TestOnOneEngine:
             allocate(provider, env={"KIND": "other"})
         assert allocate(provider).id == member
 
+    @pytest.mark.slow
     def test_a_member_that_cannot_be_removed_stops_neither_a_claim_nor_the_refill(
         self, pooling, monkeypatch
     ):
@@ -208,6 +209,7 @@ class TestOnOneEngine:
         box.browser.navigate("file:///workspace/page.html")
         assert "First" in box.browser.extract()
 
+    @pytest.mark.slow
     def test_a_member_gives_way_at_the_limit_and_close_takes_the_rest(self, pooling):
         provider = pooling(pool_size=3, max_running=2)
         warm(provider, 2)

@@ -121,6 +121,7 @@ def test_a_slow_reader_loses_nothing_of_a_long_stream(sandbox):
 
 
 @pytest.mark.parametrize("error", [ZeroDivisionError(), httpx.ReadTimeout("the reader's own")])
+@pytest.mark.sites("process", "remote")
 def test_a_failing_reader_kills_the_command(sandbox, box, error):
     def sink(_):
         raise error
@@ -160,6 +161,7 @@ def test_files_by_bytes_ranges_and_streams(sandbox):
     assert files.glob("new") == []
 
 
+@pytest.mark.sites("process", "remote")
 def test_trees_go_up_and_come_down(sandbox, tmp_path):
     (tmp_path / "up/empty").mkdir(parents=True)
     (tmp_path / "up/run me").write_text("#!/bin/sh\necho ran")

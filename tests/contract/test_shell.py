@@ -98,6 +98,7 @@ def test_parallel_commands_run_together_and_keep_their_own_output(box):
     assert list(outputs) == [str(n) for n in range(12)]
 
 
+@in_one_own_image
 def test_orphans_leave_no_zombies(box):
     box.out("for i in {1..20}; do (true &); done; sleep 0.3")
     assert box.out("cat /proc/[0-9]*/stat | grep -c ') Z ' || true") == "0"

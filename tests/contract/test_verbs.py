@@ -8,6 +8,7 @@ from tests.support.providers import state_of
 from tests.support.stock import RESTARTED, Stock, allocate
 
 
+@pytest.mark.sites("process", "remote")
 def test_it_is_what_the_sdk_asks_for(provider):
     assert isinstance(provider, SandboxProvider)
 

@@ -73,6 +73,7 @@ def home(tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize("workspace", ["none", "bound", "copied", "bound by start"])
+@pytest.mark.slow
 def test_a_rewind_to_the_opening_message_undoes_in_the_sandbox(make_provider, home, workspace):
     provider = make_provider(share_files=workspace != "copied")
     (work := home.with_name("work")).mkdir()
@@ -98,6 +99,7 @@ def test_a_path_outside_the_workspace_is_not_the_hosts(provider, home):
         assert seen_in_sandbox(provider, task_id, f"cd {home}; grep -r . .") == "./plan:old\n"
 
 
+@pytest.mark.slow
 def test_later_turns_and_forks_are_undone_in_the_sandbox(provider, home):
     model = Model(write("first"), END, write("notes"), END, write("plan"))
     with client_of(provider, model, home) as client:
@@ -114,6 +116,7 @@ def test_later_turns_and_forks_are_undone_in_the_sandbox(provider, home):
 
 
 @pytest.mark.parametrize("rewound", ["root", "subtask"])
+@pytest.mark.slow
 def test_a_subtasks_edits_are_undone_in_the_sandbox(provider, home, rewound):
     delegate = "Task", {"subagent_type": "helper", "description": "d", "prompt": "Write."}
     agent = options(agents={"helper": AgentDefinition("Helps.", "You help.")})
@@ -144,6 +147,7 @@ def rewind_in_mid_turn(client, model):
     return turn.task_id
 
 
+@pytest.mark.slow
 def test_a_turn_that_outlives_the_rewind_leaves_the_task_in_its_sandbox(provider, home):
     with client_of(provider, model := Model(), home) as client:
         task_id = rewind_in_mid_turn(client, model)
@@ -152,6 +156,7 @@ def test_a_turn_that_outlives_the_rewind_leaves_the_task_in_its_sandbox(provider
     assert "sandbox" in model.texts[0].splitlines()
 
 
+@pytest.mark.slow
 def test_a_task_that_an_unguarded_rewind_unbound_goes_on_in_its_sandbox(
     provider, home, monkeypatch
 ):

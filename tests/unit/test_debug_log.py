@@ -30,6 +30,7 @@ def test_a_swallowed_error_is_logged_with_its_place_but_no_stranger_s_words(capl
     ("arguments", "is_logged"),
     [(["-v", "ls"], True), (["ls", "-v"], True), (["ls", "--verbose"], True), (["ls"], False)],
 )
+@pytest.mark.slow
 def test_the_option_goes_before_or_after_the_command(tmp_path, arguments, is_logged):
     done = subprocess.run(
         [sys.executable, "-m", "noeta_sandbox", *arguments],

@@ -91,6 +91,7 @@ def test_a_reply_that_does_not_fit_is_a_protocol_error(shape, document):
 
 
 @given(st.sampled_from([*routes.Job.__annotations__]), DOCUMENTS)
+@pytest.mark.slow
 def test_any_value_in_a_reply_gets_its_declared_type_or_is_refused(field: str, value: Any):
     try:
         job = parsed(routes.Job, JOB | {field: value})
