@@ -1,5 +1,6 @@
 """The declarations of the routes, and the check of a document against one."""
 
+import importlib
 import inspect
 import json
 import re
@@ -9,12 +10,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-import noeta_sandbox_tools.server.app  # noqa: F401 (its faces register their routes)
 from noeta_sandbox import ProtocolError
 from noeta_sandbox.calls.replies import parsed
 from noeta_sandbox_browser.tools import TOOLS
 from noeta_sandbox_tools.faces import mcp
 from noeta_sandbox_tools.faces.face import SERVED
+from noeta_sandbox_tools.server.app import LATER_FACES
 from noeta_sandbox_tools.wire import routes, shapes
 from noeta_sandbox_tools.wire.route import DECLARED, route
 from tests.support.processes import ROOT
@@ -29,6 +30,8 @@ DOCUMENTS = st.recursive(
 
 
 def test_the_daemon_serves_exactly_the_declared_routes():
+    for module in LATER_FACES:
+        importlib.import_module(module)
     assert SERVED.keys() == DECLARED.keys()
 
 

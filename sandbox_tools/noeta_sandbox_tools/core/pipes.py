@@ -10,7 +10,6 @@ import io
 import os
 import socket
 import struct
-import termios
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -73,6 +72,8 @@ class Pipe:
             connection.shutdown(socket.SHUT_WR)
 
     def resize(self, rows: int, columns: int) -> None:
+        import termios  # it would slow every start
+
         fcntl.ioctl(self._descriptor, termios.TIOCSWINSZ, struct.pack("4H", rows, columns, 0, 0))
 
     def close(self) -> None:

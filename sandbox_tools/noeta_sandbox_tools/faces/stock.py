@@ -3,7 +3,6 @@
 import asyncio
 import collections
 import os
-import shlex
 from typing import Any
 
 from noeta_sandbox_tools import wire
@@ -99,6 +98,8 @@ class StockFace(Face):
     def _notice_for(self, script: str) -> bytes:
         """Only the Bash tool runs `bash -c`. The output of rg, git or curl is parsed, not read."""
         if self.core.restarted:
+            import shlex  # it would slow every start
+
             with ignoring(ValueError):
                 if shlex.split(script)[-3:-1] == ["bash", "-c"]:
                     return f"{self.core.take_restart_notice()}\n".encode()

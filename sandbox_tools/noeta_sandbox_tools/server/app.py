@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import hmac
+import importlib
 
 import h11
 
@@ -11,17 +12,15 @@ from noeta_sandbox_tools.core.background import log_failure, surviving
 from noeta_sandbox_tools.core.fences import Stale
 from noeta_sandbox_tools.core.operations import OutcomeUnknown
 from noeta_sandbox_tools.core.sandbox import Core
-from noeta_sandbox_tools.faces.control import ControlFace
-from noeta_sandbox_tools.faces.face import SERVED
-from noeta_sandbox_tools.faces.files import FilesFace
-from noeta_sandbox_tools.faces.mcp import McpFace
-from noeta_sandbox_tools.faces.pipes import PipesFace
-from noeta_sandbox_tools.faces.runs import RunsFace
-from noeta_sandbox_tools.faces.stock import StockFace
-from noeta_sandbox_tools.faces.trees import TreesFace
+from noeta_sandbox_tools.faces import control, files, runs, stock  # noqa: F401
+from noeta_sandbox_tools.faces.face import SERVED, Face
 from noeta_sandbox_tools.server.http import Connection, Request, Response, json_response
 from noeta_sandbox_tools.wire import routes
 from noeta_sandbox_tools.wire.debug import ignoring
+from noeta_sandbox_tools.wire.route import DECLARED
+
+# A face serves once it is imported. These would slow every start, so they wait until needed.
+LATER_FACES = [f"noeta_sandbox_tools.faces.{name}" for name in ("trees", "mcp", "pipes")]
 
 
 class App:
@@ -29,8 +28,7 @@ class App:
         self._core = core
         self._key_hash = key_hash
         self._proves_identity = proves_identity
-        faces = (StockFace, McpFace, ControlFace, RunsFace, FilesFace, TreesFace, PipesFace)
-        self._faces = {face.__name__: face(core) for face in faces}
+        self._faces: dict[str, Face] = {}
 
     async def serve(self, connection: Connection) -> None:
         hosts: set[str] = set()
@@ -74,13 +72,12 @@ class App:
         return await respond(await self._route(request))
 
     async def _route(self, request: Request) -> Response:
-        if (line := f"{request.method} {request.path}") not in SERVED:
-            known = any(other.endswith(f" {request.path}") for other in SERVED)
+        if (line := f"{request.method} {request.path}") not in DECLARED:
+            known = any(other.endswith(f" {request.path}") for other in DECLARED)
             return _failure("no such route", 405 if known else 404)
-        face, answer = SERVED[line]
         try:
             self._core.fences.admit(request.ticket)
-            response = await answer(self._faces[face], request)
+            response = await self._dispatch(line, request)
         except Stale:
             response = _refusal(wire.STALE, "another worker has this task now", 409)
         except OutcomeUnknown as error:
@@ -96,6 +93,16 @@ class App:
             response = _failure(f"the daemon failed with {error!r:.200}; see its log", 500)
         response.headers[wire.JOURNAL_HEADER] = self._core.operations.journal.position
         return response
+
+    async def _dispatch(self, line: str, request: Request) -> Response:
+        for module in LATER_FACES:
+            if line not in SERVED:
+                importlib.import_module(module)
+        name, answer = SERVED[line]
+        if name not in self._faces:
+            (kind,) = (kind for kind in Face.__subclasses__() if kind.__name__ == name)
+            self._faces[name] = kind(self._core)
+        return await answer(self._faces[name], request)
 
     def _health(self, request: Request) -> Response:
         headers = {}

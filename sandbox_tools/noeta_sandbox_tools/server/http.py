@@ -5,7 +5,6 @@ import contextlib
 import functools
 import json
 from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Mapping
-from http import HTTPStatus
 from typing import Any
 
 import h11
@@ -20,6 +19,12 @@ _STALL_SECONDS = 600
 # For what is held whole. Parsing it takes several times its size. A file's content never is.
 MAX_DOCUMENT = 4 * 1024**2
 JSON_HEADERS = {"content-type": "application/json"}
+# `http.HTTPStatus` would slow every start.
+_REASONS = {
+    200: "OK", 202: "Accepted", 400: "Bad Request", 401: "Unauthorized", 404: "Not Found",
+    405: "Method Not Allowed", 409: "Conflict", 422: "Unprocessable Entity",
+    500: "Internal Server Error", 503: "Service Unavailable",
+}  # fmt: skip
 
 
 class Response:
@@ -140,9 +145,8 @@ class Connection:
         headers = list(response.headers.items())
         if isinstance(response.body, bytes):
             headers.append(("content-length", str(len(response.body))))
-        head = h11.Response(
-            status_code=response.status, headers=headers, reason=HTTPStatus(response.status).phrase
-        )
+        reason = _REASONS.get(response.status, "")
+        head = h11.Response(status_code=response.status, headers=headers, reason=reason)
         if isinstance(response.body, bytes):
             await self._send(head, h11.Data(response.body), h11.EndOfMessage())
             return
