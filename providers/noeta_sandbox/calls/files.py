@@ -15,6 +15,7 @@ from typing import IO
 from noeta_sandbox.basics import bridge
 from noeta_sandbox.basics.arguments import checked_methods
 from noeta_sandbox.basics.twins import Twin, awaited, iterated
+from noeta_sandbox.basics.waiting import aside
 from noeta_sandbox.calls import replies
 from noeta_sandbox.calls.replies import TRANSFER_SECONDS, ask
 from noeta_sandbox.calls.runs import StrPath
@@ -207,8 +208,9 @@ def _text(path: StrPath) -> str:
 
 
 def _counted(chunks: Iterable[bytes], progress: Callable[[int], object] | None) -> Iterator[bytes]:
-    total = 0
-    for chunk in chunks:
+    total, rest = 0, iter(chunks)
+    # One chunk of an archive may take thousands of small files.
+    while (chunk := aside(lambda: next(rest, None))) is not None:
         yield chunk
         total += len(chunk)
         if progress:
