@@ -13,6 +13,7 @@ from typing import IO, Any
 import httpx
 
 from noeta_sandbox.basics.debug import ignoring
+from noeta_sandbox.basics.waiting import Wait
 from noeta_sandbox.calls import replies
 from noeta_sandbox.calls.pipes import Pipe
 from noeta_sandbox.calls.sources import Source, SourceClosed, spooled
@@ -39,6 +40,8 @@ _DEADLINE_SLACK = 8
 # Some thirty years. Sockets refuse much more.
 _LONGEST_TIMEOUT = 10**9
 _KILL_SECONDS = 5
+# Each kill scans all processes, so hundreds at once leave a loaded daemon silent for a while.
+_SECONDS_PER_KILL = 0.25
 _MISSED_HEARTBEATS = 4
 
 
@@ -112,9 +115,25 @@ class Run:
     def kill(self) -> None:
         """From any thread, at any time. A command that has not arrived yet will not start."""
         self._killed = True
+        self._link.kills.add(self._operation)
+        try:
+            with ignoring(SandboxError):
+                self._send_kill()
+        finally:
+            self._link.kills.discard(self._operation)
+
+    def _send_kill(self) -> None:
         call = replies.call_of(routes.kill_run(operation=self._operation), _KILL_SECONDS)
-        with ignoring(SandboxError):
-            self._link.request(call)
+        wait = Wait("kill", _KILL_SECONDS)
+        alone = wait.deadline
+        while True:
+            with ignoring(SandboxTimeout):
+                self._link.request(call)
+                return
+            others = len(self._link.kills) - 1
+            wait.deadline = max(wait.deadline, alone + others * _SECONDS_PER_KILL)
+            if not wait.again("the daemon has not answered"):
+                return
 
     def complete(self, stdin: Input = None) -> Result:
         if stdin is None or isinstance(stdin, bytes | str) or stdin.seekable():

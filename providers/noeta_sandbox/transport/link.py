@@ -94,6 +94,8 @@ class Link:
         self._headers = {wire.KEY_HEADER: key, wire.HOST_HEADER: host}
         self._on_use = on_use
         self._journal: str | None = None
+        #: The operations that are being killed now.
+        self.kills: set[str] = set()
 
     def speak_for(self, host: str) -> None:
         self._headers[wire.HOST_HEADER] = host
