@@ -10,13 +10,13 @@ demo: $(VENV)
 	exports=$$(scripts/docker-engine) && eval "$$exports" && $(BIN)/noeta-sandbox demo
 
 unit: $(VENV) programs
-	$(BIN)/pytest -n 3 --dist loadgroup -m 'not engine and not slow' \
+	$(BIN)/pytest -n 3 --dist loadgroup --no-loadscope-reorder -m 'not engine and not slow' \
 		tests/unit tests/process tests/contract
 
 # On a new machine each of these takes minutes, mostly on one core.
 test: $(VENV) programs
 	@$(MAKE) --no-print-directory --jobs 3 engines lint test-images
-	$(WITH_ENGINES) $(BIN)/pytest -n 4 --dist loadgroup
+	$(WITH_ENGINES) $(BIN)/pytest -n 4 --dist loadgroup --no-loadscope-reorder
 
 lint: $(VENV) programs
 	$(BIN)/ruff check .

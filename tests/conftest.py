@@ -14,6 +14,12 @@ from tests.support.cluster import load_into_cluster
 from tests.support.process_engine import PACKAGES, obstacle
 from tests.support.providers import cannot_run, cleaned_up
 
+# A few tests each, but long ones. Begun last, they would leave the other workers idle.
+LONGEST = {
+    *("test_deployment", "test_faults", "test_derived_image", "test_released", "test_packaging"),
+    *("test_restarts", "test_recovery", "test_egress", "test_gone", "test_schema"),
+}
+
 
 def missing_engine(reason):
     cannot_run(f"ENGINE TESTS CANNOT RUN: {reason} Run `make engines` and `. .dev/env`.")
@@ -29,7 +35,10 @@ def pytest_configure():
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(config, items):
-    """Drops tests from sites that they are not for, and keeps a file's site on one worker."""
+    """Drops tests from sites that they are not for, and keeps a file's site on one worker.
+
+    The quick tests come last, so that all workers finish together.
+    """
     wanted = []
     for item in items:
         site = getattr(item, "callspec", None) and item.callspec.params.get("site")
@@ -45,7 +54,9 @@ def pytest_collection_modifyitems(config, items):
         if not only or site.removesuffix("+no-python") in only.args:
             wanted.append(item)
     config.hook.pytest_deselected(items=list(set(items) - set(wanted)))
-    items[:] = wanted
+    items[:] = sorted(
+        wanted, key=lambda item: (item.path.stem not in LONGEST, item.path.parent.name == "unit")
+    )
 
 
 def pytest_collection_finish():
