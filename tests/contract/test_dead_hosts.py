@@ -6,10 +6,10 @@ import pytest
 
 from noeta_sandbox import Sandbox
 from tests.support.processes import in_process
-from tests.support.providers import ALL_SITES, Site, eventually, state_of
+from tests.support.providers import Site, eventually, state_of
 from tests.support.stock import Stock, allocate
 
-SITES = [*ALL_SITES, "docker-exec"]
+SITES = ["process", "docker-exec", "kubernetes", "remote"]
 pytestmark = pytest.mark.slow
 ENDLESS = "touch started; sleep 7500"
 
