@@ -29,6 +29,7 @@ def test_restore_puts_everything_back_and_can_itself_be_undone(provider):
     ]
 
 
+@pytest.mark.slow
 def test_a_new_sandbox_starts_from_the_checkpoint_of_a_destroyed_one(provider, tmp_path):
     box = allocate(provider, "source")
     state = box.out(f"{FILL}; {LISTING}")

@@ -68,6 +68,7 @@ def test_a_failed_task_does_too(provider):
 
 
 @pytest.mark.sites("process")
+@pytest.mark.slow
 def test_a_cancelled_tasks_copied_workspace_can_be_pulled(make_provider, tmp_path):
     (work := tmp_path / "work").mkdir()
     provider = make_provider(share_files=False)

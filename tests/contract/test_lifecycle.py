@@ -81,6 +81,7 @@ def test_release_and_reap_spare_another_hosts_turn(make_provider, tmp_path):
 
 
 @pytest.mark.sites("process", "remote")
+@pytest.mark.slow
 def test_release_spares_a_running_command(make_provider):
     provider = make_provider(retain=0)
     box = allocate(provider, "busy")

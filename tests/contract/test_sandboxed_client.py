@@ -153,6 +153,7 @@ def test_an_interrupt_ends_the_running_command(provider, tmp_path):
 
 @pytest.mark.parametrize("given_to", ["client", "options", "start", "both"])
 @pytest.mark.sites("process")
+@pytest.mark.slow
 def test_the_workspace_and_the_skills_are_there_however_given(provider, tmp_path, given_to):
     work, skill = tmp_path / "work", tmp_path / "skills/greet/SKILL.md"
     skill.parent.mkdir(parents=True)

@@ -159,6 +159,7 @@ def test_a_copy_that_fails_leaves_nothing(provider, folder, monkeypatch):
 
 
 @pytest.mark.sites("process", "remote")
+@pytest.mark.slow
 def test_unpulled_changes_outlive_release_and_finish(make_provider, start, folder, caplog):
     provider = make_provider(retain=0)
     task, box = start(folder, on=provider)
@@ -200,6 +201,7 @@ def test_a_block_discards_changes_with_a_warning(provider, folder, caplog):
 
 
 @pytest.mark.sites("process", "remote")
+@pytest.mark.slow
 def test_a_block_with_sync_pulls_and_is_kept_only_for_a_conflict(make_provider, folder, caplog):
     provider = make_provider(sync=True)
     with provider.sandbox(workspace=folder) as box:

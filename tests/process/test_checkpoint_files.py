@@ -122,6 +122,7 @@ def test_checkpoints_and_restores_stand_a_build_that_rewrites_everything(provide
 
 
 @pytest.mark.parametrize("meeting", ["_stage", "_take"])
+@pytest.mark.slow
 def test_two_restores_at_once_take_turns_and_lose_nothing(make_provider, meeting):
     """Providers share nothing but the ledger, as processes do."""
     providers = make_provider(), make_provider()

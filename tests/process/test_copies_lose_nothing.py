@@ -47,6 +47,7 @@ def cli(*arguments):
     )
 
 
+@pytest.mark.slow
 def test_a_pull_leaves_the_hosts_virtual_environment_alone(make_provider, folder, caplog):
     run(sys.executable, "-m", "venv", "--without-pip", folder / ".venv")
     fill(folder, {".venv/lib/installed.py": "mine", ".gitignore": ".venv\ndist\n"})

@@ -80,6 +80,7 @@ def test_a_sources_own_broken_pipe_is_raised(box):
     assert box.files.glob("whole") == []
 
 
+@pytest.mark.slow
 def test_a_read_that_cannot_be_called_off_does_not_hold_the_run(box):
     done = threading.Event()
 

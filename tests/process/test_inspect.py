@@ -15,7 +15,12 @@ from noeta_sandbox import Sandbox
 SOURCE = Path(importlib.util.find_spec("inspect_ai").origin).parent / "util/_sandbox/self_check.py"
 CHECKS = re.findall(r"^async def (test_\w+)", SOURCE.read_text(), re.MULTILINE)
 NEED_A_SECOND_USER = ("test_exec_as_user", "test_read_file_as_user", "test_write_file_as_user")
-SLOW = ("test_exec_timeout_kills_process", "test_exec_timeout_kills_child_processes")
+SLOW = (
+    "test_read_and_write_large_file_binary",
+    "test_exec_timeout",
+    "test_exec_timeout_kills_process",
+    "test_exec_timeout_kills_child_processes",
+)
 
 
 def test_no_check_has_gone_missing():

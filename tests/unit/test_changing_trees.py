@@ -53,7 +53,11 @@ def stored(root):
     return tar.open("rb")
 
 
-@pytest.mark.parametrize("size", [3 * MIB, 70 * MIB], ids=["copied first", "streamed"])
+@pytest.mark.parametrize(
+    "size",
+    [3 * MIB, pytest.param(70 * MIB, marks=pytest.mark.slow)],
+    ids=["copied first", "streamed"],
+)
 @pytest.mark.parametrize("shrinks", [True, False], ids=["shorter", "as long"])
 def test_a_file_rewritten_in_place_is_packed_as_one_of_its_versions(root, size, shrinks):
     old, new = b"o" * size, b"n" * (5 if shrinks else size)

@@ -43,6 +43,7 @@ def test_a_glob_finds_what_pathlib_does(folder, start, end):
 
 @repeatable
 @given(TEXT, TEXT, st.booleans(), st.integers(1, 20))
+@pytest.mark.slow
 def test_a_request_is_read_alike_wherever_it_is_cut(path, content, only_ascii, size):
     data = json.dumps({"file": path, "content": content, "n": 1}, ensure_ascii=only_ascii).encode()
 
@@ -57,6 +58,7 @@ def test_a_request_is_read_alike_wherever_it_is_cut(path, content, only_ascii, s
 
 @repeatable
 @given(st.lists(st.binary(max_size=5) | TEXT.map(str.encode)))
+@pytest.mark.slow
 def test_a_reply_is_written_alike_wherever_it_is_cut(chunks):
     response = asyncio.run(large_json.stock_text({"n": 1}, "output", chunks))
     data = {"n": 1, "output": b"".join(chunks).decode(errors="replace")}

@@ -31,6 +31,7 @@ def commit_and_die(folder, when):
 
 
 @pytest.mark.parametrize(("when", "count"), [("before", 0), ("after", 1)])
+@pytest.mark.slow
 def test_a_crash_leaves_all_of_a_commit_or_none(tmp_path, when, count):
     with in_process(commit_and_die, tmp_path, when) as child:
         assert child.wait() == 9
