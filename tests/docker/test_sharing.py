@@ -60,7 +60,8 @@ def test_the_command_pulls_and_no_volume_is_left(make_provider, docker_engine, s
         box.run("echo theirs | tee a b")
         (tmp_path / "b").write_text("mine")
         report = json.loads(command("--dry-run", "--json").stdout)
-        assert report["applied"] == [{"path": str(tmp_path / "a"), "action": "added", "reason": ""}]
+        added = {"path": str(tmp_path / "a"), "action": "added", "reason": "", "cause": ""}
+        assert report["applied"] == [added]
         assert not (tmp_path / "a").exists()
         done = command()
         assert done.exit_code == 1
