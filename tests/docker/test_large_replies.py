@@ -78,9 +78,9 @@ def test_the_sdks_adapter_writes_and_reads_its_largest_files(box, small):
 
 
 def test_a_huge_command_is_refused_with_the_remedy(box):
-    script = f"cat <<. | wc -c\n😀{'x' * 4_000_000}\n."
-    # In UTF-8, bash itself would need more than this sandbox's memory.
-    assert box.run(script, env={"LC_ALL": "C"}).stdout == b"4000005\n"
+    # A comment, since bash needs more than this sandbox's memory for a word of that size.
+    script = f"# 😀{'x' * 4_000_000}\necho whole"
+    assert box.run(script).stdout == b"whole\n"
     with pytest.raises(SandboxError, match=r"at most 4 MiB.*to a file"):
         box.run(script * 12)
 
