@@ -235,7 +235,7 @@ def test_another_machine_never_destroys_what_it_cannot_compare(make_provider, tm
     here.close()
     with pytest.raises(ConfigError, match="another machine"):
         elsewhere.pull(box.id)
-    elsewhere._finish(box.id)
+    elsewhere._endings.finish(box.id)
     elsewhere.release("split")
     assert "on the machine that made it" in caplog.text
     here.pull(box.id)

@@ -63,9 +63,8 @@ def test_the_log_shows_each_step_and_no_secret(state_dir):
     assert [name for name, text in hidden.items() if text in log] == []
 
 
-def test_neither_a_provisioner_nor_its_client_logs_a_secret(docker_engine, state_dir, monkeypatch):
-    monkeypatch.setattr(provisioners, "SERVE", [*provisioners.SERVE, "-v"])
-    with provisioners.running(state_dir=state_dir) as server:
+def test_neither_a_provisioner_nor_its_client_logs_a_secret(docker_engine, state_dir):
+    with provisioners.running(serve=[*provisioners.SERVE, "-v"], state_dir=state_dir) as server:
         sandbox_id, log, hidden = run_stop_and_wake(state_dir, url=server.url, token=server.token)
         served = server.log.read_text()
 

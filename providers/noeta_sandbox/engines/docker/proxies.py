@@ -9,6 +9,7 @@ import docker.types
 
 from noeta_sandbox.basics.debug import ignoring
 from noeta_sandbox.egress import proxy
+from noeta_sandbox.engines.base import Phase
 from noeta_sandbox.engines.docker import containers, image, network
 from noeta_sandbox.engines.docker.api import unless_absent
 from noeta_sandbox.engines.docker.containers import LEDGER_LABEL, SANDBOX_LABEL, container_name
@@ -47,7 +48,7 @@ class Proxies:
         if not record.blueprint.allowed_hosts or self._start(record.id):
             return
         self._create(record)
-        if self._is_running(record.id) is None:  # destroyed meanwhile
+        if self._phase_of(record.id) == "missing":  # destroyed meanwhile
             self.remove(record.id)
         else:
             self._start(record.id)
@@ -55,12 +56,12 @@ class Proxies:
     def tidy(self, sandbox_id: str | None) -> None:
         """Stops the proxies of stopped sandboxes, and starts those of running ones."""
         for each, state in self._states(sandbox_id).items():
-            if state in ("running", "restarting") and not self._is_running(each):
+            if state in ("running", "restarting") and self._phase_of(each) != "running":
                 with ignoring(docker.errors.NotFound):
                     self._api.stop(proxy_name(each), timeout=_STOP_SECONDS)
                 state = "exited"
             # Also for a sandbox that woke during that stop.
-            if state in ("exited", "created") and self._is_running(each):
+            if state in ("exited", "created") and self._phase_of(each) == "running":
                 self._start(each)
 
     def remove(self, sandbox_id: str) -> None:
@@ -91,11 +92,11 @@ class Proxies:
             in (container["Names"] or [])
         }
 
-    def _is_running(self, sandbox_id: str) -> bool | None:
-        """None if the sandbox has no container."""
+    def _phase_of(self, sandbox_id: str) -> Phase:
         with unless_absent():
-            return bool(self._api.inspect_container(container_name(sandbox_id))["State"]["Running"])
-        return None
+            state = self._api.inspect_container(container_name(sandbox_id))["State"]
+            return "running" if state["Running"] else "stopped"
+        return "missing"
 
     def _start(self, sandbox_id: str) -> bool:
         """False if there is no such proxy."""

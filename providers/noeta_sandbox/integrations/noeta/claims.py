@@ -6,6 +6,7 @@ import time
 
 from noeta.sdk import Client, TaskStreamSummary
 
+from noeta_sandbox.basics.waiting import Wait
 from noeta_sandbox.integrations.noeta.background import delaying_forks
 from noeta_sandbox.integrations.noeta.bindings import Bindings
 from noeta_sandbox.views import SandboxInfo
@@ -45,12 +46,14 @@ class Claims:
         return max(map(self._of, users), default=Claim.NOTHING)
 
     def _sandbox_of(self, stream: TaskStreamSummary) -> str | None:
-        give_up = min(stream.last_event_time, time.time()) + _CREATION_SECONDS
+        age = max(0, time.time() - stream.last_event_time)
+        wait = Wait(f"read task {stream.task_id!a}", _CREATION_SECONDS - age, longest=0.05)
         while True:
             with delaying_forks():
-                if self._bindings.is_known(stream.task_id) or time.time() >= give_up:
+                is_known = self._bindings.is_known(stream.task_id)
+            if is_known or not wait.again("it may be a fork in the making"):
+                with delaying_forks():
                     return self._bindings.own(stream.task_id)
-            time.sleep(0.05)  # it may be a fork in the making
 
     def _of(self, task_id: str) -> Claim:
         with delaying_forks():
