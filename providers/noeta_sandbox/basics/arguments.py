@@ -40,8 +40,16 @@ def checked(function: FunctionT) -> FunctionT:
     """None, or an empty value for an option that is off, stands for the default if it must."""
     parameters = inspect.signature(function).parameters
     by_position = [p for p in parameters.values() if p.kind is p.POSITIONAL_OR_KEYWORD]
+    # What passes by its class alone, worked out once: nearly every value of a call is such.
+    plain = {
+        name: tuple(_KINDS[kind][0] for kind, _ in _choices(parameter.annotation) if kind in _KINDS)
+        for name, parameter in parameters.items()
+        if not name.endswith("_id")
+    }
 
     def vetted(parameter: inspect.Parameter, value: object) -> object:
+        if isinstance(value, plain.get(parameter.name, ())):
+            return value
         is_off = isinstance(value, str | bool | tuple | list) and not (value or parameter.default)
         if is_off or (value is None and parameter.default is not parameter.empty):
             return value if _fits(value, parameter.annotation) else parameter.default
