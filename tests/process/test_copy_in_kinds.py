@@ -1,4 +1,7 @@
 import os
+from pathlib import Path
+
+from noeta.sdk import MountSpec
 
 from noeta_sandbox import Pulled
 from noeta_sandbox_tools.wire.packing import Reading
@@ -14,6 +17,12 @@ def test_a_copy_parts_hard_links_and_drops_fifos_and_setuid(make_provider, tmp_p
         listed = box.run("stat -c '%n %h %a' *; cat second").stdout.decode().splitlines()
         assert listed == ["first 1 755", "link 1 777", "second 1 755", "same"]
         assert box.pull() == Pulled()
+
+
+def test_a_file_that_states_no_size_is_copied_whole(make_provider):
+    mount = MountSpec("/proc/version", "/workspace/version", "ro")
+    with make_provider(share_files=False).sandbox(mounts=[mount]) as box:
+        assert box.files.read("version") == Path("/proc/version").read_bytes() != b""
 
 
 def test_a_file_that_was_read_between_its_truncation_and_its_write_is_not_sound(tmp_path):

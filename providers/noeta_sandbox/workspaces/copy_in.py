@@ -45,7 +45,9 @@ def _send_file(files: Files, copy: Copy) -> None:
         for _ in range(_ATTEMPTS):
             reading = Reading(file.fileno())
             mode = reading.status.st_mode & 0o777
+            reading.expected = 2**62  # to its end, since a virtual file states no true size
             files.write(copy.target, _noted(copy, name, mode, reading.chunks()), mode=mode)
+            reading.expected = reading.size
             collections.deque(reading.verify(), maxlen=0)
             if reading.is_sound:
                 return
