@@ -122,6 +122,30 @@ async def test_a_callback_is_awaited_and_its_error_kills_the_command(twin):
 
 
 @pytest.mark.sites("process")
+async def test_a_cancel_does_not_cut_short_a_kill_that_has_begun(provider):
+    def fail(_):
+        run.cancel()  # as a task group does when a sibling has failed too
+        raise ZeroDivisionError
+
+    async with provider.async_sandbox() as box:  # a new one, so the kill must wait for a dial
+        run = asyncio.create_task(box.run(TREE.format(604), on_stdout=fail))
+        await asyncio.wait([run])
+        assert run.cancelled() and await sleepers(box, 604) == 0
+
+
+@pytest.mark.sites("process")
+async def test_a_blocking_call_in_a_callback_may_hold_a_lock(twin):
+    def note(_):
+        assert lock.acquire(blocking=False), "waiting here would stop the loop for ever"
+        noted.append(Sandbox(twin.handle).run("sleep 0.3").exit_code)
+        lock.release()
+
+    lock, noted = threading.Lock(), []
+    await asyncio.gather(*(twin.run("echo line", on_stdout=note) for _ in range(3)))
+    assert noted == [0] * 3
+
+
+@pytest.mark.sites("process")
 async def test_input_from_a_pipe_does_not_hold_up_the_loop(twin):
     async def type_later(keyboard):
         await asyncio.sleep(0.2)

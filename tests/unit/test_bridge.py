@@ -14,6 +14,7 @@ import trustme
 
 from noeta_sandbox.basics import bridge, twins
 from noeta_sandbox.basics.waiting import Wait, Workers, aside, finished_by
+from noeta_sandbox.transport.link import call_back
 from noeta_sandbox.transport.sockets import Socket
 
 
@@ -123,6 +124,45 @@ def test_a_block_that_is_cancelled_as_it_begins_is_ended():
     steps, go_on = [], threading.Event()
     asyncio.run(main())
     assert steps == ["beginning", "ended"]
+
+
+def test_blocks_that_wait_for_room_do_not_keep_an_open_one_from_ending():
+    @contextlib.contextmanager
+    def block():
+        if not room.acquire(timeout=10):
+            raise TimeoutError("no room")
+        yield
+        room.release()
+
+    async def use():
+        async with twins.entered(block()):
+            await bridge.call(lambda: aside(lambda: used.append(1)))
+
+    async def main():
+        await asyncio.gather(*(use() for _ in range(40)), return_exceptions=True)
+
+    room, used = threading.Semaphore(), []
+    asyncio.run(main())
+    assert len(used) == 40
+
+
+def test_a_callback_that_never_has_to_wait_lets_others_run():
+    async def sink(_):
+        pass
+
+    def follow():
+        give_up = time.monotonic() + 10
+        while not others and time.monotonic() < give_up:
+            call_back(sink, b"output")
+            bridge.take_turns()
+        return others.copy()
+
+    async def main():
+        asyncio.get_running_loop().call_soon(others.append, "ran")
+        return await bridge.call(follow)
+
+    others = []
+    assert asyncio.run(main()) == ["ran"]
 
 
 def test_work_that_is_late_is_disposed_of_and_work_that_is_queued_is_dropped_or_forestalled():

@@ -55,15 +55,21 @@ def on_loop() -> bool:
 def wait_for(awaitable: Awaitable[T]) -> T:
     """`await`, for use where `on_loop()` is true."""
     work: Any = getcurrent()
+    return cast(T, work.parent.switch(awaitable))
+
+
+def despite_cancel(clean_up: Callable[[], object]) -> None:
+    """For clean-up that is safe to repeat. It may have begun before the one cancel comes."""
     try:
-        return cast(T, work.parent.switch(awaitable))
-    finally:
-        work.turn_began = time.monotonic()
+        clean_up()
+    except asyncio.CancelledError:
+        clean_up()
+        raise
 
 
 def sleep(seconds: float) -> None:
     if on_loop():
-        wait_for(asyncio.sleep(seconds))
+        _give_way(asyncio.sleep(seconds))
     else:
         time.sleep(seconds)
 
@@ -100,10 +106,16 @@ def finished(outcome: concurrent.futures.Future[Any], seconds: float | None = No
     return outcome.done()
 
 
+def _give_way(pause: Awaitable[None]) -> None:
+    """Not in `wait_for`, since a user's coroutine may end without letting anyone else run."""
+    wait_for(pause)
+    cast(_Call, getcurrent()).turn_began = time.monotonic()
+
+
 def _until_rung(bell: asyncio.Future[None], seconds: float | None) -> None:
     alarm = None if seconds is None else bell.get_loop().call_later(seconds, _ring, bell)
     try:
-        wait_for(bell)
+        _give_way(bell)
     finally:
         if alarm:
             alarm.cancel()

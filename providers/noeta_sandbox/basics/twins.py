@@ -6,13 +6,15 @@ from collections.abc import AsyncGenerator, AsyncIterator, Callable, Coroutine, 
 from typing import Any, Concatenate, Generic, ParamSpec, TypeVar, cast
 
 from noeta_sandbox.basics import bridge
-from noeta_sandbox.basics.waiting import aside
+from noeta_sandbox.basics.waiting import Workers, aside
 
 P = ParamSpec("P")
 T = TypeVar("T")
 BlockingT = TypeVar("BlockingT")
 
 _END: Any = object()
+# Apart from all other work, since a new block may wait for the room that an open one holds.
+_openers = Workers(16)
 
 
 class Twin(Generic[BlockingT]):
@@ -57,6 +59,6 @@ async def entered(block: contextlib.AbstractContextManager[T]) -> AsyncIterator[
     """Runs the ends of a `with` block on threads. Once it has begun, it is sure to be ended."""
     stack = contextlib.ExitStack()
     try:
-        yield await bridge.call(lambda: aside(lambda: stack.enter_context(block)))
+        yield await bridge.call(lambda: aside(lambda: stack.enter_context(block), workers=_openers))
     finally:
         await bridge.call(lambda: aside(stack.close, needed=True))

@@ -150,14 +150,14 @@ class Workers:
 _chores = Workers(16)
 
 
-def aside(work: Callable[[], T], *, needed: bool = False) -> T:
+def aside(work: Callable[[], T], *, needed: bool = False, workers: Workers = _chores) -> T:
     """Keeps blocking work off an event loop, and elsewhere just does it.
 
     A cancelled caller waits for work that has begun, or is `needed`, so as to clean up after it.
     """
     if not bridge.on_loop():
         return work()
-    outcome = _chores.submit(work)
+    outcome = workers.submit(work)
     try:
         bridge.finished(outcome)
     except BaseException:

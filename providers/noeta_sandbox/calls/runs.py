@@ -12,6 +12,7 @@ from typing import IO, Any
 
 import httpx
 
+from noeta_sandbox.basics import bridge
 from noeta_sandbox.basics.debug import ignoring
 from noeta_sandbox.basics.waiting import Wait
 from noeta_sandbox.calls import replies
@@ -118,7 +119,7 @@ class Run:
         self._link.kills.add(self._operation)
         try:
             with ignoring(SandboxError):
-                self._send_kill()
+                bridge.despite_cancel(self._send_kill)
         finally:
             self._link.kills.discard(self._operation)
 

@@ -207,9 +207,13 @@ class CallbackFailed(Exception):
 
 
 def call_back(function: Callable[[T], object], value: T) -> None:
+    async def outside_the_bridge() -> None:
+        """There a blocking call of the user's blocks, as it may hold a lock while it waits."""
+        if inspect.isawaitable(result := function(value)):
+            await result
+
     try:
-        if inspect.isawaitable(result := function(value)) and bridge.on_loop():
-            bridge.wait_for(result)
+        bridge.wait_for(outside_the_bridge()) if bridge.on_loop() else function(value)
     except Exception as error:
         raise CallbackFailed from error
 
