@@ -69,7 +69,9 @@ class SandboxGone(SandboxError):
 
     def __str__(self) -> str:
         since = f" since {self.when:%Y-%m-%d %H:%M:%S %Z}" if self.when else ""
-        return f"Sandbox {self.sandbox_id} is gone{since}: {self.reason}. Start a new session."
+        option = ', or let a conversation go on with sandboxed_client(on_gone="replace")'
+        remedy = f"Start a new session{option if self.when else ''}."
+        return f"Sandbox {self.sandbox_id} is gone{since}: {self.reason}. {remedy}"
 
 
 class Asleep(SandboxError):

@@ -152,7 +152,7 @@ class Provider:
 
     def checkpoint(self, sandbox_id: str, *, label: str = "") -> Checkpoint:
         """Saves `/workspace`. Commands keep running, so a file being written is saved as it is."""
-        return self._backend.checkpoint(sandbox_id, label)
+        return self._copies.checkpoint(sandbox_id, label)
 
     def checkpoints(self, sandbox_id: str) -> builtins.list[Checkpoint]:
         """Oldest first. They outlive their sandbox by `keep_history`."""

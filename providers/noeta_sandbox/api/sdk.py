@@ -1,16 +1,26 @@
 """All that we use of the SDK beyond `noeta.sdk`. An upgrade that moves it breaks only this file."""
 
 import copy
+import dataclasses
 from collections.abc import Callable
 from importlib.metadata import version
 from typing import Any, NoReturn
 
 from noeta.builtins.fs.impl import build_fs_session_pack
+from noeta.core._decision_handlers import put_messages
+from noeta.core.fold import fold
 from noeta.execution.session_pack import PackContribution, SessionBuildContext
 from noeta.runtime.env import scrub_env
 from noeta.runtime.exec_env import ExclusiveCreateExists, ExclusiveCreateFailed, TreeSnapshot
 from noeta.runtime.subproc import RunOutcome
-from noeta.sdk import Client, DriveOutcome, EventEnvelope
+from noeta.sdk import (
+    NEXT_GOAL_WAKE_HANDLE,
+    Client,
+    DriveOutcome,
+    EventEnvelope,
+    Message,
+    TextBlock,
+)
 
 from noeta_sandbox.errors import ConfigError
 
@@ -22,17 +32,25 @@ __all__ = [
     "RunOutcome",
     "SessionBuildContext",
     "TreeSnapshot",
+    "allocate",
+    "before_each_goal",
+    "bind",
     "build_fs_session_pack",
     "fall_back_on_recorded_sandbox",
+    "fork_into",
+    "ref_in_state",
     "rewind_in_sandbox",
     "scrub_env",
+    "tell_model",
 ]
 
-# Each private method that a rewind is steered through, and the names that it must still use.
+# Each private method that we steer, and the names that it must still use.
 _REWIND_USES = {
     "rewind": {"_host", "_rewind_keep_through", "_restore_files"},
     "_restore_files": {"workspace_dir_for"},
 }
+_FORK_USES = {"fork": {"_host", "resolve_engine", "_host_binding"}}
+_GOAL_USES = {"seed_send_goal": {"_require_human_suspend"}}
 
 
 class Proxy:
@@ -45,15 +63,15 @@ class Proxy:
 
 
 def rewind_in_sandbox(
-    client: Client, task_id: str, binding: EventEnvelope, **arguments: Any
+    client: Client, task_id: str, bindings: list[EventEnvelope], moved_at: int, **arguments: Any
 ) -> DriveOutcome:
-    """The SDK's own rewind, on a copy of its driver that knows no files but the sandbox's."""
-    driver = copy.copy(_private(client, "_driver"))
-    for method, names in _REWIND_USES.items():
-        if missing := names - set(_private(driver, method).__code__.co_names):
-            _refuse_this_sdk(min(missing))
+    """The SDK's own rewind, on a copy of its driver that knows no files but the last sandbox's.
+
+    Edits up to the seq `moved_at` were made in another, and are not undone.
+    """
+    driver = copy.copy(_driver_of(client, _REWIND_USES))
     host, boundary = _private(driver, "_host"), _private(driver, "_rewind_keep_through")
-    resolve = _private(host, "exec_env_for_ref")
+    resolve, undo = _private(host, "exec_env_for_ref"), driver._restore_files
     if _private(host, "_sandbox") is None:
         raise ConfigError(
             f"Task {task_id} ran in a sandbox, and this Client has no sandbox provider, so it "
@@ -61,11 +79,12 @@ def rewind_in_sandbox(
             "sandboxed_client, or set HostConfig.sandbox_provider."
         )
     # The SDK would go back to before the binding, and so forget that there is a sandbox.
-    earliest = binding.seq if binding.task_id == task_id else 0
+    earliest = bindings[0].seq if bindings[0].task_id == task_id else 0
     driver._rewind_keep_through = lambda *found: max(boundary(*found), earliest)
+    driver._restore_files = lambda on, log, seq, state: undo(on, log, max(seq, moved_at), state)
     driver._host = Proxy(
         host,
-        exec_env_for_ref=lambda ref: resolve(ref or binding.payload.exec_env_ref),
+        exec_env_for_ref=lambda _: resolve(bindings[-1].payload.exec_env_ref),
         workspace_dir_for=lambda _: _refuse_this_sdk("exec_env_for_ref"),
     )
     outcome: DriveOutcome = driver.rewind(task_id, **arguments)
@@ -79,6 +98,81 @@ def fall_back_on_recorded_sandbox(client: Client, recorded: Callable[[str], str 
     host._bound_exec_env_ref_for = lambda task: in_state(task) or recorded(task.task_id)
 
 
+def fork_into(
+    client: Client, task_id: str, binding: EventEnvelope, **arguments: Any
+) -> tuple[DriveOutcome, bool]:
+    """The SDK's own fork, born in `binding`'s sandbox. True if the fork point had another."""
+    driver = copy.copy(_driver_of(client, _FORK_USES))
+    host, ref, former = driver._host, binding.payload.exec_env_ref, []
+
+    def resolve_engine(state: Any) -> Any:
+        former.append(state.governance.exec_env_ref)
+        state.governance.exec_env_ref = ref  # the SDK goes on to store it as the fork's state
+        return host.resolve_engine(state)
+
+    driver._host = Proxy(host, resolve_engine=resolve_engine)
+    driver._host_binding = lambda _: binding.payload
+    return driver.fork(task_id, **arguments), former != [ref]
+
+
+def before_each_goal(client: Client, prepare: Callable[[str], None]) -> None:
+    """Calls `prepare` with a task that waits for a goal, before anything of the turn is stored."""
+    driver = _driver_of(client, _GOAL_USES)
+    require = driver._require_human_suspend
+
+    def prepared(task_id: str, handle: str) -> Any:
+        if handle == NEXT_GOAL_WAKE_HANDLE:
+            require(task_id, handle)
+            prepare(task_id)
+        return require(task_id, handle)
+
+    driver._require_human_suspend = prepared
+
+
+def ref_in_state(client: Client, task_id: str) -> str | None:
+    host = _private(client, "_host")
+    return fold(host.event_log, host.content_store, task_id).governance.exec_env_ref
+
+
+def allocate(client: Client, binding: EventEnvelope) -> str:
+    """The ref of a sandbox like `start`'s, which the client announces and releases as its own."""
+    manager = _private(_private(client, "_host"), "_sandbox")
+    return str(manager.allocate(binding.task_id, host_workspace=binding.payload.workspace_dir))
+
+
+def bind(client: Client, former: EventEnvelope, ref: str, *, once: str) -> str:
+    """Of all calls for a task with the same `once`, the first counts. Returns that one's ref."""
+    payload = dataclasses.replace(former.payload, exec_env_ref=ref)
+    return str(_append(client, former, "TaskHostBound", payload, once).payload.exec_env_ref)
+
+
+def tell_model(client: Client, after: EventEnvelope, text: str, *, once: str) -> None:
+    """Adds a message of the host's to the conversation of `after`, which must be between turns."""
+    message = Message(role="user", content=[TextBlock(text)], origin="system")
+    payload = put_messages(_private(client, "_host").content_store, [message])
+    _append(client, after, "MessagesAppended", payload, once)
+
+
+def _append(client: Client, after: EventEnvelope, kind: str, payload: object, once: str) -> Any:
+    return _private(client, "_host").event_log.system_emit(
+        task_id=after.task_id,
+        type=kind,
+        payload=payload,
+        actor="noeta-sandbox",
+        origin="system",
+        trace_id=after.trace_id,
+        idempotency_key=f"noeta-sandbox {kind} {once}",
+    )
+
+
+def _driver_of(client: Client, uses: dict[str, set[str]]) -> Any:
+    driver = _private(client, "_driver")
+    for method, names in uses.items():
+        if missing := names - set(_private(driver, method).__code__.co_names):
+            _refuse_this_sdk(min(missing))
+    return driver
+
+
 def _private(owner: object, name: str) -> Any:
     return getattr(owner, name) if hasattr(owner, name) else _refuse_this_sdk(name)
 
@@ -86,6 +180,6 @@ def _private(owner: object, name: str) -> Any:
 def _refuse_this_sdk(name: str) -> NoReturn:
     raise ConfigError(
         f"noeta-sdk {version('noeta-sdk')} has changed `{name}`, which noeta-sandbox needs to keep "
-        "a rewound task away from this machine's files. Upgrade noeta-sandbox, or install "
-        "noeta-sdk==0.6.42."
+        "a task in its sandbox, and away from this machine's files. Upgrade noeta-sandbox, or "
+        "install noeta-sdk==0.6.42."
     )

@@ -3,6 +3,7 @@
 import contextlib
 import errno
 import functools
+import itertools
 import os
 import time
 from collections.abc import Callable, Iterable, Iterator
@@ -14,7 +15,7 @@ from noeta_sandbox.basics.debug import ignoring
 from noeta_sandbox.calls.files import Files
 from noeta_sandbox.calls.replies import CALL_SECONDS, TRANSFER_SECONDS
 from noeta_sandbox.errors import ConfigError, ProtocolError, SandboxError, SandboxGone
-from noeta_sandbox.views import Change, Pulled
+from noeta_sandbox.views import Change, Checkpoint, Pulled
 from noeta_sandbox.workspaces import caches
 from noeta_sandbox.workspaces.backups import Backup, Backups
 from noeta_sandbox.workspaces.copy_in import copy_in
@@ -28,6 +29,7 @@ from noeta_sandbox.workspaces.undo import RecordedFolder, Reversal, remove_parti
 from noeta_sandbox_tools import wire
 
 _SWEEP_SECONDS = 86400
+_CHECKPOINT_SWEEP_SECONDS = 30 * 86400
 # Lives and dies with the copies, so it tells files that were lost from files that were deleted.
 _WITNESS = f"{wire.STATE_DIR}/copied"
 
@@ -36,6 +38,8 @@ class Copies:
     def __init__(self, backend: Backend, state_dir: Path) -> None:
         self._backend = backend
         self.store = Store(state_dir)
+        #: The bases at each sandbox's last checkpoint, whose id stands in place of the task's.
+        self._checkpointed = Store(state_dir, "checkpoint-bases")
         self.backups = Backups(state_dir)
         self._state_dir = state_dir
         self._failed: set[str] = set()
@@ -110,6 +114,28 @@ class Copies:
                 backup.retire(keep_files=bool(undone.conflicts))
             return undone
 
+    def checkpoint(self, sandbox_id: str, label: str) -> Checkpoint:
+        """Keeps the bases too: only they tell the work in a checkpoint from what is just old."""
+        with self.store.locked(sandbox_id) as copied:
+            saved = self._backend.checkpoint(sandbox_id, label)
+            if copied:
+                self._checkpointed.remove(sandbox_id)
+                self._checkpointed.save(Copied(sandbox_id, saved.checkpoint_id, copied.copies))
+            return saved
+
+    def rebase_on(self, saved: Checkpoint, copied: Copied) -> bool:
+        """Readies a locked copy for the restore of another sandbox's checkpoint, if it can be."""
+        with self._checkpointed.locked(saved.sandbox_id) as then:
+            if not then or then.task_id != saved.checkpoint_id:
+                return False
+        for old, new in itertools.product(then.copies, copied.copies):
+            same = (old.source, old.target, old.covered) == (new.source, new.target, new.covered)
+            if same and new.target == wire.WORKSPACE:
+                new.base = old.base
+                self.store.save(copied)
+                return True
+        return False
+
     def task_of(self, sandbox_id: str) -> str | None:
         with self.store.locked(sandbox_id) as copied:
             return copied.task_id if copied else None
@@ -119,12 +145,29 @@ class Copies:
         self.backups.sweep()
         for sandbox_id in self.store.unvisited_since(time.time() - _SWEEP_SECONDS):
             self.forget_if_destroyed(sandbox_id)
+        long_ago = time.time() - _CHECKPOINT_SWEEP_SECONDS
+        for sandbox_id in self._checkpointed.unvisited_since(long_ago):
+            with ignoring(SandboxError):
+                if not self._has_checkpoints(sandbox_id):
+                    self._checkpointed.remove(sandbox_id)
 
     def forget_if_destroyed(self, sandbox_id: str) -> None:
         with ignoring(SandboxError):
             history = self._backend.history(sandbox_id)
             if any(entry.kind in ("destroying", "destroyed") for entry in history):
                 self.store.remove(sandbox_id)
+
+    def _has_checkpoints(self, sandbox_id: str) -> bool:
+        with ignoring(SandboxGone):
+            return bool(self._backend.checkpoints(sandbox_id))
+        return False
+
+    def _save(self, copied: Copied) -> None:
+        """Once a base has moved on, the folder is newer than the last checkpoint."""
+        self.store.save(copied)
+        with self._checkpointed.locked(copied.sandbox_id) as then:
+            if then and then.copies != copied.copies:
+                self._checkpointed.remove(copied.sandbox_id)
 
     def _pull(self, copied: Copied, dry_run: bool) -> Pulled:
         pulled = Pulled()
@@ -141,7 +184,7 @@ class Copies:
                 for copy in copied.copies:
                     pulled += pull(copy, backup)
             finally:
-                self.store.save(copied)
+                self._save(copied)
             if not _had_errors(pulled):
                 backup.finish()
         return pulled
@@ -155,7 +198,7 @@ class Copies:
             for copy in copied.copies:
                 if copy.target == reversal.target:
                     _replace(copy.base, reversal.paths, side(reversal))
-        self.store.save(copied)
+        self._save(copied)
 
     @contextlib.contextmanager
     def _opened(self, sandbox_id: str) -> Iterator[Copied | None]:

@@ -25,8 +25,8 @@ class Copied:
 
 
 class Store:
-    def __init__(self, state_dir: Path) -> None:
-        self._folder = state_dir / "workspaces"
+    def __init__(self, state_dir: Path, name: str = "workspaces") -> None:
+        self._folder = state_dir / name
 
     def of_task(self, task_id: str) -> list[str]:
         return [sandbox_id_in(path) for path in self._folder.glob(f"{task_key(task_id)}.*.json")]

@@ -1,51 +1,52 @@
 """Which sandbox a task uses, read from the SDK's event log."""
 
 import functools
+from typing import NamedTuple
 
 from noeta.sdk import Client
 
 from noeta_sandbox.api.provider import sandbox_id_of
+from noeta_sandbox.api.rewinds import is_binding
 
 _CACHED_TASKS = 65536
 _BEFORE_BINDING = ("TaskCreated", "AgentBound")
 
 
+class _Seen(NamedTuple):
+    through: int | None = None
+    sandbox_id: str | None = None
+    parent: str | None = None
+    is_known: bool = False
+
+
 class Bindings:
-    """A task's binding never changes once it is written, so it is read once."""
+    """Any process may move a task to another sandbox, so each question reads what is new."""
 
     def __init__(self, client: Client) -> None:
         self._client = client
-        self._cached = functools.lru_cache(_CACHED_TASKS)(self._read)
+        self._cell = functools.lru_cache(_CACHED_TASKS)(lambda task_id: [_Seen()])
 
     def own(self, task_id: str) -> str | None:
         """The sandbox of a root task or a fork. A subtask has none of its own."""
-        return self._lookup(task_id)[0]
+        return self._read(task_id).sandbox_id
 
     def used_by(self, task_id: str) -> str | None:
-        own, parent = self._lookup(task_id)
-        return self.used_by(parent) if parent else own
+        seen = self._read(task_id)
+        return self.used_by(seen.parent) if seen.parent else seen.sandbox_id
 
     def is_known(self, task_id: str) -> bool:
         """False while the task's first events are still being written."""
-        try:
-            self._cached(task_id)
-        except LookupError:
-            return False
-        return True
+        return self._read(task_id).is_known
 
-    def _lookup(self, task_id: str) -> tuple[str | None, str | None]:
-        try:
-            return self._cached(task_id)
-        except LookupError:
-            return None, None
-
-    def _read(self, task_id: str) -> tuple[str | None, str | None]:
-        events = self._client.events(task_id)
-        if events and (parent := getattr(events[0].payload, "parent_task_id", None)):
-            return None, parent
-        for event in events:
-            if event.type == "TaskHostBound" and event.payload.exec_env_ref:
-                return sandbox_id_of(event.payload.exec_env_ref), None
-        if all(event.type in _BEFORE_BINDING for event in events):
-            raise LookupError  # it is being created just now, so this must not be cached
-        return None, None
+    def _read(self, task_id: str) -> _Seen:
+        cell = self._cell(task_id)
+        through, sandbox_id, parent, is_known = cell[0]
+        for event in () if parent else self._client.events_after(task_id, through):
+            if through is None:
+                parent = getattr(event.payload, "parent_task_id", None)
+            if is_binding(event) and not parent:
+                sandbox_id = sandbox_id_of(event.payload.exec_env_ref)
+            through = event.seq
+            is_known = is_known or bool(parent) or event.type not in _BEFORE_BINDING
+        cell[0] = seen = _Seen(through, sandbox_id, parent, is_known)
+        return seen

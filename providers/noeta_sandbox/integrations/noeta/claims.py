@@ -13,7 +13,7 @@ from noeta_sandbox.views import SandboxInfo
 
 ENDINGS = ("TaskCompleted", "TaskFailed", "TaskCancelled")
 # The clocks of the hosts that write to one store may differ.
-_CLOCK_SLACK = 3600
+CLOCK_SLACK = 3600
 _CREATION_SECONDS = 5
 
 
@@ -39,7 +39,7 @@ class Claims:
             streams = self._client.task_streams()
             first = self._client.events(sandbox.task_id)[:1]
         # No fork is older than the task that the sandbox was made for.
-        since = first[0].occurred_at - _CLOCK_SLACK if first else -math.inf
+        since = first[0].occurred_at - CLOCK_SLACK if first else -math.inf
         recent = [stream for stream in streams if stream.last_event_time >= since]
         users = {s.task_id for s in recent if self._sandbox_of(s) == sandbox.sandbox_id}
         users.update([ended] if ended else [])

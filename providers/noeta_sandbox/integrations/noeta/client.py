@@ -4,11 +4,12 @@ import dataclasses
 import os
 import warnings
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from noeta.sdk import (
     Client,
     DeleteTaskResult,
+    DriveOutcome,
     HostConfig,
     MountSpec,
     Options,
@@ -25,6 +26,7 @@ from noeta_sandbox.integrations.noeta import plugin
 from noeta_sandbox.integrations.noeta.adapters import NativeBrowser, NativeExecEnv
 from noeta_sandbox.integrations.noeta.cleanup import Cleanup
 from noeta_sandbox.integrations.noeta.fencing import fence
+from noeta_sandbox.integrations.noeta.replacing import Replacer
 from noeta_sandbox_tools import wire
 
 _SKILL_FOLDER_LISTS = ("builtin_skills_dirs", "extra_skill_dirs")
@@ -39,9 +41,15 @@ def sandboxed_client(
     workspace_dir: str | os.PathLike[str] | None = None,
     host_config: HostConfig | None = None,
     plugins: PluginSet | None = None,
+    on_gone: Literal["raise", "replace"] = "raise",
     **client_arguments: Any,
 ) -> Client:
-    """Takes the arguments of `Client`, and the provider as `sandbox`. See `docs/client.md`."""
+    """Takes the arguments of `Client`, and the provider as `sandbox`. See `docs/client.md`.
+
+    With `on_gone="replace"`, a conversation whose sandbox is gone goes on in a new one.
+    """
+    if on_gone not in ("raise", "replace"):
+        raise ConfigError(f'`on_gone` must be "raise" or "replace", not {on_gone!r}.')
     config = host_config or HostConfig()
     _check(sandbox, config)
     workspace = workspace_dir if workspace_dir is not None else options.cwd
@@ -60,6 +68,7 @@ def sandboxed_client(
     return _SandboxedClient(
         sandbox,
         _activating(options),
+        on_gone,
         workspace_dir=workspace_dir,
         host_config=config,
         plugins=_with_ours(plugins),
@@ -68,15 +77,22 @@ def sandboxed_client(
 
 
 class _SandboxedClient(Client):
-    def __init__(self, sandbox: Provider, options: Options, **arguments: Any) -> None:
+    def __init__(self, sandbox: Provider, options: Options, on_gone: str, **arguments: Any) -> None:
         super().__init__(options, **arguments)
         try:
             keep_in_sandbox(self)
+            mounts = arguments["host_config"].sandbox_spec.mounts
+            self.__replacer = Replacer(self, sandbox, mounts) if on_gone == "replace" else None
         except ConfigError:
             super().shutdown()
             raise
         fence(self, sandbox)
         self.__cleanup = Cleanup(self, sandbox)
+
+    def fork(self, task_id: str, *, message_seq: int) -> DriveOutcome:
+        if self.__replacer:
+            self.__replacer.before_fork(task_id)
+        return super().fork(task_id, message_seq=message_seq)
 
     def delete_task(self, task_id: str) -> DeleteTaskResult:
         return self.__cleanup.delete_task(task_id)
