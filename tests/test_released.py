@@ -12,7 +12,7 @@ from noeta.sdk import MountSpec, SandboxSpec
 from uv import find_uv_bin
 
 import noeta_sandbox
-from noeta_sandbox import DockerProvider, RemoteProvider, Sandbox, SandboxGone
+from noeta_sandbox import ConfigError, DockerProvider, RemoteProvider, Sandbox, SandboxGone
 from noeta_sandbox.engines.image_context import default_tag
 from tests.support.processes import ROOT, result_of, run, say
 from tests.support.providers import cannot_run, state_of
@@ -151,3 +151,16 @@ def test_either_side_of_a_provisioner_may_be_the_older(
     assert page == "<h1>Served</h1>"
     assert client.startswith(released) == (older == "client")
     assert image == (old_image if older == "provisioner" else default_tag())
+
+
+def test_an_older_provisioner_is_named_as_the_reason(released, state_dir, monkeypatch):
+    monkeypatch.setenv("PYTHONPATH", released)
+    with served(state_dir=state_dir) as address, RemoteProvider(**address) as provider:
+        for call in (
+            lambda: provider.open("name").__enter__(),
+            lambda: provider.allocate("task", spec(), labels={"a": "b"}),
+            lambda: provider.list(labels={"a": "b"}),
+        ):
+            with pytest.raises(ConfigError, match="too old for names and labels"):
+                call()
+        assert provider.list() == []

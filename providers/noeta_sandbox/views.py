@@ -1,6 +1,6 @@
 """What a provider tells its user about sandboxes. None of it holds a key or an environment."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Literal
 
@@ -30,6 +30,10 @@ class SandboxInfo:
     """When its use was last recorded."""
     expires_at: datetime
     """When it will be destroyed, unless a use puts that off."""
+    name: str = ""
+    """The name that `open` made it under, if any."""
+    labels: dict[str, str] = field(default_factory=dict, hash=False)
+    """The labels that it was made with."""
 
 
 @dataclass(frozen=True)

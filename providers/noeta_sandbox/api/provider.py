@@ -14,6 +14,7 @@ from typing import Self
 from noeta.sdk import MountSpec, SandboxHandle, SandboxSpec, decode_exec_env_ref
 
 from noeta_sandbox.api.access import Access
+from noeta_sandbox.api.named import Named
 from noeta_sandbox.api.rewinds import guard_rewinds
 from noeta_sandbox.api.sandbox import Sandbox, async_block
 from noeta_sandbox.backends.base import ON_REQUEST, Backend, undone_on_failure
@@ -24,6 +25,8 @@ from noeta_sandbox.calls.runs import StrPath
 from noeta_sandbox.errors import SandboxGone
 from noeta_sandbox.gateway.core import Gateway
 from noeta_sandbox.gateway.loopback import LoopbackGateway
+from noeta_sandbox.records.models import Tags
+from noeta_sandbox.records.tags import checked_labels
 from noeta_sandbox.views import Checkpoint, HistoryEntry, Pulled, Reaped, SandboxInfo
 from noeta_sandbox.workspaces.copies import Copies
 from noeta_sandbox.workspaces.endings import Endings
@@ -44,6 +47,7 @@ class Provider:
         self._backend = backend
         self._copies = Copies(backend, state_dir)
         self._endings = Endings(backend, self._copies, sync=sync)
+        self._named = Named(backend, self._copies, self._endings)
         self._gateway = LoopbackGateway(Gateway(lambda name: backend.way_to(name).link()))
         #: The process that allocated for each task that is not released yet.
         self._allocators: dict[str, int] = {}
@@ -53,17 +57,24 @@ class Provider:
         weakref.finalize(self, _thread.start_new_thread, self._close, ()).atexit = False
 
     def allocate(
-        self, root_task_id: str, spec: SandboxSpec, *, checkpoint: Checkpoint | str | None = None
+        self,
+        root_task_id: str,
+        spec: SandboxSpec,
+        *,
+        checkpoint: Checkpoint | str | None = None,
+        labels: Mapping[str, str] | None = None,
     ) -> SandboxHandle:
         """A fresh, running sandbox. If this raises, it leaves nothing behind."""
         require(spec.image, str | None, "The spec's `image`")
         require(spec.mounts, Iterable[MountSpec], "The spec's `mounts`")
         for name in ("resources", "env"):
             require(getattr(spec, name), Mapping, f"The spec's `{name}`")
+        tags = Tags(labels=checked_labels(labels))
         self._allocators[root_task_id] = os.getpid()
         spec, copies = plan(spec, self._backend.shares_files)
         request = secrets.token_hex(16) if copies else ""
-        sandbox_id = self._backend.allocate(root_task_id, spec, _id_of(checkpoint or ""), request)
+        checkpoint_id = _id_of(checkpoint or "")
+        sandbox_id = self._backend.allocate(root_task_id, spec, checkpoint_id, request, tags)
         reason = "its files could not be copied in" if copies else "its allocation was given up"
         with undone_on_failure(self._endings.discard, sandbox_id, reason):
             if copies:
@@ -92,16 +103,15 @@ class Provider:
         resources: Mapping[str, str] | None = None,
         env: Mapping[str, str] | None = None,
         checkpoint: Checkpoint | str | None = None,
+        labels: Mapping[str, str] | None = None,
     ) -> Iterator[Sandbox]:
         """A new sandbox that belongs to no task, and is destroyed when the block ends.
 
         It is released instead if a pull or the comparison failed, or if `sync` left work in it.
         """
-        if workspace is not None:
-            mounts = (*mounts, MountSpec(os.fspath(workspace), wire.WORKSPACE))
-        spec = SandboxSpec(image, tuple(mounts), resources or {}, env or {})
+        spec = _spec(image, workspace, mounts, resources, env)
         task_id = f"direct-{secrets.token_hex(6)}"
-        handle = self.allocate(task_id, spec, checkpoint=checkpoint)
+        handle = self.allocate(task_id, spec, checkpoint=checkpoint, labels=labels)
         try:
             with Sandbox(handle) as sandbox:
                 yield sandbox
@@ -110,6 +120,30 @@ class Provider:
                 self._endings.leave(handle.sandbox_id, task_id)
 
     async_sandbox = async_block(sandbox)
+
+    @contextmanager
+    def open(
+        self,
+        name: str,
+        *,
+        image: str = "",
+        workspace: StrPath | None = None,
+        mounts: Iterable[MountSpec] = (),
+        resources: Mapping[str, str] | None = None,
+        env: Mapping[str, str] | None = None,
+        checkpoint: Checkpoint | str | None = None,
+        labels: Mapping[str, str] | None = None,
+    ) -> Iterator[Sandbox]:
+        """The sandbox of this name, which is made if there is none. The block's end releases it.
+
+        Raises `ConfigError` if it exists, and was not made with an argument that is given here.
+        """
+        spec = _spec(image, workspace, mounts, resources, env)
+        opened = self._named.opened(name, spec, _id_of(checkpoint or ""), checked_labels(labels))
+        with opened as sandbox_id, Sandbox(self._handle(sandbox_id)) as sandbox:
+            yield sandbox
+
+    async_open = async_block(open)
 
     def pull(self, sandbox_id: str, dry_run: bool = False, *, undo: bool = False) -> Pulled:
         """Brings changes back to the folders that were copied in. Your own edits stay.
@@ -121,9 +155,9 @@ class Provider:
         self._copies.require_own(sandbox_id)
         return self._copies.pull(sandbox_id, dry_run=dry_run)
 
-    def list(self) -> builtins.list[SandboxInfo]:
-        """Every sandbox that is not destroyed, oldest first."""
-        return self._backend.list()
+    def list(self, *, labels: Mapping[str, str] | None = None) -> builtins.list[SandboxInfo]:
+        """Every sandbox that is not destroyed and has all of `labels`, oldest first."""
+        return self._backend.list(checked_labels(labels))
 
     def stop(self, sandbox_id: str) -> None:
         """Ends its processes now, even if it is in use. It wakes at the next call."""
@@ -194,6 +228,18 @@ class Provider:
 def _close(gateway: LoopbackGateway, backend: Backend) -> None:
     gateway.close()
     backend.close()
+
+
+def _spec(
+    image: str,
+    workspace: StrPath | None,
+    mounts: Iterable[MountSpec],
+    resources: Mapping[str, str] | None,
+    env: Mapping[str, str] | None,
+) -> SandboxSpec:
+    if workspace is not None:
+        mounts = (*mounts, MountSpec(os.fspath(workspace), wire.WORKSPACE))
+    return SandboxSpec(image, tuple(mounts), resources or {}, env or {})
 
 
 def _id_of(checkpoint: Checkpoint | str) -> str:

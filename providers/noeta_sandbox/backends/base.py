@@ -4,18 +4,22 @@ import builtins
 import contextlib
 import enum
 import logging
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from typing import NamedTuple, Protocol
 
 from noeta.sdk import SandboxSpec
+from pydantic import BaseModel
 
 from noeta_sandbox.errors import SandboxError
+from noeta_sandbox.records.models import UNTAGGED, Tags
 from noeta_sandbox.transport.link import Link
 from noeta_sandbox.views import Checkpoint, HistoryEntry, Reaped, SandboxInfo
 
 _log = logging.getLogger("noeta_sandbox")
 
 ON_REQUEST = "it was destroyed on request"
+#: An unfinished sandbox loses its name once its maker has been silent for so long.
+LEASE_SECONDS = 20
 
 
 class Keep(enum.Enum):
@@ -36,6 +40,15 @@ class Way(NamedTuple):
     max_archive_size: int
 
 
+class Holder(BaseModel):
+    """The sandbox that has a name."""
+
+    sandbox_id: str
+    #: False while it is being made or filled.
+    ready: bool
+    tags: Tags
+
+
 class Backend(Protocol):
     """Methods that `Provider` has too mean the same, and take ids."""
 
@@ -43,12 +56,24 @@ class Backend(Protocol):
         """Whether the engine can mount this path of ours. If not, it must be copied in."""
 
     def allocate(
-        self, task_id: str, spec: SandboxSpec, checkpoint_id: str = "", request: str = ""
+        self,
+        task_id: str,
+        spec: SandboxSpec,
+        checkpoint_id: str = "",
+        request: str = "",
+        tags: Tags = UNTAGGED,
     ) -> str:
         """The new sandbox's id. A mount of the kind `copy` is an empty folder that survives a stop.
 
-        With a `request` id, nobody can attach to the sandbox until `confirm`.
+        With a `request` id, nobody can attach to the sandbox until `confirm`. A name needs one,
+        and the task that it stands for. If the name is taken, this raises `VersionConflict`.
         """
+
+    def holder(self, name: str) -> Holder | None:
+        """Clears away an unfinished sandbox whose maker has fallen silent."""
+
+    def renew(self, name: str, request: str) -> None:
+        """The maker's word that it is still at work on this allocation."""
 
     def confirm(self, sandbox_id: str) -> None: ...
 
@@ -67,7 +92,7 @@ class Backend(Protocol):
     def destroy(self, sandbox_id: str, reason: str) -> None:
         """Raises `SandboxGone` for an id that nobody knows."""
 
-    def list(self) -> builtins.list[SandboxInfo]: ...
+    def list(self, labels: Mapping[str, str] | None = None) -> builtins.list[SandboxInfo]: ...
 
     def reap(self, *, dry_run: bool) -> builtins.list[Reaped]: ...
 

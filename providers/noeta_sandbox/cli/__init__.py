@@ -56,7 +56,7 @@ class _Commands(click.Group):
 def main() -> None:
     """Sandboxes for Noeta agents: Bash, files and a browser in a container.
 
-    SANDBOX is a sandbox's id, a unique prefix of it, or its task's id.
+    SANDBOX is a sandbox's id or name, its task's id, or a unique prefix of its id.
     Settings are read from NOETA_SANDBOX_* variables.
     """
 

@@ -54,13 +54,14 @@ def open_provider(name: str | None = None, /, **settings: Any) -> "Provider":
 
 
 def resolve(provider: "Provider", name: str, *, or_destroyed: bool = False) -> str:
-    """The id that `name` stands for: an id, a task's id or a unique prefix of an id.
+    """The id that `name` stands for: an id, a name, a task's id or a unique prefix of an id.
 
     A destroyed sandbox is not listed, so `or_destroyed` takes an unknown name for its full id.
     """
     sandboxes = provider.list()
     matches = (
         [info.sandbox_id for info in sandboxes if info.sandbox_id == name]
+        or [info.sandbox_id for info in sandboxes if name and info.name == name]
         or [info.sandbox_id for info in sandboxes if info.task_id == name]
         or [info.sandbox_id for info in sandboxes if name and info.sandbox_id.startswith(name)]
     )
@@ -118,4 +119,6 @@ def show(rows: Sequence[Any], as_json: bool, *, empty: str, hide: Sequence[str] 
 def _cell(value: object) -> str:
     if isinstance(value, datetime):
         return f"{value.astimezone():%Y-%m-%d %H:%M:%S}"
+    if isinstance(value, dict):
+        value = ",".join(f"{key}={text}" for key, text in value.items())
     return printable(" ".join(str(value).split()))

@@ -48,6 +48,7 @@ _OPTIONS = [
         metavar="ID",
         help="Fill /workspace from this checkpoint.",
     ),
+    options.label_option("A label to find it by. Repeatable."),
     click.option("--keep", is_flag=True, help="Keep the sandbox afterwards."),
 ]
 
@@ -69,6 +70,7 @@ def fresh(
     cpus: str | None,
     egress: Sequence[str],
     checkpoint: str | None,
+    label: Sequence[tuple[str, str]],
     keep: bool,
 ) -> Iterator["Sandbox"]:
     from noeta.sdk import MountSpec, SandboxSpec
@@ -85,7 +87,7 @@ def fresh(
     with open_provider(**settings) as provider:
         say("Starting a sandbox...")
         task_id = f"cli-{secrets.token_hex(6)}"
-        handle = provider.allocate(task_id, spec, checkpoint=checkpoint)
+        handle = provider.allocate(task_id, spec, checkpoint=checkpoint, labels=dict(label))
         try:
             if keep:
                 say(f"Sandbox {handle.sandbox_id} will be kept.")

@@ -16,7 +16,7 @@ from noeta_sandbox.cli.common import (
     say,
     show,
 )
-from noeta_sandbox.cli.options import identifier
+from noeta_sandbox.cli.options import identifier, label_option
 from noeta_sandbox.cli.prune import describe_set_aside
 from noeta_sandbox.errors import SandboxError
 
@@ -28,16 +28,20 @@ _names_argument = click.argument("names", metavar="SANDBOX...", nargs=-1, requir
 
 @click.command()
 @click.option("--quiet", "-q", is_flag=True, help="Print only the ids.")
+@label_option("Only those that have this label. Repeatable: they must have all.")
 @json_option
-def ls(quiet: bool, as_json: bool) -> None:
+def ls(quiet: bool, label: Sequence[tuple[str, str]], as_json: bool) -> None:
     """List the sandboxes, oldest first."""
+    if len(dict(label)) < len(set(label)):
+        raise click.UsageError("A label has one value. Give each key once.")
     with open_provider() as provider:
-        sandboxes = provider.list()
+        sandboxes = provider.list(labels=dict(label))
         set_aside = None if quiet else describe_set_aside(provider)
     if quiet:
         _print_ids([info.sandbox_id for info in sandboxes], as_json)
     else:
-        show(sandboxes, as_json, empty="No sandboxes.", hide=["image", "created_at"])
+        unused = [key for key in ("name", "labels") if not any(vars(s)[key] for s in sandboxes)]
+        show(sandboxes, as_json, empty="No sandboxes.", hide=["image", "created_at", *unused])
     if set_aside:
         say(set_aside)
 

@@ -74,6 +74,17 @@ def _variable(text: str) -> tuple[str, str]:
     return name, value if equals else os.environ[name]
 
 
+def _label(text: str) -> tuple[str, str]:
+    key, equals, value = utf8(text).partition("=")
+    if not (key and equals):
+        raise ValueError(f"{text!r} is not a label; write KEY=VALUE")
+    return key, value
+
+
+def label_option(help: str) -> Callable[[Callable[..., None]], Callable[..., None]]:
+    return click.option("--label", type=_label, multiple=True, metavar="KEY=VALUE", help=help)
+
+
 def _timeout(text: str) -> float:
     if not 0 < (seconds := parse_duration(text)) <= _LONGEST_TIMEOUT:
         raise ValueError("it must be above 0 and at most 365d; leave it out for no limit")

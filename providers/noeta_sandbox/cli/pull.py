@@ -6,6 +6,7 @@ import click
 
 from noeta_sandbox.cli.common import json_option, open_provider, print_json, resolve, say
 from noeta_sandbox.cli.options import identifier
+from noeta_sandbox.records.tags import task_of
 from noeta_sandbox.views import Change, Pulled
 
 
@@ -21,7 +22,8 @@ def pull(sandbox: str, dry_run: bool, undo: bool, as_json: bool) -> None:
     Exits with 1 if an edit conflicts, or a file could not be written.
     """
     with open_provider() as provider:
-        known = provider._copies.backups.named(sandbox) if undo else []
+        backed_up = provider._copies.backups.named
+        known = (backed_up(task_of(sandbox)) or backed_up(sandbox)) if undo else []
         sandbox_id = known[0] if len(known) == 1 else resolve(provider, sandbox, or_destroyed=True)
         pulled = provider.pull(sandbox_id, dry_run=dry_run, undo=undo)
     if as_json:

@@ -82,6 +82,26 @@ def _routes(service: Service) -> APIRouter:
         """
         return await threaded(service.allocate, request, request_id)
 
+    @router.put("/allocations/{request_id}/tagged", name="allocate", operation_id="allocate_tagged")
+    async def allocate_tagged(
+        request_id: protocol.RequestId, request: protocol.TaggedAllocation
+    ) -> Grant:
+        """As `allocate_once`, with a name or labels. A name that is taken is a 409."""
+        return await threaded(service.allocate, request, request_id)
+
+    @router.post("/names/lookup")
+    async def look_up(request: protocol.Lookup) -> protocol.Found:
+        """The sandbox that has the name, if any."""
+        return protocol.Found(holder=await threaded(backend.holder, request.name))
+
+    @router.post("/names/renew", status_code=204)
+    async def renew(request: protocol.Renewal) -> None:
+        """Send it every few seconds until you confirm, or another caller may take the name."""
+        # Not behind the allocations that it speaks for, which may fill all of our threads.
+        await anyio.to_thread.run_sync(
+            backend.renew, request.name, request.request_id, abandon_on_cancel=True
+        )
+
     @router.delete("/allocations/{request_id}", status_code=204)
     async def undo_allocation(request_id: protocol.RequestId, task_id: protocol.Name) -> None:
         """Destroys what that request made, unless it was confirmed."""
@@ -95,6 +115,11 @@ def _routes(service: Service) -> APIRouter:
     async def list_sandboxes() -> list[SandboxInfo]:
         """Every sandbox that is not destroyed, oldest first."""
         return await threaded(backend.list)
+
+    @router.post("/search")
+    async def search(request: protocol.Search) -> list[SandboxInfo]:
+        """The sandboxes that have all of these labels."""
+        return await threaded(backend.list, request.labels)
 
     @router.post("/sandboxes/{sandbox_id}/attach")
     async def attach(name: SandboxId) -> Grant:

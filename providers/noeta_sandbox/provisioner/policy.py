@@ -9,7 +9,7 @@ from fnmatch import fnmatchcase
 from noeta.sdk import MountSpec, SandboxSpec
 
 from noeta_sandbox.backends.local.blueprint import draw
-from noeta_sandbox.errors import AccessDenied, QuotaExceeded
+from noeta_sandbox.errors import AccessDenied, QuotaExceeded, VersionConflict
 from noeta_sandbox.provisioner.settings import ProvisionerSettings
 from noeta_sandbox.records.models import Record
 from noeta_sandbox.settings import Settings
@@ -67,9 +67,13 @@ class Quota:
         self._pending: dict[object, tuple[str, float]] = {}
 
     @contextlib.contextmanager
-    def room(self, task_id: str) -> Iterator[None]:
+    def room(self, task_id: str, *, only_one: bool = False) -> Iterator[None]:
+        """`only_one` is for a name: callers who race for it need one place between them."""
         with self._lock:
             records = [record for record in self._live() if not (record.ended or record.pooled)]
+            tasks = [one.task_id for one in records] + [task for task, _ in self._pending.values()]
+            if only_one and task_id in tasks:
+                raise VersionConflict("Another sandbox has this name. Look it up again.")
             # An allocation has no record at first, and then one that it made or claimed.
             uncounted, unrecorded = list(records), 0
             for task, began in self._pending.values():

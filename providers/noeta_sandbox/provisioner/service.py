@@ -7,6 +7,7 @@ from noeta_sandbox.backends.local.backend import LocalBackend
 from noeta_sandbox.backends.remote.protocol import (
     Allocation,
     Grant,
+    TaggedAllocation,
     checked_checkpoint_id,
     checked_sandbox_id,
 )
@@ -14,6 +15,8 @@ from noeta_sandbox.errors import CheckpointError, ConfigError
 from noeta_sandbox.provisioner.allocations import Allocations
 from noeta_sandbox.provisioner.policy import Policy, Quota
 from noeta_sandbox.provisioner.settings import ProvisionerSettings
+from noeta_sandbox.records.models import UNTAGGED, Tags
+from noeta_sandbox.records.tags import checked_labels, task_of
 from noeta_sandbox.settings import DockerSettings
 from noeta_sandbox.transport.link import Link
 from noeta_sandbox.views import Checkpoint
@@ -41,11 +44,15 @@ class Service:
         spec = SandboxSpec(request.image, tuple(mounts), request.resources, request.env)
         self._policy.check(spec)
         checkpoint = self._archived(request.checkpoint) if request.checkpoint else ""
-        task_id = request.task_id
+        tags = UNTAGGED
+        if isinstance(request, TaggedAllocation):
+            labels = checked_labels(request.labels)
+            tags = Tags(name=request.name, labels=labels, asked=request.asked)
+        task_id = task_of(tags.name) if tags.name else request.task_id
 
         def make() -> str:
-            with self._quota.room(task_id):
-                return self.backend.allocate(task_id, spec, checkpoint, request_id)
+            with self._quota.room(task_id, only_one=bool(tags.name)):
+                return self.backend.allocate(task_id, spec, checkpoint, request_id, tags)
 
         if not request_id:
             return self.grant(make())

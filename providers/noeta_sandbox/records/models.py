@@ -85,6 +85,18 @@ class Restoring(Stored):
     token: str
 
 
+class Tags(Stored):
+    """What a sandbox is found by. No engine sees it, so it can be any text."""
+
+    name: str = ""
+    labels: dict[str, str] = {}
+    #: A hash of each argument that a named sandbox was made with.
+    asked: dict[str, str] = Field(default={}, repr=False)
+
+
+UNTAGGED = Tags()
+
+
 class Record(Stored):
     id: str
     version: int
@@ -114,6 +126,7 @@ class Record(Stored):
     request: str = ""
     #: Void once `last_used_at` is later.
     stopped_at: float | None = None
+    tags: Tags = UNTAGGED
 
     @property
     def ended(self) -> bool:

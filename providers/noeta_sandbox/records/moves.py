@@ -90,9 +90,9 @@ def released(retain: float) -> Move:
     )
 
 
-def recovered(task_id: str, retain: float) -> Move:
+def recovered(task_id: str, retain: float, **owner: Any) -> Move:
     ordinary = {"state": "active", "pooled": False, "pending": False, "last_used_at": time.time()}
-    return _move(_LIVING, "recovered", task_id=task_id, retain=retain, **ordinary)
+    return _move(_LIVING, "recovered", task_id=task_id, retain=retain, **ordinary, **owner)
 
 
 def checkpointed(artifact: Artifact) -> Move:

@@ -3,14 +3,16 @@
 import builtins
 import functools
 import logging
+from collections.abc import Mapping
 
 from noeta.sdk import SandboxSpec
 
-from noeta_sandbox.backends.base import Backend, Keep, Way, undone_on_failure
+from noeta_sandbox.backends.base import Backend, Holder, Keep, Way, undone_on_failure
 from noeta_sandbox.backends.local import reports
 from noeta_sandbox.backends.local.blueprint import draw
 from noeta_sandbox.backends.local.checkpoints import Checkpoints
 from noeta_sandbox.backends.local.links import Drained, Links
+from noeta_sandbox.backends.local.names import Names
 from noeta_sandbox.backends.local.pool import Pool
 from noeta_sandbox.backends.local.reaper import Reaper
 from noeta_sandbox.backends.local.reconcile import RELEASED, Lifecycle, loss_of
@@ -35,7 +37,7 @@ from noeta_sandbox.errors import (
 from noeta_sandbox.ledger.artifacts import Artifacts
 from noeta_sandbox.ledger.base import Ledger
 from noeta_sandbox.records import moves
-from noeta_sandbox.records.models import Record
+from noeta_sandbox.records.models import UNTAGGED, Record, Tags
 from noeta_sandbox.settings import DEFAULT_RETAIN, Settings
 from noeta_sandbox.views import Checkpoint, HistoryEntry, Reaped, SandboxInfo
 from noeta_sandbox_tools import wire
@@ -57,6 +59,7 @@ class LocalBackend(Backend):
         artifacts = Artifacts(lambda: settings.state_dir / "checkpoints" / ledger.id)
         self._checkpoints = Checkpoints(self._lifecycle, self._links, artifacts)
         self._reaper = Reaper(self._lifecycle, self._links, self._checkpoints)
+        self._names = Names(self._lifecycle)
         self._pool = Pool(self._lifecycle, self._links)
         self._pool.run_in_background()
 
@@ -64,7 +67,12 @@ class LocalBackend(Backend):
         return self.engine.shares_files(path)
 
     def allocate(
-        self, task_id: str, spec: SandboxSpec, checkpoint_id: str = "", request: str = ""
+        self,
+        task_id: str,
+        spec: SandboxSpec,
+        checkpoint_id: str = "",
+        request: str = "",
+        tags: Tags = UNTAGGED,
     ) -> str:
         blueprint = draw(spec, self.settings)
         if checkpoint_id:
@@ -76,8 +84,10 @@ class LocalBackend(Backend):
                 )
         prepared = self.engine.prepare(blueprint)
         pending = bool(request or checkpoint_id)
-        record = self._pool.claim(task_id, prepared, request=request, pending=pending)
-        record = record or self._lifecycle.begin(task_id, prepared, request=request)
+        with self._names.taking(tags.name):
+            record = self._pool.claim(
+                task_id, prepared, request=request, pending=pending, tags=tags.model_dump()
+            ) or self._lifecycle.begin(task_id, prepared, request=request, tags=tags)
         with undone_on_failure(self.destroy, record.id, "it failed to start"):
             if is_cold := record.state == "creating":
                 self._await_daemon(record)
@@ -90,6 +100,12 @@ class LocalBackend(Backend):
                 self._give_out(record)
             self.reap_in_background()
             return record.id
+
+    def holder(self, name: str) -> Holder | None:
+        return self._names.holder(name)
+
+    def renew(self, name: str, request: str) -> None:
+        self._names.renew(name, request)
 
     def confirm(self, sandbox_id: str) -> None:
         if (record := self._lifecycle.living(sandbox_id)).pending:
@@ -123,7 +139,7 @@ class LocalBackend(Backend):
             with ignoring(SandboxGone, VersionConflict):
                 self._release_one(record, keep is Keep.YES or record in unknown)
 
-    def list(self) -> builtins.list[SandboxInfo]:
+    def list(self, labels: Mapping[str, str] | None = None) -> builtins.list[SandboxInfo]:
         live = {record.id: record for record in self.ledger.live()}
         records = [record for record in live.values() if not record.ended]
         try:
@@ -136,7 +152,8 @@ class LocalBackend(Backend):
         set_aside = [
             strays.describe(name, phases[name]) for name in strays.among(phases.keys() - live)
         ]
-        return set_aside + [reports.info(one, phases.get(one.id, "missing")) for one in records]
+        found = set_aside + [reports.info(one, phases.get(one.id, "missing")) for one in records]
+        return [info for info in found if (labels or {}).items() <= info.labels.items()]
 
     def reap(self, *, dry_run: bool) -> builtins.list[Reaped]:
         return self._reaper.reap(dry_run=dry_run)

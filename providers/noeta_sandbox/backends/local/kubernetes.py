@@ -7,6 +7,7 @@ from noeta_sandbox.engines.kubernetes.diagnosis import DaemonImageMissing
 from noeta_sandbox.engines.kubernetes.engine import KubernetesEngine
 from noeta_sandbox.errors import StartFailed
 from noeta_sandbox.ledger.kubernetes import KubernetesLedger
+from noeta_sandbox.records.models import UNTAGGED, Tags
 from noeta_sandbox.settings.kubernetes import KubernetesSettings
 from noeta_sandbox.transport.cluster import Cluster
 
@@ -20,15 +21,20 @@ class KubernetesBackend(LocalBackend):
         super().__init__(settings, ledger, engine)
 
     def allocate(
-        self, task_id: str, spec: SandboxSpec, checkpoint_id: str = "", request: str = ""
+        self,
+        task_id: str,
+        spec: SandboxSpec,
+        checkpoint_id: str = "",
+        request: str = "",
+        tags: Tags = UNTAGGED,
     ) -> str:
         try:
-            return super().allocate(task_id, spec, checkpoint_id, request)
+            return super().allocate(task_id, spec, checkpoint_id, request, tags)
         except DaemonImageMissing as missing:
             # Whoever pushed an image that is built on ours need not have pushed ours too.
             self._images.built_on_ours.add(image := spec.image or self.settings.image)
             try:
-                return super().allocate(task_id, spec, checkpoint_id, request)
+                return super().allocate(task_id, spec, checkpoint_id, request, tags)
             except BaseException as error:
                 self._images.built_on_ours.discard(image)
                 if isinstance(error, StartFailed):

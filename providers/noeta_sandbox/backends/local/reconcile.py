@@ -29,7 +29,7 @@ from noeta_sandbox.errors import (
 )
 from noeta_sandbox.ledger.base import Ledger
 from noeta_sandbox.records import moves
-from noeta_sandbox.records.models import LOST, Blueprint, Record
+from noeta_sandbox.records.models import LOST, UNTAGGED, Blueprint, Record, Tags
 from noeta_sandbox.settings import DEFAULT_RETAIN, Settings
 from noeta_sandbox.transport.stream import Stream
 from noeta_sandbox_tools import wire
@@ -61,7 +61,13 @@ class Lifecycle:
         return self.settings.retain or DEFAULT_RETAIN
 
     def begin(
-        self, task_id: str, blueprint: Blueprint, *, pooled: bool = False, request: str = ""
+        self,
+        task_id: str,
+        blueprint: Blueprint,
+        *,
+        pooled: bool = False,
+        request: str = "",
+        tags: Tags = UNTAGGED,
     ) -> Record:
         """Always a new sandbox, whatever an earlier task of this id has left."""
         now, lifetime = time.time(), self.settings.max_lifetime
@@ -79,6 +85,7 @@ class Lifecycle:
             patience=self.settings.start_timeout,
             pending=bool(request),
             request=request,
+            tags=tags,
             retain=self.settings.retain,
             keep_history=self.settings.keep_history,
             created_at=now,
@@ -145,8 +152,9 @@ class Lifecycle:
 
     def recover(self, record: Record, *, ownerless: bool) -> None:
         """Makes an ordinary sandbox of one on which the ledger is behind."""
-        task_id = RECOVERED if ownerless else record.task_id
-        self.commit(record, moves.recovered(task_id, max(record.retain, self.grace)))
+        task_id, tags = (RECOVERED, UNTAGGED) if ownerless else (record.task_id, record.tags)
+        retain = max(record.retain, self.grace)
+        self.commit(record, moves.recovered(task_id, retain, tags=tags.model_dump()))
 
     def stop(self, sandbox_id: str) -> None:
         self.require_engine(self.living(sandbox_id))

@@ -13,6 +13,8 @@ def info(record: Record, phase: str) -> SandboxInfo:
         created_at=moment(record.created_at),
         last_used_at=moment(record.last_used_at),
         expires_at=moment(_expiry(record)),
+        name=record.tags.name,
+        labels=dict(record.tags.labels),
     )
 
 

@@ -5,12 +5,13 @@ import functools
 import os
 import secrets
 import time
+from collections.abc import Mapping
 from typing import TypeVar
 
 from noeta.sdk import SandboxSpec
 from pydantic import BaseModel, ValidationError
 
-from noeta_sandbox.backends.base import Backend, Keep, Way, undone_on_failure
+from noeta_sandbox.backends.base import Backend, Holder, Keep, Way, undone_on_failure
 from noeta_sandbox.backends.remote import protocol
 from noeta_sandbox.backends.remote.api import Api
 from noeta_sandbox.backends.remote.links import RemoteLinks
@@ -18,11 +19,19 @@ from noeta_sandbox.backends.remote.protocol import Grant
 from noeta_sandbox.backends.remote.transport import Endpoint, NoSuchRoute
 from noeta_sandbox.basics.debug import ignored, ignoring
 from noeta_sandbox.basics.waiting import finished_by
-from noeta_sandbox.errors import EngineUnavailable, ProtocolError, SandboxError, SandboxTimeout
+from noeta_sandbox.errors import (
+    ConfigError,
+    EngineUnavailable,
+    ProtocolError,
+    SandboxError,
+    SandboxTimeout,
+)
+from noeta_sandbox.records.models import UNTAGGED, Tags
 from noeta_sandbox.settings import explain
 from noeta_sandbox.settings.remote import RemoteSettings
 from noeta_sandbox.views import COPIED_IN, Checkpoint, HistoryEntry, Reaped, SandboxInfo
 
+T = TypeVar("T")
 ModelT = TypeVar("ModelT", bound=BaseModel)
 
 # The provisioner finishes the undoing by itself, so Ctrl-C need not wait for all of it.
@@ -41,7 +50,12 @@ class RemoteBackend(Backend):
         return False
 
     def allocate(
-        self, task_id: str, spec: SandboxSpec, checkpoint_id: str = "", request: str = ""
+        self,
+        task_id: str,
+        spec: SandboxSpec,
+        checkpoint_id: str = "",
+        request: str = "",
+        tags: Tags = UNTAGGED,
     ) -> str:
         body = _checked(
             protocol.Allocation,
@@ -60,12 +74,21 @@ class RemoteBackend(Backend):
             env={str(name): str(value) for name, value in spec.env.items()},
             checkpoint=checkpoint_id or None,
         )
+        if tags != UNTAGGED:
+            body = protocol.TaggedAllocation(**dict(body), **dict(tags))
         grant = self._request(request or secrets.token_hex(16), body)
         with undone_on_failure(self.destroy, grant.sandbox_id, "its allocation was given up"):
             if not request:
                 self.confirm(grant.sandbox_id)
             self._links.add(grant)
             return grant.sandbox_id
+
+    def holder(self, name: str) -> Holder | None:
+        body = protocol.Lookup(name=name)
+        return self._ask_of_tags(protocol.Found, "POST", "/names/lookup", body).holder
+
+    def renew(self, name: str, request: str) -> None:
+        self._api.tell("POST", "/names/renew", protocol.Renewal(name=name, request_id=request))
 
     def confirm(self, sandbox_id: str) -> None:
         if sandbox_id in self._needs_no_confirming:
@@ -96,7 +119,10 @@ class RemoteBackend(Backend):
         self._api.tell("DELETE", _path(sandbox_id), reason=reason)
         self._links.drop(sandbox_id)
 
-    def list(self) -> builtins.list[SandboxInfo]:
+    def list(self, labels: Mapping[str, str] | None = None) -> builtins.list[SandboxInfo]:
+        if labels:
+            body = protocol.Search(labels=dict(labels))
+            return self._ask_of_tags(list[SandboxInfo], "POST", "/search", body)
         return self._api.ask(list[SandboxInfo], "GET", "/sandboxes")
 
     def stop(self, sandbox_id: str) -> None:
@@ -138,6 +164,8 @@ class RemoteBackend(Backend):
     def _request(self, request: str, body: protocol.Allocation) -> Grant:
         path = f"/allocations/{request}"
         try:
+            if isinstance(body, protocol.TaggedAllocation):
+                return self._ask_of_tags(Grant, "PUT", f"{path}/tagged", body)
             return self._api.ask(Grant, "PUT", path, body)
         except NoSuchRoute:
             ignored()
@@ -150,6 +178,15 @@ class RemoteBackend(Backend):
                 with ignoring(SandboxError):  # never confirmed, it goes to the reaper
                     finished_by(time.monotonic() + _UNDO_SECONDS, undo)
             raise
+
+    def _ask_of_tags(self, answer: type[T], method: str, path: str, body: BaseModel) -> T:
+        try:
+            return self._api.ask(answer, method, path, body)
+        except NoSuchRoute as error:
+            raise ConfigError(
+                f"The provisioner at {self._api.endpoint.url} is too old for names and labels. "
+                "Ask its operator to upgrade it."
+            ) from error
 
     def _held(self, sandbox_id: str, action: str) -> str:
         """The path of an action that uses the sandbox in our name, so `close` must leave it."""

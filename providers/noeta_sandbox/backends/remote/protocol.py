@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
+from noeta_sandbox.backends.base import Holder
 from noeta_sandbox.errors import CheckpointError, SandboxGone
 
 API = "/v1"
@@ -41,6 +42,30 @@ class Allocation(_Request):
     resources: dict[Name, Name] = {}
     env: dict[Name, Annotated[str, Field(max_length=128 * 1024)]] = Field(default={}, repr=False)
     checkpoint: Name | None = None
+
+
+class TaggedAllocation(Allocation):
+    name: str = Field(default="", description="With one, the task is the name's own.")
+    labels: dict[str, str] = {}
+    asked: dict[Name, Name] = Field(
+        default={}, max_length=32, description="Kept for those who look the name up, to compare."
+    )
+
+
+class Search(_Request):
+    labels: dict[str, str]
+
+
+class Lookup(_Request):
+    name: str
+
+
+class Renewal(Lookup):
+    request_id: RequestId
+
+
+class Found(BaseModel):
+    holder: Holder | None
 
 
 class Release(_Request):
