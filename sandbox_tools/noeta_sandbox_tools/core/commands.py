@@ -35,8 +35,12 @@ class Command:
         stdin: io.FileIO | None = None,
         extra: io.FileIO | None = None,
         window: int | None = None,
+        notices: Sequence[str] = (),
     ) -> None:
-        """`extra` becomes descriptor 3. At most `window` bytes are read ahead of `sent`."""
+        """`extra` becomes descriptor 3. At most `window` bytes are read ahead of `sent`.
+
+        Its error output begins with the `notices`.
+        """
         self._files = [stdin, extra]
         self._window = window
         self._sent: dict[Output, int] = {}
@@ -55,6 +59,8 @@ class Command:
         self._pipes: dict[int, Output] = {}
         if window is not None:
             self.sent([0] * len(outputs))
+        for notice in notices:
+            self._say(notice)
         self.finished = self._loop.create_task(self._run(argv, env, cwd, timeout))
 
     @property

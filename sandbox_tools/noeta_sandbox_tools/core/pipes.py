@@ -125,12 +125,16 @@ async def to_port(connector: Connector, port: int) -> Pipe:
         return Pipe(connection.detach())
 
 
-def to_terminal(processes: Processes, bash: str, env: Mapping[str, str]) -> Pipe:
+def to_terminal(
+    processes: Processes, bash: str, env: Mapping[str, str], cwd: str, notices: list[str]
+) -> Pipe:
     """An interactive bash takes its terminal for its own, and hangs up when that closes."""
     ours, theirs = os.openpty()
     pipe = Pipe(ours)
     try:
-        pipe.tree = processes.spawn([bash, "-i"], env, wire.WORKSPACE, [theirs] * 3)
+        for notice in notices:
+            os.write(theirs, f"{notice}\n".encode())
+        pipe.tree = processes.spawn([bash, "-i"], env, cwd, [theirs] * 3)
     except OSError:
         pipe.close()
         raise

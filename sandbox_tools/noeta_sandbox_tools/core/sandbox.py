@@ -1,8 +1,10 @@
 """The daemon's core: all that a face may use."""
 
+import errno
 import os
 from collections.abc import Mapping
 
+from noeta_sandbox_tools import wire
 from noeta_sandbox_tools.core.browser import Browser
 from noeta_sandbox_tools.core.fences import Fences
 from noeta_sandbox_tools.core.jobs import Jobs
@@ -19,6 +21,10 @@ _RESTART_NOTICE = (
     "[The sandbox restarted. Files in /workspace and $HOME are intact, but processes that were "
     "running, and open browser pages, are gone.]"
 )
+_NO_WORKSPACE = (
+    "[/workspace cannot be entered: {}. Until that is mended, as by `{} /workspace`, commands "
+    "start in an empty, read-only folder.]"
+)
 
 
 class Core:
@@ -26,6 +32,7 @@ class Core:
         self.env = env
         self.bash = find_bash(env) or "bash"
         self.scratch = f"{state_dir}/scratch"
+        self._nowhere = f"{state_dir}/no-workspace"
         with ignoring(OSError):  # on a full disk; whoever needs it tries again
             os.makedirs(self.scratch, exist_ok=True)
             drafts.sweep(self.scratch)
@@ -40,6 +47,18 @@ class Core:
         self.jobs = Jobs()
         self.workspace = Workspace(state_dir, self.scratch, self.presence.is_connected)
         self.browser = Browser(self.processes, env, f"{state_dir}/browser")
+
+    def start_folder(self) -> tuple[str, list[str]]:
+        """Where a command that is meant for the workspace starts, and what it must be told."""
+        try:
+            os.stat(f"{wire.WORKSPACE}/.")
+        except OSError as error:
+            # In any folder that holds something, `rm -rf *` would hit the wrong files.
+            os.makedirs(self._nowhere, exist_ok=True)
+            os.chmod(self._nowhere, 0o555)
+            remedy = "chmod u+rwx" if error.errno == errno.EACCES else "mkdir"
+            return self._nowhere, [_NO_WORKSPACE.format(error.strerror, remedy)]
+        return wire.WORKSPACE, []
 
     def take_restart_notice(self) -> str | None:
         """Given once, so call it only for a result that the model will read."""

@@ -41,7 +41,8 @@ class PipesFace(Face):
                 opened = self.core.inputs.open(pipe)
             else:
                 env = {**self.core.env, "TERM": term}
-                opened = pipes.to_terminal(self.core.processes, self.core.bash, env)
+                cwd, notices = self.core.start_folder()
+                opened = pipes.to_terminal(self.core.processes, self.core.bash, env, cwd, notices)
             self._pipes[pipe] = opened
             opened.closed.add_done_callback(lambda _: self._pipes.pop(pipe, None))
         await self._adjust(request, pipe=pipe, rows=rows, columns=columns)

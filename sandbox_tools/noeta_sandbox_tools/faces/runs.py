@@ -91,16 +91,23 @@ class RunsFace(Face):
             if len(text := os.fsencode(argv[2])) > _LONGEST_ARGUMENT:
                 script, argv[2] = scratch_file(self.core.scratch), _READ_SCRIPT
                 os.pwrite(script.fileno(), text, 0)
+        cwd = spec.get("cwd")
+        # The Bash tool names the workspace, and has no other way to mend it.
+        if not cwd or (cwd == wire.WORKSPACE and spec.get("notice")):
+            cwd, notices = self.core.start_folder()
+        else:
+            cwd, notices = in_workspace(cwd), []
         return Command(
             self.core.processes,
             argv,
             env={**self.core.env, **spec.get("env", {})},
-            cwd=in_workspace(spec.get("cwd") or ""),
+            cwd=cwd,
             timeout=spec.get("timeout"),
             outputs=outputs,
             stdin=stdin,
             extra=script,
             window=window,
+            notices=notices,
         )
 
     async def _await_result(

@@ -82,13 +82,17 @@ class StockFace(Face):
         if not session:  # the adapter's own work, which needs `find` and no stray output
             path = f"{env.get('PATH', os.defpath)}:{wire.PLUMBING_PATH}"
             env = {**env, "PATH": path, "BASH_ENV": ""}
+        cwd, notices = self.core.start_folder()
+        if notices and _is_bash_tool(script):
+            script = script.removeprefix(f"cd {wire.WORKSPACE} && ")
         command = Command(
             self.core.processes,
             [self.core.bash, "-c", script],
             env=env,
-            cwd=wire.WORKSPACE if os.access(wire.WORKSPACE, os.X_OK) else "/",
+            cwd=cwd,
             timeout=timeout,
             outputs=[Output(_RUN_OUTPUT if session else _READ_OUTPUT, self.core.scratch)],
+            notices=notices if session else (),
         )
         if session:
             self._sessions[session] = command
@@ -96,13 +100,8 @@ class StockFace(Face):
         return command
 
     def _notice_for(self, script: str) -> bytes:
-        """Only the Bash tool runs `bash -c`. The output of rg, git or curl is parsed, not read."""
-        if self.core.restarted:
-            import shlex  # it would slow every start
-
-            with ignoring(ValueError):
-                if shlex.split(script)[-3:-1] == ["bash", "-c"]:
-                    return f"{self.core.take_restart_notice()}\n".encode()
+        if self.core.restarted and _is_bash_tool(script):
+            return f"{self.core.take_restart_notice()}\n".encode()
         return b""
 
     def _run_output(self, output: Output, notice: bytes) -> dict[str, Any]:
@@ -157,6 +156,15 @@ class StockFace(Face):
         from noeta_sandbox_tools.faces import stock_files
 
         return await stock_files.write(self, request)
+
+
+def _is_bash_tool(script: str) -> bool:
+    """Only the Bash tool runs `bash -c`. The output of rg, git or curl is parsed, not read."""
+    import shlex  # it would slow every start
+
+    with ignoring(ValueError):
+        return shlex.split(script)[-3:-1] == ["bash", "-c"]
+    return False
 
 
 def _status(command: Command) -> str:

@@ -1,0 +1,62 @@
+"""What a command finds around it: its folder, its home, its PATH and its memory."""
+
+import pytest
+
+from noeta_sandbox import NativeExecEnv, Sandbox
+from tests.support.stock import WORKSPACE, allocate
+
+once = pytest.mark.sites("process")
+
+
+@pytest.fixture
+def fresh(provider):
+    return allocate(provider)
+
+
+@pytest.fixture(params=["run", "stock", "native"])
+def way(request):
+    """Runs a script in one of the three ways, and gives its exit code and all its output."""
+
+    def run(box, script):
+        if request.param == "run":
+            with Sandbox(box.handle) as sandbox:
+                done = sandbox.run(script, timeout=60)
+            return done.exit_code, (done.stderr + done.stdout).decode()
+        env = box.env if request.param == "stock" else NativeExecEnv(box.handle)
+        done = env.run_argv(["bash", "-c", script], cwd=WORKSPACE, timeout_s=60, output_cap=9999)
+        return done.returncode, (done.stderr + done.stdout).decode()
+
+    return run
+
+
+@pytest.mark.parametrize(
+    ("harm", "cause", "remedy"),
+    [
+        ("chmod 000 /workspace", "Permission denied", "chmod u+rwx /workspace"),
+        pytest.param("rm -rf /workspace", "No such file", "mkdir /workspace", marks=once),
+    ],
+)
+@pytest.mark.sites("process", "docker")
+def test_a_command_can_mend_the_workspace(fresh, way, harm, cause, remedy):
+    assert way(fresh, harm) == (0, "")
+    code, output = way(fresh, 'touch astray 2>&-; echo "$? holds [$(ls -A)]"')
+    assert (code, output.splitlines()[1:]) == (0, ["1 holds []"])
+    assert cause in output
+    assert f"`{remedy}`" in output
+    assert way(fresh, remedy)[0] == 0
+    assert way(fresh, "pwd") == (0, "/workspace\n")
+
+
+@once
+def test_without_a_workspace_a_named_folder_fails_and_reads_stay_exact(fresh):
+    fresh.out("echo kept >/tmp/kept; chmod 000 /workspace")
+    assert fresh.env.read_bytes(WORKSPACE.parent / "tmp/kept") == b"kept\n"
+    search = fresh.env.run_argv(["find", "."], cwd=WORKSPACE, timeout_s=60, output_cap=999)
+    assert search.returncode == 1
+    with Sandbox(fresh.handle) as sandbox:
+        for cwd, error in [("/workspace", PermissionError), ("/absent", FileNotFoundError)]:
+            with pytest.raises(error):
+                sandbox.run("true", cwd=cwd)
+        job = sandbox.jobs.start(["chmod", "755", "/workspace"])
+        assert sandbox.jobs.wait(job).exit_code == 0
+        assert b"cannot be entered" in sandbox.jobs.read(job).data
