@@ -60,3 +60,34 @@ def test_without_a_workspace_a_named_folder_fails_and_reads_stay_exact(fresh):
         job = sandbox.jobs.start(["chmod", "755", "/workspace"])
         assert sandbox.jobs.wait(job).exit_code == 0
         assert b"cannot be entered" in sandbox.jobs.read(job).data
+
+
+@once
+def test_a_tilde_is_the_home_folder(fresh, tmp_path):
+    (tmp_path / "sent").write_text("sent")
+    with Sandbox(fresh.handle) as sandbox:
+        files = sandbox.files
+        files.write("~/a/x", "native")
+        files.mkdir("~/b")
+        files.upload(tmp_path, "~/b")
+        files.download("~/a", tmp_path / "back")
+        assert (tmp_path / "back/x").read_bytes() == files.read("~/a/x") == b"native"
+        assert files.stat("~").path == "/home/agent"
+        assert [entry.path for entry in files.list("~/b")] == ["/home/agent/b/sent"]
+        assert files.glob("*/x", "~") == ["/home/agent/a/x"]
+        assert sandbox.run("pwd", cwd="~/b").stdout == b"/home/agent/b\n"
+        files.remove("~/b", recursive=True)
+        fresh.post("/v1/file/write", {"file": "~/y", "content": "stock"})
+        assert fresh.post("/v1/file/read", {"file": "~/y"}).json()["data"]["content"] == "stock"
+        assert fresh.out("ls ~ /workspace").split() == ["/home/agent:", "a", "y", "/workspace:"]
+        for name in ("./~", "~lock", "sub/~/x"):
+            files.write(name, "plain")
+        assert fresh.out("cat ./~ ./~lock sub/~/x") == "plain" * 3
+
+
+@once
+def test_a_pull_takes_a_folder_named_tilde_from_the_workspace(make_provider, tmp_path):
+    with make_provider(share_files=False).sandbox(workspace=tmp_path) as sandbox:
+        sandbox.run("mkdir ./~; echo work >./~/x; echo home >~/x")
+        sandbox.pull()
+        assert (tmp_path / "~/x").read_text() == "work\n"

@@ -48,6 +48,12 @@ class Core:
         self.workspace = Workspace(state_dir, self.scratch, self.presence.is_connected)
         self.browser = Browser(self.processes, env, f"{state_dir}/browser")
 
+    def locate(self, path: str) -> str:
+        """`~` is the home folder, and any other relative path starts at the workspace."""
+        if path == "~" or path.startswith("~/"):
+            return self.env["HOME"] + path[1:]
+        return os.path.join(wire.WORKSPACE, path)
+
     def start_folder(self) -> tuple[str, list[str]]:
         """Where a command that is meant for the workspace starts, and what it must be told."""
         try:

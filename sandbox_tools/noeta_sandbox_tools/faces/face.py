@@ -1,7 +1,6 @@
 """What the faces share."""
 
 import asyncio
-import os
 from collections.abc import Awaitable, Callable, Coroutine
 from typing import Any, Concatenate, TypeVar
 
@@ -76,7 +75,3 @@ class Face:
             request.headers.get(wire.JOURNAL_HEADER),
             start,
         )
-
-
-def in_workspace(path: str) -> str:
-    return os.path.join(wire.WORKSPACE, path)

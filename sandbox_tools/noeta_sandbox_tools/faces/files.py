@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 from noeta_sandbox_tools import wire
 from noeta_sandbox_tools.core import files
 from noeta_sandbox_tools.core.background import cooperatively
-from noeta_sandbox_tools.faces.face import Face, in_workspace, serves
+from noeta_sandbox_tools.faces.face import Face, serves
 from noeta_sandbox_tools.server.http import Request, Response
 from noeta_sandbox_tools.wire import routes
 from noeta_sandbox_tools.wire.debug import ignoring
@@ -30,7 +30,7 @@ class FilesFace(Face):
         self, request: Request, *, path: str, offset: int = 0, length: int | None = None
     ) -> Response:
         with contextlib.ExitStack() as stack:
-            file = stack.enter_context(files.open_regular(in_workspace(path)))
+            file = stack.enter_context(files.open_regular(self.core.locate(path)))
             if offset:
                 file.seek(offset)
             size = os.fstat(file.fileno()).st_size
@@ -51,7 +51,7 @@ class FilesFace(Face):
         parents: bool = False,
         exclusive: bool = False,
     ) -> None:
-        path = in_workspace(path)
+        path = self.core.locate(path)
         if earlier := self.earlier(request):
             await asyncio.shield(earlier.finished)
             return
@@ -66,7 +66,7 @@ class FilesFace(Face):
 
     @serves(routes.remove)
     async def _remove(self, request: Request, *, path: str, recursive: bool = False) -> None:
-        path = in_workspace(path)
+        path = self.core.locate(path)
         if recursive and stat.S_ISDIR(os.lstat(path).st_mode):
             from noeta_sandbox_tools.wire import tree
 
@@ -78,36 +78,36 @@ class FilesFace(Face):
 
     @serves(routes.make_folder)
     async def _make_folder(self, request: Request, *, path: str) -> None:
-        _pathlib(path).mkdir(parents=True, exist_ok=True)
+        _pathlib(self.core.locate(path)).mkdir(parents=True, exist_ok=True)
 
     @serves(routes.stat)
     async def _stat(self, request: Request, *, path: str, follow: bool) -> routes.Entry:
-        return files.describe(in_workspace(path), follow)
+        return files.describe(self.core.locate(path), follow)
 
     @serves(routes.list_folder)
     async def _list(self, request: Request, *, path: str) -> Response:
         from noeta_sandbox_tools.faces import listings  # it would slow every start
 
-        return await listings.folder(in_workspace(path))
+        return await listings.folder(self.core.locate(path))
 
     @serves(routes.glob)
     async def _glob(self, request: Request, *, path: str, pattern: str) -> Response:
         from noeta_sandbox_tools.faces import listings
 
-        return await listings.glob(str(_pathlib(path)), pattern)
+        return await listings.glob(str(_pathlib(self.core.locate(path))), pattern)
 
     @serves(routes.snapshot)
     async def _snapshot(self, request: Request, *, roots: list[str], name: str) -> Response:
         from noeta_sandbox_tools.faces import listings
 
-        return await listings.snapshot(roots, name)
+        return await listings.snapshot(list(map(self.core.locate, roots)), name)
 
 
 def _pathlib(path: str) -> "Path":
     """For what must behave exactly as on the host."""
     from pathlib import Path  # it would slow every start
 
-    return Path(in_workspace(path))
+    return Path(path)
 
 
 async def _frames(file: io.FileIO, left: int) -> AsyncGenerator[bytes, None]:

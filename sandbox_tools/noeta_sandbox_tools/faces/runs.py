@@ -11,7 +11,7 @@ from noeta_sandbox_tools import wire
 from noeta_sandbox_tools.core import jobs
 from noeta_sandbox_tools.core.commands import Command
 from noeta_sandbox_tools.core.output import Output, scratch_file
-from noeta_sandbox_tools.faces.face import Face, in_workspace, serves
+from noeta_sandbox_tools.faces.face import Face, serves
 from noeta_sandbox_tools.server.http import MAX_DOCUMENT, Request, Response
 from noeta_sandbox_tools.wire import routes, shapes
 from noeta_sandbox_tools.wire.routes import Spec
@@ -96,7 +96,7 @@ class RunsFace(Face):
         if not cwd or (cwd == wire.WORKSPACE and spec.get("notice")):
             cwd, notices = self.core.start_folder()
         else:
-            cwd, notices = in_workspace(cwd), []
+            cwd, notices = self.core.locate(cwd), []
         return Command(
             self.core.processes,
             argv,

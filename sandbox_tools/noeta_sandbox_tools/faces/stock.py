@@ -149,7 +149,7 @@ class StockFace(Face):
     async def _read(self, request: Request, *, file: str) -> Response:
         from noeta_sandbox_tools.faces import stock_files
 
-        return await stock_files.read(file)
+        return await stock_files.read(self.core.locate(file))
 
     @serves(routes.stock_write, guards_itself=True)
     async def _write(self, request: Request) -> Response:

@@ -12,7 +12,7 @@ from noeta_sandbox_tools.core import files
 from noeta_sandbox_tools.core.background import cooperatively
 from noeta_sandbox_tools.core.output import scratch_file
 from noeta_sandbox_tools.faces import large_json
-from noeta_sandbox_tools.faces.face import Face, in_workspace
+from noeta_sandbox_tools.faces.face import Face
 from noeta_sandbox_tools.server.http import Request, Response, json_response
 from noeta_sandbox_tools.wire.shapes import conform
 
@@ -28,8 +28,7 @@ _ERROR_TYPES = {
 }
 
 
-async def read(file: str) -> Response:
-    path = in_workspace(file)
+async def read(path: str) -> Response:
     try:
         return await large_json.stock_text({"file": path}, "content", _content(path))
     except OSError as error:
@@ -44,7 +43,7 @@ async def write(face: Face, request: Request) -> Response:
         body = await large_json.request_without(request, "content", text)
     except OSError as error:
         return json_response(_file_failure(error))
-    path = in_workspace(conform(body.get("file"), str, "file"))
+    path = face.core.locate(conform(body.get("file"), str, "file"))
 
     async def replace() -> dict[str, Any]:
         try:

@@ -10,7 +10,7 @@ from noeta_sandbox_tools import wire
 from noeta_sandbox_tools.core.background import Turns, cooperatively
 from noeta_sandbox_tools.core.output import scratch_file
 from noeta_sandbox_tools.core.workspace import mounts_below
-from noeta_sandbox_tools.faces.face import Face, in_workspace, serves
+from noeta_sandbox_tools.faces.face import Face, serves
 from noeta_sandbox_tools.server.http import Request, Response
 from noeta_sandbox_tools.wire import routes
 
@@ -22,7 +22,7 @@ _TORN_NAME_LENGTH = 300
 class TreesFace(Face):
     @serves(routes.pack)
     async def _pack(self, request: Request, *, path: str) -> Response:
-        return Response(self._frames(in_workspace(path)))
+        return Response(self._frames(self.core.locate(path)))
 
     async def _frames(self, root: str) -> AsyncGenerator[bytes, None]:
         from noeta_sandbox_tools.wire.packing import Packer  # tarfile would slow every start
@@ -47,7 +47,7 @@ class TreesFace(Face):
     async def _unpack(self, request: Request, *, path: str) -> None:
         from noeta_sandbox_tools.wire import archive
 
-        root = in_workspace(path)
+        root = self.core.locate(path)
         with io.BufferedRandom(scratch_file(self.core.scratch)) as file:
             async for chunk in request.connection.body():
                 file.write(chunk)
