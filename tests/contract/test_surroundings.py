@@ -91,3 +91,15 @@ def test_a_pull_takes_a_folder_named_tilde_from_the_workspace(make_provider, tmp
         sandbox.run("mkdir ./~; echo work >./~/x; echo home >~/x")
         sandbox.pull()
         assert (tmp_path / "~/x").read_text() == "work\n"
+
+
+@pytest.mark.sites("docker", "remote")
+def test_a_command_that_is_killed_for_memory_says_so_and_no_other_does(provider, way):
+    box = allocate(provider, resources={"memory": "96m"})
+    for script, expected in [("tail /dev/zero", 137), ("tail /dev/zero || exit 2", 2)]:
+        code, output = way(box, script)
+        assert code == expected
+        assert "Out of memory" in output
+        assert "limit of 96 MiB" in output
+    code, output = way(box, "kill -9 $$")
+    assert (code, "memory" in output) == (137, False)

@@ -97,6 +97,8 @@ class Command:
     async def _run(
         self, argv: Sequence[str], env: Mapping[str, str], cwd: str, timeout: float | None
     ) -> None:
+        memory = self._processes.memory
+        kills = memory.kills()
         try:
             tree = self._tree = await self._start(argv, env, cwd)
         except (OSError, ValueError) as error:
@@ -116,6 +118,9 @@ class Command:
                 await self._processes.kill(tree, self._stop.result() if self.killed else 0)
         for pipe in list(self._pipes):
             self._let_go(pipe)
+        # Not 137 alone: a compiler or a test runner whose child is killed has a code of its own.
+        if self.exit_code > 0 and memory.kills() > kills:
+            self._say(memory.notice())
         for timer in self._paused.values():
             timer.cancel()
         self._paused.clear()
@@ -158,7 +163,10 @@ class Command:
             await asyncio.wait([self._all_closed], timeout=_LINGER_SECONDS)
 
     def _say(self, message: str) -> None:
-        self.outputs[-1].append(f"{message}\n".encode(errors="replace"))
+        output = self.outputs[-1]
+        if output.end and output.read(output.end - 1, 1) != b"\n":
+            message = f"\n{message}"
+        output.append(f"{message}\n".encode(errors="replace"))
 
     def _read(self, pipe: int, size: int = _READ_SIZE) -> None:
         with ignoring(BlockingIOError):

@@ -10,6 +10,7 @@ import signal
 from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
+from noeta_sandbox_tools.core.memory import Memory
 from noeta_sandbox_tools.wire.debug import ignoring
 
 # Linux ignores this limit, yet children inherit it through setsid, double forks and `env -i`.
@@ -40,6 +41,7 @@ class Processes:
     def __init__(self) -> None:
         self._loop = asyncio.get_running_loop()
         self._running: dict[int, Tree] = {}
+        self.memory = Memory()
         self._marks = itertools.count(_FIRST_MARK)
         # Opened now, as /proc/self is closed to a process once it is not dumpable.
         self._oom_score = os.open("/proc/self/oom_score_adj", os.O_RDWR)
