@@ -1,26 +1,11 @@
 """The image started by hand, in the place of the AIO Sandbox image."""
 
-import contextlib
-
 import httpx
 from noeta.sdk import Client, HostConfig, SandboxExecEnvConfig
 
-from noeta_sandbox.engines.docker.image import default_tag
+from tests.support.images import started_by_hand
 from tests.support.providers import eventually
 from tests.support.sessions import Model, bash, options
-
-
-@contextlib.contextmanager
-def started_by_hand(api, **environment):
-    config = api.create_host_config(port_bindings={8080: ("127.0.0.1", None)})
-    container = api.create_container(
-        default_tag(), environment=environment, ports=[8080], host_config=config
-    )
-    try:
-        api.start(container)
-        yield container
-    finally:
-        api.remove_container(container, force=True)
 
 
 def test_it_serves_the_sdks_attach_mode(docker_engine, monkeypatch, tmp_path):

@@ -88,3 +88,16 @@ def derived_image(api, *instructions, base=None):
         for container in api.containers(all=True, filters={"label": f"test={tag}"}):
             api.remove_container(container, force=True)
         api.remove_image(tag)
+
+
+@contextlib.contextmanager
+def started_by_hand(api, **environment):
+    config = api.create_host_config(port_bindings={8080: ("127.0.0.1", None)})
+    container = api.create_container(
+        default_tag(), environment=environment, ports=[8080], host_config=config
+    )
+    try:
+        api.start(container)
+        yield container
+    finally:
+        api.remove_container(container, force=True)

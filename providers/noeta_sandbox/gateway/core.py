@@ -50,10 +50,12 @@ class Gateway:
         match route:
             case routes.greet | routes.stock_read | routes.stock_write:
                 return _forward(link, call)
+            case routes.stock_view | routes.stock_wait:
+                return _forward(link, call)
             case routes.stock_session:
                 # The daemon needs no session. Asking it would turn a frozen one into a failure,
                 # where the exec that follows gives a timeout.
-                return reply(wire.stock_reply({"session_id": request.get("id")}))
+                return reply(wire.stock_session(request.get("id"), request.get("exec_dir")))
             case routes.stock_exec:
                 self._executing.add(session)
                 try:
@@ -78,23 +80,31 @@ def _forward(link: Link, call: Call) -> Reply:
     try:
         return link.request(call)
     except Asleep:
-        return reply(wire.stock_reply({}))  # nothing is running, so nothing is left to kill
+        return reply(wire.stock_reply({"status": "terminated"}))  # nothing is left to kill
     except SandboxError as error:
         # A readiness probe looks at the status alone.
         return reply(wire.stock_failure(str(error)), 503 if call.method == "GET" else 200)
 
 
 def _exec(link: Link, call: Call, request: dict[str, Any]) -> Reply:
-    limit = request.get("hard_timeout")
-    if not isinstance(limit, int | float) or not 0 <= limit <= _LONGEST_COMMAND:
+    limit, patience = _seconds(request.get("hard_timeout")), _seconds(request.get("timeout"))
+    if patience is not None and (limit is None or patience < limit):
+        call.timeout = max(_CALL_SECONDS, patience + _EXEC_SLACK)
+        return _forward(link, call)
+    if limit is None:
         return _forward(link, call)
     call.timeout = limit + _EXEC_SLACK
     try:
         return link.request(call)
     except SandboxError as error:
         if isinstance(error, SandboxTimeout) and call.has_had(limit):
-            return reply(wire.stock_reply({"status": "hard_timeout", "output": str(error)}))
+            about = {"session_id": request.get("id") or "", "command": request.get("command")}
+            return reply(wire.stock_reply(about | {"status": "hard_timeout", "output": str(error)}))
         return reply(wire.stock_failure(str(error)))
+
+
+def _seconds(given: object) -> float | None:
+    return given if isinstance(given, int | float) and 0 <= given <= _LONGEST_COMMAND else None
 
 
 def _mcp(link: Link, call: Call, request: dict[str, Any]) -> Reply:

@@ -18,9 +18,11 @@ def os_error(code: int, path: str) -> OSError:
     return OSError(code, os.strerror(code), path)
 
 
-def open_regular(path: str) -> io.FileIO:
+def open_regular(path: str, mode: str = "r") -> io.FileIO:
     """Opening a FIFO or reading a device could stall every other request, so both are refused."""
-    file = io.FileIO(path, opener=lambda name, flags: os.open(name, flags | os.O_NONBLOCK))
+    file = io.FileIO(
+        path, mode, opener=lambda name, flags: os.open(name, flags | os.O_NONBLOCK, 0o666)
+    )
     try:
         _require_regular(os.fstat(file.fileno()), path)
     except OSError:

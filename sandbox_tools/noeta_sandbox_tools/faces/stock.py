@@ -1,8 +1,9 @@
-"""The shell and file routes that the SDK's own adapter speaks."""
+"""The shell and file routes that the SDK's own adapter and AIO's client speak."""
 
 import asyncio
 import collections
 import os
+import time
 from typing import Any
 
 from noeta_sandbox_tools import wire
@@ -13,6 +14,7 @@ from noeta_sandbox_tools.faces.face import Face, serves
 from noeta_sandbox_tools.server.http import Request, Response, json_response
 from noeta_sandbox_tools.wire import routes
 from noeta_sandbox_tools.wire.debug import ignoring
+from noeta_sandbox_tools.wire.shapes import encoded
 
 # The SDK keeps at most 16 MiB of a run, and one byte more tells it that there was more.
 _RUN_OUTPUT = 16 * 1024**2 + 1
@@ -26,23 +28,40 @@ _SPILL_SECONDS = 120
 _SPILL_BYTES = 256 * 1024**2
 _EARLY_KILLS = 1024
 _CHUNK = 1024**2
+# For commands that were left running: how long each may run, and how many ended ones are kept.
+_LEFT_SECONDS = 86400
+_LEFT_ENDED = 16
+_NO_COMMAND = "this session has no command that is running, or that had async_mode or a timeout"
 
 
 class StockFace(Face):
     def __init__(self, core: Core) -> None:
         super().__init__(core)
         self._sessions: dict[str, Command] = {}
+        self._left: dict[str, Command] = {}
         self._killed: collections.deque[str] = collections.deque(maxlen=_EARLY_KILLS)
         self._spills: dict[str, int] = {}
 
     @serves(routes.greet)
     async def _describe(self, request: Request) -> Response:
-        return _success({"home_dir": self.core.env["HOME"], "workspace": wire.WORKSPACE})
+        """AIO's client wants the lists too. We take no inventory, so they are empty."""
+        places = {"home_dir": self.core.env["HOME"], "workspace": wire.WORKSPACE}
+        kernel = os.uname()
+        system = {"os": kernel.sysname, "os_version": kernel.release, "arch": kernel.machine}
+        system |= {"user": self.core.env["USER"], "timezone": time.tzname[0], **places}
+        detail = {
+            "system": {**system, "occupied_ports": []},
+            "runtime": {"python": [], "nodejs": []},
+            "utils": [],
+        }
+        about = {**places, "version": str(wire.VERSION), "detail": detail}
+        return json_response(wire.stock_reply(places) | about)
 
     @serves(routes.stock_session)
-    async def _create_session(self, request: Request, *, id: Any = None) -> Response:
-        """A session is only a name to kill one command by, so there is nothing to keep."""
-        return _success({"session_id": id})
+    async def _create_session(
+        self, request: Request, *, id: Any = None, exec_dir: Any = None
+    ) -> Response:
+        return json_response(wire.stock_session(id, exec_dir))
 
     @serves(routes.stock_exec, guards_itself=True)
     async def _exec(
@@ -52,21 +71,34 @@ class StockFace(Face):
         command: str,
         id: str | None = None,
         hard_timeout: float | None = None,
+        exec_dir: str | None = None,
+        timeout: float | None = None,
+        async_mode: bool = False,
     ) -> Response:
+        """`hard_timeout` ends the command, and `timeout` only the wait for it."""
+        # A request that is sent again must name the same session.
+        name = id or request.headers.get(wire.OPERATION_HEADER) or os.urandom(16).hex()
+        about = {"session_id": name, "command": command}
         if id in self._killed:
-            return _success({"output": "", "exit_code": -1, "status": "terminated"})
-        timeout = hard_timeout if id else _READ_TIMEOUT
-        run = self.once(request, lambda: self._start(command, id, timeout))
-        await asyncio.shield(run.finished)
-        ending = {"exit_code": run.exit_code, "status": _status(run)}
+            return _success(about | {"output": "", "exit_code": -1, "status": "terminated"})
+        patience = 0 if async_mode else timeout
+        session = name if id or hard_timeout or patience is not None else None
+        limit = hard_timeout if session else _READ_TIMEOUT
+        if patience is not None:
+            limit = limit or _LEFT_SECONDS
+        run = self.once(request, lambda: self._start(command, session, limit, exec_dir))
+        await asyncio.wait([run.finished], timeout=patience)
+        if patience is not None:
+            self._leave(name, run)
+        ending = about | _state(run)
         output = run.outputs[0]
-        if id:
+        if session:
             return _success(ending | self._run_output(output, self._notice_for(command)))
         if run.timed_out:
             return _failure(f"the call did not finish within {_READ_TIMEOUT} s")
         if output.fault:
             return _failure(f"the sandbox could not hold the result: {output.fault}")
-        if output.start:
+        if output.start or output.end + len(encoded(command)) > _READ_OUTPUT:
             return _failure(
                 "the result is too large for one reply (32 MiB, or a file of 23 MiB); "
                 "work on the file in parts, or with Bash"
@@ -77,12 +109,14 @@ class StockFace(Face):
         chunks = (output.read(position, size) for position in range(0, output.end, size))
         return await large_json.stock_text(ending, "output", chunks)
 
-    def _start(self, script: str, session: str | None, timeout: float | None) -> Command:
+    def _start(
+        self, script: str, session: str | None, timeout: float | None, folder: str | None
+    ) -> Command:
         env = self.core.env
         if not session:  # the adapter's own work, which needs `find` and no stray output
             path = f"{env.get('PATH', os.defpath)}:{wire.PLUMBING_PATH}"
             env = {**env, "PATH": path, "BASH_ENV": ""}
-        cwd, notices = self.core.start_folder()
+        cwd, notices = (self.core.locate(folder), []) if folder else self.core.start_folder()
         if notices and _is_bash_tool(script):
             script = script.removeprefix(f"cd {wire.WORKSPACE} && ")
         command = Command(
@@ -95,9 +129,36 @@ class StockFace(Face):
             notices=notices if session else (),
         )
         if session:
+            self._left.pop(session, None)
             self._sessions[session] = command
-            command.finished.add_done_callback(lambda _: self._sessions.pop(session, None))
+            command.finished.add_done_callback(lambda _: self._retire(session, command))
         return command
+
+    def _retire(self, session: str, command: Command) -> None:
+        if self._sessions.get(session) is command:
+            del self._sessions[session]
+
+    def _leave(self, session: str, command: Command) -> None:
+        """Its caller comes back for it. Meanwhile it counts as a job."""
+        self.core.presence.busy_until(command.finished, is_job=True)
+        self._left[session] = command
+        ended = [name for name, left in self._left.items() if left.finished.done()]
+        for name in ended[:-_LEFT_ENDED]:
+            del self._left[name]
+
+    @serves(routes.stock_view)
+    async def _view(self, request: Request, *, id: str) -> Response:
+        if not (command := self._sessions.get(id) or self._left.get(id)):
+            return _failure(_NO_COMMAND)
+        tail = _tail(command.outputs[0]).decode(errors="replace")
+        return _success({"session_id": id, "output": tail} | _state(command))
+
+    @serves(routes.stock_wait)
+    async def _wait(self, request: Request, *, id: str, seconds: float = _READ_TIMEOUT) -> Response:
+        if not (command := self._sessions.get(id) or self._left.get(id)):
+            return _failure(_NO_COMMAND)
+        await asyncio.wait([command.finished], timeout=min(seconds, _READ_TIMEOUT))
+        return _success(_state(command))
 
     def _notice_for(self, script: str) -> bytes:
         if self.core.restarted and _is_bash_tool(script):
@@ -105,7 +166,7 @@ class StockFace(Face):
         return b""
 
     def _run_output(self, output: Output, notice: bytes) -> dict[str, Any]:
-        tail = output.read(max(output.start, output.end - _RUN_INLINE), _RUN_INLINE)
+        tail = _tail(output)
         if output.fault:
             notice += f"[Earlier output was lost: {output.fault}.]\n".encode()
         if len(notice) + output.end - output.start <= _RUN_INLINE:
@@ -146,10 +207,12 @@ class StockFace(Face):
         return _success({"status": "terminated"})
 
     @serves(routes.stock_read)
-    async def _read(self, request: Request, *, file: str) -> Response:
+    async def _read(
+        self, request: Request, *, file: str, start_line: int = 0, end_line: int | None = None
+    ) -> Response:
         from noeta_sandbox_tools.faces import stock_files
 
-        return await stock_files.read(self.core.locate(file))
+        return await stock_files.read(self.core.locate(file), start_line, end_line)
 
     @serves(routes.stock_write, guards_itself=True)
     async def _write(self, request: Request) -> Response:
@@ -167,10 +230,19 @@ def _is_bash_tool(script: str) -> bool:
     return False
 
 
-def _status(command: Command) -> str:
-    if command.timed_out:
-        return "hard_timeout"
-    return "terminated" if command.killed else "completed"
+def _tail(output: Output) -> bytes:
+    return output.read(max(output.start, output.end - _RUN_INLINE), _RUN_INLINE)
+
+
+def _state(command: Command) -> dict[str, Any]:
+    if not command.finished.done():
+        return {"exit_code": None, "status": "running"}
+    command.finished.result()  # a fault of our own is no result
+    ended = "terminated" if command.killed else "completed"
+    return {
+        "exit_code": command.exit_code,
+        "status": "hard_timeout" if command.timed_out else ended,
+    }
 
 
 def _success(data: dict[str, Any]) -> Response:

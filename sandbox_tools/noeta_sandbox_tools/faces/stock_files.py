@@ -28,11 +28,14 @@ _ERROR_TYPES = {
 }
 
 
-async def read(path: str) -> Response:
+async def read(path: str, start: int, end: int | None) -> Response:
+    if start < 0 or (end or 0) < 0:
+        raise ValueError("lines are counted from 0")
+    chunks = _lines(_content(path), start, end) if start or end is not None else _content(path)
     try:
-        return await large_json.stock_text({"file": path}, "content", _content(path))
+        return await large_json.stock_text({"file": path}, "content", chunks)
     except OSError as error:
-        return json_response(_file_failure(error))
+        return json_response(_file_failure(error, path))
 
 
 async def write(face: Face, request: Request) -> Response:
@@ -42,21 +45,54 @@ async def write(face: Face, request: Request) -> Response:
             text = io.BufferedRandom(scratch_file(face.core.scratch))
         body = await large_json.request_without(request, "content", text)
     except OSError as error:
-        return json_response(_file_failure(error))
+        return json_response(_file_failure(error, ""))
     path = face.core.locate(conform(body.get("file"), str, "file"))
 
-    async def replace() -> dict[str, Any]:
+    async def store() -> dict[str, Any]:
         try:
-            with text, contextlib.closing(files.Replacement(path, face.core.scratch)) as new:
-                chunks = _decoded(text, body.get("encoding") == "base64")
-                await cooperatively(map(new.file.write, chunks))
-                size = new.file.tell()
-                await cooperatively(new.commit())
+            with text:
+                size = await (append() if body.get("append") else replace())
         except OSError as error:
-            return _file_failure(error)
+            return _file_failure(error, path)
         return wire.stock_reply({"file": path, "bytes_written": size})
 
-    return json_response(await face.call_once(request, replace))
+    async def replace() -> int:
+        with contextlib.closing(files.Replacement(path, face.core.scratch)) as new:
+            await cooperatively(map(new.file.write, _given(text, body)))
+            size = new.file.tell()
+            await cooperatively(new.commit())
+        return size
+
+    async def append() -> int:
+        """In place, as a program may be writing to the file too. So bad base64 must show first."""
+        await cooperatively(_given(text, body))
+        with io.BufferedWriter(files.open_regular(path, "a")) as file:
+            return sum(map(file.write, _given(text, body)))
+
+    return json_response(await face.call_once(request, store))
+
+
+def _lines(chunks: Iterator[bytes], start: int, end: int | None) -> Iterator[bytes]:
+    """From line `start` up to `end`. A line may be longer than a chunk."""
+    number = 0
+    for chunk in chunks:
+        kept = bytearray()
+        for part in io.BytesIO(chunk):
+            if start <= number and (end is None or number < end):
+                kept += part
+            number += part.endswith(b"\n")
+        yield bytes(kept)
+        if end is not None and number >= end:
+            return
+
+
+def _given(text: IO[bytes], body: dict[str, Any]) -> Iterator[bytes]:
+    is_base64 = body.get("encoding") == "base64"
+    if body.get("leading_newline") and not is_base64:
+        yield b"\n"
+    yield from _decoded(text, is_base64)
+    if body.get("trailing_newline") and not is_base64:
+        yield b"\n"
 
 
 def _content(path: str) -> Iterator[bytes]:
@@ -83,5 +119,6 @@ def _decoded(text: IO[bytes], is_base64: bool) -> Iterator[bytes]:
     yield binascii.a2b_base64(rest)
 
 
-def _file_failure(error: OSError) -> dict[str, Any]:
-    return wire.stock_failure(str(error), _ERROR_TYPES.get(type(error)))
+def _file_failure(error: OSError, path: str) -> dict[str, Any]:
+    data = {"error_type": _ERROR_TYPES.get(type(error)), "file": path, "content": ""}
+    return wire.stock_failure(str(error), data)

@@ -3,6 +3,7 @@
 import hashlib
 import hmac
 import json
+import os
 import struct
 from typing import Any
 
@@ -104,9 +105,19 @@ def stock_reply(data: dict[str, Any]) -> dict[str, Any]:
     return {"success": True, "message": "ok", "data": data}
 
 
-def stock_failure(message: str, error_type: str | None = None) -> dict[str, Any]:
-    """Goes out with status 200, because the SDK drops the body of any other."""
-    return {"success": False, "message": message, "data": {"error_type": error_type}}
+def stock_failure(message: str, data: dict[str, Any] | None = None) -> dict[str, Any]:
+    """Goes out with status 200, because the SDK drops the body of any other.
+
+    AIO's client refuses `data` that lacks a field of the route's successful reply.
+    """
+    return {"success": False, "message": message, "data": data}
+
+
+def stock_session(name: object, folder: object) -> dict[str, Any]:
+    """A session is only a name to find one command by, so there is nothing to keep."""
+    if folder not in (None, WORKSPACE):
+        return stock_failure("a session keeps no folder; give exec_dir with each command")
+    return stock_reply({"session_id": name or os.urandom(16).hex(), "working_dir": WORKSPACE})
 
 
 def tool_failure(message: str) -> dict[str, Any]:
