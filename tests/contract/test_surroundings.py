@@ -103,3 +103,62 @@ def test_a_command_that_is_killed_for_memory_says_so_and_no_other_does(provider,
         assert "limit of 96 MiB" in output
     code, output = way(box, "kill -9 $$")
     assert (code, "memory" in output) == (137, False)
+
+
+GUARD = "case $- in *i*) ;; *) return;; esac"
+
+
+def install(folder):
+    tool = f"{folder}/tool"
+    return f"mkdir -p {folder}; echo 'echo {folder}' >{tool}; chmod +x {tool}"
+
+
+@pytest.mark.parametrize("file", ["~/.bashrc", "~/.profile"])
+@pytest.mark.sites("process", "docker")
+def test_what_an_installer_adds_to_path_holds_and_is_read_once(fresh, way, file):
+    lines = [GUARD, "echo noise; echo >>/tmp/readings", 'export PATH="/tmp/new:$PATH:/tmp/last"']
+    before = fresh.out("echo $PATH")
+    text = "\n".join(lines)
+    way(fresh, f"{install('/tmp/new')}; cat >>{file} <<'EOF'\n{text}\nEOF")
+    assert way(fresh, "tool") == (0, "/tmp/new\n")
+    assert way(fresh, "echo $PATH") == (0, f"/tmp/new:{before}:/tmp/last\n")
+    assert way(fresh, f"wc -l </tmp/readings; rm {file}") == (0, "1\n")
+    assert way(fresh, "echo $PATH") == (0, f"{before}\n")
+
+
+@once
+def test_path_follows_a_version_manager_and_reaches_programs_and_jobs(fresh):
+    rc = 'export TOOL_DIR=~/.tool; for bin in "$TOOL_DIR"/*/; do PATH=$bin:$PATH; done'
+    fresh.out(f"mkdir ~/.tool; echo '{rc}' >~/.bashrc")
+    fresh.out("mkdir ~/.tool/v1; cp /bin/echo ~/.tool/v1/tool")
+    with Sandbox(fresh.handle) as sandbox:
+        assert sandbox.jobs.wait(sandbox.jobs.start("tool")).exit_code == 0
+        assert sandbox.run(["tool", "found"]).stdout == b"found\n"
+        assert sandbox.run("echo $PATH", env={"PATH": "/mine"}).stdout == b"/mine\n"
+
+
+@once
+@pytest.mark.parametrize(
+    ("line", "told"),
+    [
+        pytest.param("sleep 7100", "took over 4 s", marks=pytest.mark.slow),
+        ("exit", "ended the shell"),
+        ("exec sh", "ended the shell"),
+        ("PATH=/tmp/new", None),
+        ("read answer; sleep 7100 &", None),
+        ("if then (", None),
+    ],
+)
+def test_a_broken_start_up_file_stops_no_command(fresh, line, told):
+    fresh.out(f"{install('/tmp/new')}; echo 'PATH=/tmp/new:$PATH' >~/.profile")
+    fresh.out(f"echo '{line}' >~/.bashrc")
+    *notices, output = fresh.out("tool | cat").splitlines()
+    assert output == "/tmp/new"
+    assert [told in notice for notice in notices] == [True] * bool(told)
+    assert fresh.out("tool") == "/tmp/new"
+    assert fresh.count("sleep 7100") == 0
+
+
+@pytest.mark.sites("docker", "kubernetes")
+def test_a_login_shell_finds_what_pip_and_npm_install(fresh):
+    assert fresh.out(f"{install('~/.local/bin')}; bash -lc tool") == "/home/agent/.local/bin"

@@ -1,8 +1,10 @@
 """The daemon's core: all that a face may use."""
 
 import errno
+import functools
 import os
 from collections.abc import Mapping
+from typing import TYPE_CHECKING
 
 from noeta_sandbox_tools import wire
 from noeta_sandbox_tools.core.browser import Browser
@@ -16,6 +18,9 @@ from noeta_sandbox_tools.core.processes import Processes, find_bash
 from noeta_sandbox_tools.core.workspace import Workspace
 from noeta_sandbox_tools.wire import drafts
 from noeta_sandbox_tools.wire.debug import ignoring
+
+if TYPE_CHECKING:
+    from noeta_sandbox_tools.core.profile import Profile
 
 _RESTART_NOTICE = (
     "[The sandbox restarted. Files in /workspace and $HOME are intact, but processes that were "
@@ -47,6 +52,12 @@ class Core:
         self.jobs = Jobs()
         self.workspace = Workspace(state_dir, self.scratch, self.presence.is_connected)
         self.browser = Browser(self.processes, env, f"{state_dir}/browser")
+
+    @functools.cached_property
+    def profile(self) -> "Profile":
+        from noeta_sandbox_tools.core.profile import Profile  # it would slow every start
+
+        return Profile(self.processes, self.bash, self.env, self.scratch)
 
     def locate(self, path: str) -> str:
         """`~` is the home folder, and any other relative path starts at the workspace."""

@@ -5,7 +5,7 @@ import errno
 import io
 import json
 import os
-from collections.abc import AsyncGenerator, Iterator, Sequence
+from collections.abc import AsyncGenerator, Iterator, Mapping, Sequence
 
 from noeta_sandbox_tools import wire
 from noeta_sandbox_tools.core import jobs
@@ -37,6 +37,7 @@ class RunsFace(Face):
     @serves(routes.run, guards_itself=True)
     async def _run(self, request: Request, *, positions: Sequence[int] = (0, 0)) -> Response:
         spec, stdin = await self._receive(request)
+        env = await self.core.profile.env()
         streamed = bool(spec.get("stream"))
         limit = _STREAM_RING if streamed else max(1, spec.get("max_output", 0))
 
@@ -44,7 +45,8 @@ class RunsFace(Face):
             outputs = [Output(limit, self.core.scratch) for _ in range(2)]
             name = spec.get("input")
             pipe, source = self.core.inputs.take(name) if name else (None, stdin)
-            command = self._command(spec, source, outputs, _STREAM_WINDOW if streamed else None)
+            window = _STREAM_WINDOW if streamed else None
+            command = self._command(spec, env, source, outputs, window)
             if pipe:
                 pipe.last_until(command.finished)
             self.core.fences.guard(request.ticket, command)
@@ -80,6 +82,7 @@ class RunsFace(Face):
     def _command(
         self,
         spec: Spec,
+        env: Mapping[str, str],
         stdin: io.FileIO | None,
         outputs: list[Output],
         window: int | None = None,
@@ -97,10 +100,12 @@ class RunsFace(Face):
             cwd, notices = self.core.start_folder()
         else:
             cwd, notices = self.core.locate(cwd), []
+        if spec.get("notice", True):
+            notices += self.core.profile.take_notices()
         return Command(
             self.core.processes,
             argv,
-            env={**self.core.env, **spec.get("env", {})},
+            env={**env, **spec.get("env", {})},
             cwd=cwd,
             timeout=spec.get("timeout"),
             outputs=outputs,
@@ -173,11 +178,12 @@ class RunsFace(Face):
     @serves(routes.start_job, guards_itself=True)
     async def _start_job(self, request: Request) -> routes.Job:
         spec, stdin = await self._receive(request)
+        env = await self.core.profile.env()
 
         async def start() -> routes.Job:
             output = Output(jobs.OUTPUT_LIMIT, self.core.scratch)
             label = spec.get("label", "")
-            job = self.core.jobs.start(label, lambda: self._command(spec, stdin, [output]))
+            job = self.core.jobs.start(label, lambda: self._command(spec, env, stdin, [output]))
             self.core.presence.busy_until(job.command.finished, is_job=True)
             await asyncio.sleep(0)  # for it to be spawned
             if job.command.start_error:

@@ -4,6 +4,7 @@ import asyncio
 import collections
 import os
 import time
+from collections.abc import Mapping
 from typing import Any
 
 from noeta_sandbox_tools import wire
@@ -79,6 +80,7 @@ class StockFace(Face):
         # A request that is sent again must name the same session.
         name = id or request.headers.get(wire.OPERATION_HEADER) or os.urandom(16).hex()
         about = {"session_id": name, "command": command}
+        env = await self.core.profile.env()
         if id in self._killed:
             return _success(about | {"output": "", "exit_code": -1, "status": "terminated"})
         patience = 0 if async_mode else timeout
@@ -86,7 +88,7 @@ class StockFace(Face):
         limit = hard_timeout if session else _READ_TIMEOUT
         if patience is not None:
             limit = limit or _LEFT_SECONDS
-        run = self.once(request, lambda: self._start(command, session, limit, exec_dir))
+        run = self.once(request, lambda: self._start(command, env, session, limit, exec_dir))
         await asyncio.wait([run.finished], timeout=patience)
         if patience is not None:
             self._leave(name, run)
@@ -110,15 +112,21 @@ class StockFace(Face):
         return await large_json.stock_text(ending, "output", chunks)
 
     def _start(
-        self, script: str, session: str | None, timeout: float | None, folder: str | None
+        self,
+        script: str,
+        env: Mapping[str, str],
+        session: str | None,
+        timeout: float | None,
+        folder: str | None,
     ) -> Command:
-        env = self.core.env
         if not session:  # the adapter's own work, which needs `find` and no stray output
             path = f"{env.get('PATH', os.defpath)}:{wire.PLUMBING_PATH}"
             env = {**env, "PATH": path, "BASH_ENV": ""}
         cwd, notices = (self.core.locate(folder), []) if folder else self.core.start_folder()
         if notices and _is_bash_tool(script):
             script = script.removeprefix(f"cd {wire.WORKSPACE} && ")
+        if self.core.profile.notices and _is_bash_tool(script):
+            notices += self.core.profile.take_notices()
         command = Command(
             self.core.processes,
             [self.core.bash, "-c", script],
