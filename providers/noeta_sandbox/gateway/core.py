@@ -39,7 +39,7 @@ class Gateway:
     def answer(self, link: Link, method: str, path: str, body: bytes) -> Reply:
         route = DECLARED.get(f"{method} {path}")
         try:
-            request = json.loads(body) if method == "POST" else {}
+            request = json.loads(body) if method == "POST" and body else {}
         except (ValueError, RecursionError):
             ignored()
             request = None

@@ -74,7 +74,8 @@ class Request:
         return bytes(body)
 
     async def json(self) -> dict[str, Any]:
-        return json_object((await self.read()).decode())
+        """AIO's client sends no body for a call without arguments."""
+        return json_object((await self.read()).decode() or "{}")
 
 
 def json_object(text: str) -> dict[str, Any]:
