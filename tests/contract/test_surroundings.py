@@ -6,6 +6,7 @@ from noeta_sandbox import NativeExecEnv, Sandbox
 from tests.support.stock import WORKSPACE, allocate
 
 once = pytest.mark.sites("process")
+twice = pytest.mark.sites("process", "docker")
 
 
 @pytest.fixture
@@ -32,11 +33,12 @@ def way(request):
 @pytest.mark.parametrize(
     ("harm", "cause", "remedy"),
     [
-        ("chmod 000 /workspace", "Permission denied", "chmod u+rwx /workspace"),
+        pytest.param(
+            "chmod 000 /workspace", "Permission denied", "chmod u+rwx /workspace", marks=twice
+        ),
         pytest.param("rm -rf /workspace", "No such file", "mkdir /workspace", marks=once),
     ],
 )
-@pytest.mark.sites("process", "docker")
 def test_a_command_can_mend_the_workspace(fresh, way, harm, cause, remedy):
     assert way(fresh, harm) == (0, "")
     code, output = way(fresh, 'touch astray 2>&-; echo "$? holds [$(ls -A)]"')
@@ -114,7 +116,7 @@ def install(folder):
 
 
 @pytest.mark.parametrize("file", ["~/.bashrc", "~/.profile"])
-@pytest.mark.sites("process", "docker")
+@twice
 def test_what_an_installer_adds_to_path_holds_and_is_read_once(fresh, way, file):
     lines = [GUARD, "echo noise; echo >>/tmp/readings", 'export PATH="/tmp/new:$PATH:/tmp/last"']
     before = fresh.out("echo $PATH")
