@@ -20,7 +20,6 @@ from noeta_sandbox.api.sandbox import Sandbox, async_block
 from noeta_sandbox.backends.base import ON_REQUEST, Backend, undone_on_failure
 from noeta_sandbox.basics.arguments import checked_methods, require
 from noeta_sandbox.basics.debug import ignoring
-from noeta_sandbox.basics.text import printable
 from noeta_sandbox.calls.runs import StrPath
 from noeta_sandbox.errors import SandboxGone
 from noeta_sandbox.gateway.core import Gateway
@@ -182,7 +181,7 @@ class Provider:
 
     def logs(self, sandbox_id: str, *, lines: int = 200) -> str:
         """The end of the daemon's own log."""
-        return printable(self._backend.logs(sandbox_id, lines))
+        return self._backend.logs(sandbox_id, lines)
 
     def checkpoint(self, sandbox_id: str, *, label: str = "") -> Checkpoint:
         """Saves `/workspace`. Commands keep running, so a file being written is saved as it is."""

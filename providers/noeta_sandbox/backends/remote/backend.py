@@ -18,6 +18,7 @@ from noeta_sandbox.backends.remote.links import RemoteLinks
 from noeta_sandbox.backends.remote.protocol import Grant
 from noeta_sandbox.backends.remote.transport import Endpoint, NoSuchRoute
 from noeta_sandbox.basics.debug import ignored, ignoring
+from noeta_sandbox.basics.text import printable
 from noeta_sandbox.basics.waiting import finished_by
 from noeta_sandbox.errors import (
     ConfigError,
@@ -138,7 +139,8 @@ class RemoteBackend(Backend):
         return self._api.ask(list[HistoryEntry], "GET", f"{_path(sandbox_id)}/history")
 
     def logs(self, sandbox_id: str, lines: int) -> str:
-        return self._api.ask(protocol.Log, "GET", f"{_path(sandbox_id)}/logs", lines=lines).text
+        log = self._api.ask(protocol.Log, "GET", f"{_path(sandbox_id)}/logs", lines=lines)
+        return printable(log.text)
 
     def checkpoint(self, sandbox_id: str, label: str) -> Checkpoint:
         body = _checked(protocol.NewCheckpoint, label=label)
