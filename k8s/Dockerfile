@@ -1,6 +1,6 @@
 # The provisioner. From the top of the checkout: docker build -f k8s/Dockerfile -t TAG .
 # It must work with the classic builder too: no heredocs and no RUN --mount.
-ARG BASE_IMAGE=debian:bookworm-slim
+ARG BASE_IMAGE=debian:trixie-slim
 FROM ${BASE_IMAGE}
 USER root
 

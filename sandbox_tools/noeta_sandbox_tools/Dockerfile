@@ -1,16 +1,22 @@
 # Built by `noeta-sandbox build`, whose context is this file beside the two packages copied below.
 # It must work with the classic builder too: no heredocs and no RUN --mount.
-ARG BASE_IMAGE=debian:bookworm-slim
+ARG BASE_IMAGE=debian:trixie-slim
 FROM ${BASE_IMAGE}
 USER root
 
 # Playwright's driver needs libatomic1. The fonts cover Latin, Chinese and colour emoji.
-RUN apt-get update \
- && DEBIAN_FRONTEND=noninteractive apt-get install -y --no-install-recommends \
+# The last line is for the runtime below, and for the egress proxy, which runs from this image too.
+RUN export DEBIAN_FRONTEND=noninteractive \
+ && apt-get update \
+ && apt-get upgrade -y \
+ && apt-get install -y --no-install-recommends \
         bash ca-certificates coreutils curl findutils git poppler-utils procps ripgrep \
-        python3 python3-pip python3-venv python-is-python3 nodejs npm \
+        bzip2 file jq less netbase openssh-client patch rsync sqlite3 sudo unzip wget xz-utils zip \
+        g++ gcc libc6-dev make pkg-config \
+        python3 python3-dev python3-pip python3-venv python-is-python3 nodejs npm \
         chromium-headless-shell libatomic1 \
         fonts-liberation fonts-noto-color-emoji fonts-wqy-microhei \
+        busybox-static patchelf socat squid \
  && apt-get clean \
  && rm -rf /var/lib/apt/lists/*
 
@@ -18,14 +24,9 @@ RUN apt-get update \
 # write bytecode at run time, and without it the daemon takes more than twice as long to start.
 RUN /usr/bin/python3 -m pip install --no-cache-dir --root-user-action=ignore \
         --target /opt/noeta-sandbox/lib h11==0.16.0 playwright==1.66.1 \
+ && /usr/bin/python3 -m pip install --no-cache-dir --root-user-action=ignore \
+        --break-system-packages uv \
  && /usr/bin/python3 -m compileall -q /usr/lib/python3.*
-
-# For the runtime below, and for the egress proxy, which runs from this image too.
-RUN apt-get update \
- && DEBIAN_FRONTEND=noninteractive apt-get install -y --no-install-recommends \
-        busybox-static patchelf socat squid \
- && apt-get clean \
- && rm -rf /var/lib/apt/lists/*
 
 # What is injected into users' own images.
 COPY lib/noeta_sandbox_tools/image/bundle.py /tmp/

@@ -225,7 +225,7 @@ class Settings(Configuration):
 
 
 class DockerSettings(Settings):
-    base_image: str = "debian:bookworm-slim"
+    base_image: str = "debian:trixie-slim"
     build_network: str | None = None
     dial: Literal["auto", "exec"] = "auto"
     share_files: Annotated[Literal["auto"] | bool, WrapValidator(_auto_or_bool)] = "auto"

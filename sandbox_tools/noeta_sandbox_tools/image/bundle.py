@@ -92,3 +92,4 @@ if __name__ == "__main__":
     for entry in ("bin/rg", "libexec/find", "libexec/xargs", "libexec/sha256sum"):
         name = Path(entry).name
         runtime.add_entry(runtime.add_program(f"/usr/bin/{name}", f"programs/{name}"), entry)
+    runtime.add_program("/usr/bin/setpriv", "programs/setpriv")  # for an image that has no sudo
