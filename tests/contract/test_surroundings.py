@@ -164,3 +164,9 @@ def test_a_broken_start_up_file_stops_no_command(fresh, line, told):
 @pytest.mark.sites("docker", "kubernetes")
 def test_a_login_shell_finds_what_pip_and_npm_install(fresh):
     assert fresh.out(f"{install('~/.local/bin')}; bash -lc tool") == "/home/agent/.local/bin"
+
+
+@pytest.mark.sites("docker", "kubernetes")
+@pytest.mark.parametrize("address", ["AF_INET6).bind(('::1', 8123))", "AF_INET).bind(('', 80))"])
+def test_a_server_can_bind_where_it_would_on_a_laptop(box, address):
+    assert box.out(f'python3 -c "from socket import *; socket({address}" && echo bound') == "bound"

@@ -135,3 +135,19 @@ def test_thirty_at_once_leave_no_object_behind(make_provider, namespace):
     for box in boxes:
         with pytest.raises(SandboxGone, match="destroyed on request"):
             Stock(provider.attach(box.ref))
+
+
+def test_a_pod_that_the_scheduler_overlooks_is_made_anew(provider, namespace):
+    box = allocate(provider)
+    box.out("echo kept >file")
+    pod = pod_of(namespace, box)
+    provider.stop(box.id)
+    del pod["spec"]["nodeName"]
+    pod["spec"]["schedulerName"] = "absent"
+    metadata = {key: pod["metadata"][key] for key in ("name", "labels", "namespace")}
+    kubectl("create", "-f-", manifest=pod | {"metadata": metadata})
+    message = "pod has unbound immediate PersistentVolumeClaims"
+    status = {"conditions": [{"type": "PodScheduled", "status": "False", "message": message}]}
+    patch = ("--subresource=status", "-p", json.dumps({"status": status}))
+    kubectl("patch", "pod", metadata["name"], "-n", namespace, *patch)
+    assert "kept" in box.out("cat file")

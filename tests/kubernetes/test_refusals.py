@@ -26,6 +26,7 @@ from tests.support.stock import allocate
         ({"node_selector": {"no": "such"}, "schedule_timeout": 4}, Unschedulable, "selector"),
         ({"storage_class": "absent", "schedule_timeout": 2}, ClaimUnbound, "storage_class"),
         ({"runtime": "absent"}, ConfigError, 'RuntimeClass "absent" not found'),
+        ({"sudo": True}, ConfigError, "With `sudo`, label the namespace .*=baseline"),
         ({"user": "root"}, ConfigError, "violates PodSecurity"),
     ],
 )

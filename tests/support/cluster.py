@@ -36,6 +36,11 @@ def restricted_namespace():
         kubectl("delete", "namespace", name, "--wait=false")
 
 
+def allow_baseline(namespace):
+    label = "pod-security.kubernetes.io/enforce=baseline"
+    kubectl("label", "--overwrite", "namespace", namespace, label)
+
+
 def load_into_cluster(image):
     if load := os.environ.get("NOETA_TEST_CLUSTER_LOAD"):
         subprocess.run(f"{load} {image}", shell=True, check=True)

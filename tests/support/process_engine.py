@@ -140,7 +140,7 @@ class ProcessEngine:
                 return
             shutil.rmtree(plan.parent, ignore_errors=True)
             binds = _furnish(plan.with_name("root"), record.blueprint.mounts)
-            env = {"HOME": wire.HOME, "LANG": "C.UTF-8", "PATH": PATH} | daemon_env(record)
+            env = {"HOME": wire.HOME, "LANG": "C.UTF-8", "PATH": PATH} | daemon_env(record, "0:0")
             argv = [*PYTHON, wire.LAUNCH[-1], "daemon"]
             facts = {"port": wire.MANAGED_PORT, "retain": record.retain}
             draft = plan.with_name("draft")

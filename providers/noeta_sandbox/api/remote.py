@@ -11,7 +11,7 @@ from noeta_sandbox.settings.remote import RemoteSettings
 class RemoteProvider(Provider):
     """Runs each session wherever a provisioner does, with no credentials for the engine.
 
-    Settings are `token`, `ca_file`, `state_dir` and `sync`. They and `url` may also be
+    Settings are `token`, `ca_file`, `state_dir`, `sync` and `sudo`. They and `url` may also be
     `NOETA_SANDBOX_*` variables: see `docs/provisioner.md`.
     """
 

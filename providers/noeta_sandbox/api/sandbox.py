@@ -56,14 +56,15 @@ class Sandbox:
         on_stdout: Sink | None = None,
         on_stderr: Sink | None = None,
         max_output: int = runs.DEFAULT_MAX_OUTPUT,
+        user: str | int | None = None,
     ) -> Result:
         """Runs text with bash, or a list as a program and its arguments. Never runs it twice.
 
         `on_stdout` and `on_stderr` get every byte as it comes. The result keeps the last
-        `max_output` bytes of each stream.
+        `max_output` bytes of each stream. `user`, such as "root", needs the setting `sudo`.
         """
-        spec = runs.describe(command, env, cwd, timeout)
-        run = runs.Run(self._access.link(), spec, max_output, (on_stdout, on_stderr))
+        spec, link = runs.describe(command, env, cwd, timeout), self._access.link()
+        run = runs.Run(link, runs.as_user(link, spec, user), max_output, (on_stdout, on_stderr))
         return run.complete(stdin)
 
     def url(self, port: int, *, local_port: int = 0) -> str:

@@ -66,11 +66,12 @@ class Jobs:
         env: Mapping[str, str] | None = None,
         cwd: StrPath | None = None,
         timeout: float | None = DEFAULT_TIMEOUT,
+        user: str | int | None = None,
     ) -> Job:
         """Starts a command as `Sandbox.run` would, and returns at once."""
-        spec = runs.describe(command, env, cwd, timeout)
+        spec, link = runs.describe(command, env, cwd, timeout), self._link()
         label = command if isinstance(command, str) else shlex.join(spec["argv"])
-        return launch(self._link(), spec, label, stdin)[0]
+        return launch(link, runs.as_user(link, spec, user), label, stdin)[0]
 
     def list(self) -> builtins.list[Job]:
         """The jobs that run, and the last 32 that have ended."""

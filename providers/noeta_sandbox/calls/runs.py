@@ -81,6 +81,19 @@ def describe(
     return {"argv": argv, "env": variables, "cwd": cwd, "timeout": timeout}
 
 
+def as_user(link: Link, spec: routes.Spec, user: str | int | None) -> routes.Spec:
+    """Asks first, since an older daemon would run the command as its own user without a word."""
+    if user is None:
+        return spec
+    try:
+        replies.ask(link, routes.find_user(user=str(user)))
+    except OSError as error:
+        if isinstance(error, SandboxError):
+            raise
+        raise ConfigError(f"{error.strerror}.") from None
+    return spec | {"user": str(user)}
+
+
 @contextlib.contextmanager
 def body_of(spec: routes.Spec, stdin: Input) -> Iterator[replies.Content]:
     line = json.dumps(spec).encode() + b"\n"

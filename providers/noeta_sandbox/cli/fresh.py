@@ -42,6 +42,7 @@ _OPTIONS = [
         metavar="open|none|HOSTS",
         help="What it can reach, such as pypi.org,*.github.com. Repeatable.",
     ),
+    click.option("--sudo", is_flag=True, help="Let commands become root, as for apt-get."),
     click.option(
         "--checkpoint",
         type=options.identifier,
@@ -69,6 +70,7 @@ def fresh(
     memory: str | None,
     cpus: str | None,
     egress: Sequence[str],
+    sudo: bool,
     checkpoint: str | None,
     label: Sequence[tuple[str, str]],
     keep: bool,
@@ -81,7 +83,8 @@ def fresh(
     mounts = [MountSpec(*each) for each in mount]
     if workspace:
         mounts.append(MountSpec(workspace, wire.WORKSPACE))
-    resources = {name: value for name, value in {"memory": memory, "cpus": cpus}.items() if value}
+    asked = {"memory": memory, "cpus": cpus, "sudo": "true" if sudo else None}
+    resources = {name: value for name, value in asked.items() if value}
     spec = SandboxSpec(image or "", tuple(mounts), resources, dict(env))
     settings = {"egress": ",".join(egress)} if egress else {}
     with open_provider(**settings) as provider:

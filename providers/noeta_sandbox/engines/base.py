@@ -7,6 +7,11 @@ from noeta_sandbox.transport.stream import Stream
 from noeta_sandbox_tools import wire
 
 Phase = Literal["missing", "stopped", "running"]
+#: What root needs to install packages and run their servers. Pod Security `baseline` allows each.
+SUDO_CAPABILITIES = (
+    *("AUDIT_WRITE", "CHOWN", "DAC_OVERRIDE", "FOWNER", "FSETID", "KILL", "NET_BIND_SERVICE"),
+    *("SETFCAP", "SETGID", "SETUID", "SYS_CHROOT"),
+)
 
 
 class Status(NamedTuple):
@@ -76,13 +81,15 @@ class Engine(Protocol):
     def close(self) -> None: ...
 
 
-def daemon_env(record: Record) -> dict[str, str]:
+def daemon_env(record: Record, user: str) -> dict[str, str]:
     """The container's environment. Any process in it can read this, so it has no key."""
     env = {
         wire.ENV_KEY_HASH: wire.key_hash(record.key),
         wire.ENV_PORT: str(wire.MANAGED_PORT),
         wire.ENV_IDLE_TIMEOUT: str(record.blueprint.idle_timeout),
     }
+    if record.blueprint.sudo:
+        env[wire.ENV_SUDO] = user
     if record.deadline:
         env[wire.ENV_DEADLINE] = str(record.deadline)
     return record.blueprint.env | env

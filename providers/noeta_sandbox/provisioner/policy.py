@@ -31,6 +31,11 @@ class Policy:
         for mount in spec.mounts:
             self._check_mount(mount)
         blueprint = draw(spec, self._defaults)
+        if blueprint.sudo and not (self._allowed.allow_sudo or self._defaults.sudo):
+            raise AccessDenied(
+                "The provisioner does not allow `sudo`. Leave it off, or ask its operator to set "
+                "NOETA_SANDBOX_ALLOW_SUDO=1."
+            )
         for name in ("memory", "cpus", "pids", "shm_size"):
             most = max(getattr(self._allowed, f"max_{name}") or 0, getattr(self._defaults, name))
             if (asked := getattr(blueprint, name)) > most:

@@ -31,6 +31,7 @@ class ProvisionerSettings(Configuration):
     token_file: HostPath | None = None
     tls_cert: HostPath | None = None
     tls_key: HostPath | None = None
+    allow_sudo: bool = False
     allowed_images: Words = ()
     allowed_mounts: Annotated[Words, AfterValidator(_shared_storage)] = ()
     max_memory: Memory | None = None

@@ -45,6 +45,8 @@ class Blueprint(Stored):
     mounts: tuple[Mount, ...] = ()
     env: dict[str, str] = Field(default={}, repr=False)
     user: str | None = None
+    #: Whether `user` may become root.
+    sudo: bool = False
     runtime: str | None = None
     #: "none" with `allowed_hosts` too, so that a release which knows no list fails closed.
     egress: str = "open"

@@ -188,6 +188,7 @@ class Settings(Configuration):
     image: str = ""
     state_dir: HostPath = Field(default_factory=default_state_dir)
     user: Annotated[str, BeforeValidator(_numeric_user)] | None = None
+    sudo: bool = False
     runtime: str | None = None
     egress: Annotated[Egress, BeforeValidator(parse_egress)] = "open"
     sync: bool = False

@@ -19,6 +19,7 @@ class Keywords(TypedDict, total=False):
     image: str
     state_dir: _Path
     user: int | str | None
+    sudo: _Flag
     runtime: str | None
     egress: Literal["open", "none"] | Collection[str]
     sync: _Flag
@@ -68,3 +69,4 @@ class RemoteKeywords(TypedDict, total=False):
     ca_file: _Path | None
     state_dir: _Path | None
     sync: _Flag | None
+    sudo: _Flag | None

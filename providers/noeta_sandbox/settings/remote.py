@@ -38,6 +38,8 @@ class RemoteSettings(Configuration):
     ca_file: HostPath | None = None
     state_dir: HostPath = Field(default_factory=default_state_dir)
     sync: bool = False
+    #: None leaves it to the operator.
+    sudo: bool | None = None
 
     @classmethod
     def load(cls, **keywords: Any) -> Self:

@@ -12,7 +12,7 @@ PREFIX = "NOETA_SANDBOX_"
 #: Those of every provider and of the provisioner, since one shell may be set up for them all.
 NAMES = frozenset(
     """
-    allowed_images allowed_mounts max_cpus max_memory max_pids max_sandboxes max_shm_size
+    allow_sudo allowed_images allowed_mounts max_cpus max_memory max_pids max_sandboxes max_shm_size
     provider tls_cert tls_key token_file url
     """.split()  # noqa: SIM905
 ).union(*(kind.__annotations__ for kind in (DockerKeywords, KubernetesKeywords, RemoteKeywords)))

@@ -236,6 +236,11 @@ def refusal(status: int, body: bytes, doing: str) -> EngineError | ConfigError:
         return EnginePermissionDenied("The cluster refused our credentials. Log in to it again.")
     if status == 403 and " cannot " in message:
         return EnginePermissionDenied(f"{message}. Grant the Role that docs/kubernetes.md lists.")
+    if "violates PodSecurity" in message and "allowPrivilegeEscalation" in message:
+        return ConfigError(
+            f"The cluster refuses this sandbox: {message}. With `sudo`, label the namespace "
+            "pod-security.kubernetes.io/enforce=baseline."
+        )
     if status in (400, 403, 422):
         return ConfigError(f"The cluster refuses this sandbox: {message}. Change the settings.")
     kind = EngineUnavailable if status >= 500 or status == _THROTTLED else EngineError

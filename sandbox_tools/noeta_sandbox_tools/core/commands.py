@@ -7,10 +7,15 @@ import fcntl
 import io
 import os
 from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING
 
+from noeta_sandbox_tools.core import no_root
 from noeta_sandbox_tools.core.output import Output
 from noeta_sandbox_tools.core.processes import Processes, Tree
 from noeta_sandbox_tools.wire.debug import ignoring
+
+if TYPE_CHECKING:
+    from noeta_sandbox_tools.core.accounts import Account
 
 _READ_SIZE = 256 * 1024
 _LINGER_SECONDS = 0.1
@@ -36,12 +41,14 @@ class Command:
         extra: io.FileIO | None = None,
         window: int | None = None,
         notices: Sequence[str] = (),
+        account: "Account | None" = None,
     ) -> None:
         """`extra` becomes descriptor 3. At most `window` bytes are read ahead of `sent`.
 
         Its error output begins with the `notices`.
         """
         self._files = [stdin, extra]
+        self._account = account
         self._window = window
         self._sent: dict[Output, int] = {}
         self._paused: dict[int, asyncio.TimerHandle] = {}
@@ -121,6 +128,8 @@ class Command:
         # Not 137 alone: a compiler or a test runner whose child is killed has a code of its own.
         if self.exit_code > 0 and memory.kills() > kills:
             self._say(memory.notice())
+        if not self._account and (advice := no_root.notice(argv, self.exit_code, self.outputs)):
+            self._say(advice)
         for timer in self._paused.values():
             timer.cancel()
         self._paused.clear()
@@ -140,7 +149,7 @@ class Command:
             if extra:
                 stdio.append(child_ends.enter_context(extra).fileno())
             try:
-                return self._processes.spawn(argv, env, cwd, stdio)
+                return self._processes.spawn(argv, env, cwd, stdio, self._account)
             except BlockingIOError:
                 # With no slot left, the agent could not even run `kill`.
                 if not (count := await self._processes.kill_largest_leftover()):
@@ -149,7 +158,7 @@ class Command:
                     f"[The process limit was reached, so {count} processes that an earlier "
                     "command left running were killed.]"
                 )
-                return self._processes.spawn(argv, env, cwd, stdio)
+                return self._processes.spawn(argv, env, cwd, stdio, self._account)
 
     def _watch(self, pipe: int) -> None:
         os.set_blocking(pipe, False)

@@ -2,16 +2,20 @@
 
 import asyncio
 import collections
+import contextlib
 import errno
 import itertools
 import os
 import resource
 import signal
 from collections.abc import Iterable, Mapping, Sequence
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from noeta_sandbox_tools.core.memory import Memory
 from noeta_sandbox_tools.wire.debug import ignoring
+
+if TYPE_CHECKING:
+    from noeta_sandbox_tools.core.accounts import Account
 
 # Linux ignores this limit, yet children inherit it through setsid, double forks and `env -i`.
 # A unique soft value therefore marks everything that one command started.
@@ -49,25 +53,31 @@ class Processes:
         self._loop.add_signal_handler(signal.SIGCHLD, self._reap)
 
     def spawn(
-        self, argv: Sequence[str], env: Mapping[str, str], cwd: str, stdio: Sequence[int]
+        self,
+        argv: Sequence[str],
+        env: Mapping[str, str],
+        cwd: str,
+        stdio: Sequence[int],
+        account: "Account | None" = None,
     ) -> Tree:
         """Settings that posix_spawn cannot pass are taken on for a moment, and inherited."""
         mark = next(self._marks)
         own_limit = resource.getrlimit(_RLIMIT_LOCKS)
-        os.chdir(cwd)
         try:
             resource.setrlimit(_RLIMIT_LOCKS, (mark, own_limit[1]))
             # Out of memory, the kernel then picks any command before it picks the daemon.
             os.pwrite(self._oom_score, b"1000", 0)
-            pid = os.posix_spawn(
-                _locate(argv[0], env),
-                list(argv),
-                env,
-                file_actions=[(os.POSIX_SPAWN_DUP2, fd, n) for n, fd in enumerate(stdio)],
-                setsid=True,
-                setsigmask=(),
-                setsigdef=(signal.SIGPIPE, signal.SIGXFSZ, signal.SIGINT),
-            )
+            with account.assumed() if account else contextlib.nullcontext():
+                os.chdir(cwd)
+                pid = os.posix_spawn(
+                    _locate(argv[0], env),
+                    list(argv),
+                    env,
+                    file_actions=[(os.POSIX_SPAWN_DUP2, fd, n) for n, fd in enumerate(stdio)],
+                    setsid=True,
+                    setsigmask=(),
+                    setsigdef=(signal.SIGPIPE, signal.SIGXFSZ, signal.SIGINT),
+                )
         finally:
             os.pwrite(self._oom_score, self._own_oom_score, 0)
             resource.setrlimit(_RLIMIT_LOCKS, own_limit)
@@ -152,9 +162,17 @@ def _scan() -> list[_Process]:
                 state, parent, _, session, *rest = stat.read().rpartition(b")")[2].split()
             # A leader that has exited shows as a zombie while its other threads run on.
             if state != b"Z" or int(rest[13]) > 1:
-                mark = resource.prlimit(pid, _RLIMIT_LOCKS)[0]
-                found.append(_Process(pid, int(parent), int(session), mark))
+                found.append(_Process(pid, int(parent), int(session), _mark_of(pid)))
     return found
+
+
+def _mark_of(pid: int) -> int:
+    with ignoring(PermissionError):
+        return resource.prlimit(pid, _RLIMIT_LOCKS)[0]
+    # Another user's process shows its limits only as text, which is slower to read.
+    with open(f"/proc/{pid}/limits", "rb") as limits:
+        soft = limits.read().partition(b"Max file locks")[2].split(maxsplit=1)[:1]
+    return int(soft[0]) if soft and soft[0].isdigit() else resource.RLIM_INFINITY
 
 
 def _members(mark: int, session: int | None) -> set[int]:

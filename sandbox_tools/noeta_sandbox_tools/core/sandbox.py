@@ -26,6 +26,7 @@ _RESTART_NOTICE = (
     "[The sandbox restarted. Files in /workspace and $HOME are intact, but processes that were "
     "running, and open browser pages, are gone.]"
 )
+_PACKAGES_NOTICE = " [What was installed or changed elsewhere, as with sudo apt-get, is gone too.]"
 _NO_WORKSPACE = (
     "[/workspace cannot be entered: {}. Until that is mended, as by `{} /workspace`, commands "
     "start in an empty, read-only folder.]"
@@ -43,6 +44,7 @@ class Core:
             drafts.sweep(self.scratch)
         journal = f"{state_dir}/journal"
         self.restarted = os.path.exists(journal)
+        self.lost_packages = False
         with open("/proc/sys/kernel/random/boot_id", "rb") as boot_id:
             self.operations = Operations(Journal(journal, boot_id.read()))
         self.processes = Processes()
@@ -79,6 +81,6 @@ class Core:
 
     def take_restart_notice(self) -> str | None:
         """Given once, so call it only for a result that the model will read."""
-        notice = _RESTART_NOTICE if self.restarted else None
+        notice = _RESTART_NOTICE + _PACKAGES_NOTICE * self.lost_packages if self.restarted else None
         self.restarted = False
         return notice

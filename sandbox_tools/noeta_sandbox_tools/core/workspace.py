@@ -37,10 +37,11 @@ class Workspace:
         self.whole = asyncio.Lock()
 
     async def stage(self, token: str, sha256: str, host: str, chunks: AsyncIterable[bytes]) -> None:
+        from noeta_sandbox_tools.core.accounts import over_all_files
         from noeta_sandbox_tools.wire import archive
 
         async with self.whole:
-            await cooperatively(_check_removable())
+            await cooperatively(over_all_files(_check_removable()))
         for folder in (self._folder, self._scratch):
             os.makedirs(folder, exist_ok=True)
         partial, digest = f"{self._scratch}/{os.urandom(8).hex()}.partial", hashlib.sha256()
@@ -71,6 +72,7 @@ class Workspace:
         return [t for t in tokens if t.isalnum() and not self._is_connected(self._hosts.get(t, ""))]
 
     async def apply(self, token: str) -> None:
+        from noeta_sandbox_tools.core.accounts import over_all_files
         from noeta_sandbox_tools.wire import archive, tree  # tarfile would slow every start
 
         staged, done = self._path(token, "staged"), self._path(token, "done")
@@ -82,10 +84,11 @@ class Workspace:
                 for orphan in set(self.orphans()) - {token}:
                     self.discard(orphan)
                 mounts = mounts_below(wire.WORKSPACE)
-                await cooperatively(tree.empty(top, wire.WORKSPACE, mounts, force=True))
-                await cooperatively(
-                    archive.unpack(file, wire.WORKSPACE, mounts, scratch=self._scratch, force=True)
-                )
+                for steps in (
+                    tree.empty(top, wire.WORKSPACE, mounts, force=True),
+                    archive.unpack(file, wire.WORKSPACE, mounts, scratch=self._scratch, force=True),
+                ):
+                    await cooperatively(over_all_files(steps))
             self._hosts.pop(token, None)
             os.rename(staged, done)
             os.truncate(done, 0)
@@ -112,7 +115,7 @@ def _check_removable() -> Iterator[None]:
             yield
             if entry is None or entry.descriptor is None or entry.status.st_uid == os.getuid():
                 continue
-            if not os.access(".", os.W_OK, dir_fd=entry.descriptor):
+            if not os.access(".", os.W_OK, dir_fd=entry.descriptor, effective_ids=True):
                 with os.scandir(entry.descriptor) as content:
                     if any(content):
                         path = f"{wire.WORKSPACE}/{entry.name}"

@@ -6,6 +6,7 @@ import io
 import json
 import os
 from collections.abc import AsyncGenerator, Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING
 
 from noeta_sandbox_tools import wire
 from noeta_sandbox_tools.core import jobs
@@ -15,6 +16,9 @@ from noeta_sandbox_tools.faces.face import Face, serves
 from noeta_sandbox_tools.server.http import MAX_DOCUMENT, Request, Response
 from noeta_sandbox_tools.wire import routes, shapes
 from noeta_sandbox_tools.wire.routes import Spec
+
+if TYPE_CHECKING:
+    from noeta_sandbox_tools.core.accounts import Account
 
 _CHUNK = 256 * 1024
 # A streamed command waits for its reader once this much is unsent. The rest of its ring holds what
@@ -102,10 +106,11 @@ class RunsFace(Face):
             cwd, notices = self.core.locate(cwd), []
         if spec.get("notice", True):
             notices += self.core.profile.take_notices()
+        account = _account(spec["user"]) if "user" in spec else None
         return Command(
             self.core.processes,
             argv,
-            env={**env, **spec.get("env", {})},
+            env={**env, **(account.variables if account else {}), **spec.get("env", {})},
             cwd=cwd,
             timeout=spec.get("timeout"),
             outputs=outputs,
@@ -113,6 +118,7 @@ class RunsFace(Face):
             extra=script,
             window=window,
             notices=notices,
+            account=account,
         )
 
     async def _await_result(
@@ -167,6 +173,10 @@ class RunsFace(Face):
             "notice": self.core.take_restart_notice() if spec.get("notice") else None,
         }
         return wire.end_frame(ending)
+
+    @serves(routes.find_user)
+    async def _find_user(self, request: Request, *, user: str) -> None:
+        _account(user)
 
     @serves(routes.kill_run)
     async def _kill(self, request: Request, *, operation: str) -> None:
@@ -223,6 +233,12 @@ class RunsFace(Face):
         raise ProcessLookupError(
             errno.ESRCH, "No such job. A restart forgets all jobs, and 32 ended ones are kept"
         )
+
+
+def _account(user: str) -> "Account":
+    from noeta_sandbox_tools.core import accounts  # it would slow every start
+
+    return accounts.find(user)
 
 
 def _write_all(file: io.FileIO, data: bytes) -> None:

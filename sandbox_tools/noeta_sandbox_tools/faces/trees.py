@@ -7,6 +7,7 @@ import os
 from collections.abc import AsyncGenerator
 
 from noeta_sandbox_tools import wire
+from noeta_sandbox_tools.core.accounts import over_all_files
 from noeta_sandbox_tools.core.background import Turns, cooperatively
 from noeta_sandbox_tools.core.output import scratch_file
 from noeta_sandbox_tools.core.workspace import mounts_below
@@ -32,7 +33,7 @@ class TreesFace(Face):
         packer = Packer(self.core.scratch, lambda name: torn.append(name[-_TORN_NAME_LENGTH:]))
         try:
             async with self.core.workspace.whole:
-                for chunk in packer.pack(root, mounts_below(root)):
+                for chunk in over_all_files(packer.pack(root, mounts_below(root))):
                     if chunk:
                         digest.update(chunk)
                         yield wire.frame(wire.DATA, chunk)

@@ -26,16 +26,18 @@ def original() -> dict[str, str]:
     return dict(entry.split("=", 1) for entry in entries if "=" in entry[1:])
 
 
-def for_commands(container: dict[str, str]) -> dict[str, str]:
+def for_commands(container: dict[str, str], *, may_chown: bool) -> dict[str, str]:
     env = dict(container)
     if _INJECTED:
         env["PATH"] = f"{env.get('PATH') or _USUAL_PATH}:{wire.RUNTIME}/bin"
         _refuse_unfit_image(env)
         _await_folders()
     env["HOME"] = _home(env.get("HOME", wire.HOME))
-    if os.getuid() == 0:  # tar assumes that root may chown, which without capabilities it may not
+    if os.getuid() == 0 and not may_chown:  # tar assumes that root may
         env.setdefault("TAR_OPTIONS", "--no-same-owner")
-    name = _ensure_user_name(env["HOME"])
+    if not _known_name():
+        _add_user(env["HOME"])
+    name = user_name()
     # Without SHELL, each bash would look the user up.
     return {"USER": name, "LOGNAME": name, "SHELL": find_bash(env) or "/bin/sh"} | env
 
@@ -64,18 +66,24 @@ def _refuse_unfit_image(env: dict[str, str]) -> None:
         sys.exit(wire.UNFIT_IMAGE)
 
 
-def _ensure_user_name(home: str) -> str:
+def user_name() -> str:
+    return _known_name() or f"agent{os.getuid()}"
+
+
+def _known_name() -> str | None:
+    # Not `pwd`, which may load the image's name service modules into our own libc.
+    with ignoring(OSError), open("/etc/passwd", errors="replace") as passwd:
+        for fields in (line.split(":") for line in passwd):
+            if fields[2:3] == [str(os.getuid())]:
+                return fields[0]
+    return None
+
+
+def _add_user(home: str) -> None:
     """The uid is the workspace owner's, so the image cannot know it; git and ssh want a name."""
-    uid, gid = os.getuid(), os.getgid()
-    name = f"agent{uid}"
+    name, uid, gid = user_name(), os.getuid(), os.getgid()
     with ignoring(OSError):
-        # Not `pwd`, which may load the image's name service modules into our own libc.
-        with open("/etc/passwd", errors="replace") as passwd:
-            for fields in (line.split(":") for line in passwd):
-                if fields[2:3] == [str(uid)]:
-                    return fields[0]
         with open("/etc/passwd", "a") as passwd:
             passwd.write(f"{name}:x:{uid}:{gid}::{home}:/bin/bash\n")
         with open("/etc/group", "a") as group:
             group.write(f"{name}:x:{gid}:\n")
-    return name

@@ -50,11 +50,17 @@ async def serve() -> None:
         if not env.get(_STANDALONE_KEY):
             sys.exit(f"No key is set. Start the container with -e {_STANDALONE_KEY}=<a secret>.")
         key_hash = wire.key_hash(env.pop(_STANDALONE_KEY))
-    env = environment.for_commands(env)
+    if sudoer := config.get(wire.ENV_SUDO):
+        from noeta_sandbox_tools.server import sudo  # it would slow every start
+
+        sudo.step_down(sudoer)
+    env = environment.for_commands(env, may_chown=bool(sudoer))
     if proxy := config.get(wire.ENV_PROXY):
         env |= await egress.forward_to(proxy)
     idle_timeout = config.get(wire.ENV_IDLE_TIMEOUT)
     core = Core(wire.STATE_DIR, env, float(idle_timeout) if idle_timeout else None)
+    if sudoer:
+        core.lost_packages = sudo.set_up(environment.user_name(), env["HOME"])
     _harden()
     _keep_buffers()
 

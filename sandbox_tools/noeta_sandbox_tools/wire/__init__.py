@@ -46,6 +46,8 @@ ENV_IDLE_TIMEOUT = ENV_PREFIX + "IDLE_TIMEOUT"
 ENV_DEADLINE = ENV_PREFIX + "DEADLINE"
 # Where the egress proxy is: the path of a Unix socket, or `host:port`.
 ENV_PROXY = ENV_PREFIX + "PROXY"
+# `uid:gid`. The daemon starts as root, becomes this user, and lets it use sudo.
+ENV_SUDO = ENV_PREFIX + "SUDO"
 
 KEY_HEADER = "x-aio-api-key"
 CHALLENGE_HEADER = "x-noeta-challenge"

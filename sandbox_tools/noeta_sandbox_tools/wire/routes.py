@@ -86,6 +86,8 @@ class Spec(TypedDict):
     stream: NotRequired[bool]
     #: For a run: the pipe that is its standard input.
     input: NotRequired[str]
+    #: Instead of the sandbox's own. A daemon that lacks `find_user` would ignore it.
+    user: NotRequired[str]
     #: For a job.
     label: NotRequired[str]
 
@@ -115,6 +117,8 @@ class Jobs(TypedDict):
 # Commands. The body that starts one is a `Spec` on one line, and then its standard input.
 @route("POST /v2/run", mutates=True)
 def run(*, positions: list[int] = ...) -> Frames[Ending]: ...
+@route("GET /v2/user", mutates=False)
+def find_user(*, user: str) -> None: ...
 @route("DELETE /v2/run", mutates=False)
 def kill_run(*, operation: str) -> None: ...
 @route("POST /v2/jobs", mutates=True)

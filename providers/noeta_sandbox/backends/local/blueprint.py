@@ -30,6 +30,7 @@ class _Resources(BaseModel, extra="forbid"):
     cpus: Cpus
     pids: Pids
     shm_size: Size
+    sudo: bool
 
 
 def draw(spec: SandboxSpec, settings: Settings) -> Blueprint:
@@ -43,6 +44,7 @@ def draw(spec: SandboxSpec, settings: Settings) -> Blueprint:
         mounts=mounts,
         env=env,
         user=settings.user,
+        sudo=resources.sudo,
         runtime=settings.runtime,
         egress="open" if settings.egress == "open" else "none",
         allowed_hosts=settings.egress if isinstance(settings.egress, tuple) else (),

@@ -44,6 +44,7 @@ class RemoteBackend(Backend):
     def __init__(self, settings: RemoteSettings) -> None:
         self._api = Api(Endpoint(settings.url, settings.ca_file), settings.token)
         self._links = RemoteLinks(self._api)
+        self._resources = {} if settings.sudo is None else {"sudo": settings.sudo}
         #: Made by an older provisioner, which keeps nothing pending.
         self._needs_no_confirming: set[str] = set()
 
@@ -71,7 +72,10 @@ class RemoteBackend(Backend):
                 }
                 for mount in spec.mounts
             ],
-            resources={str(name): str(value) for name, value in spec.resources.items()},
+            resources={
+                str(name): str(value)
+                for name, value in {**self._resources, **spec.resources}.items()
+            },
             env={str(name): str(value) for name, value in spec.env.items()},
             checkpoint=checkpoint_id or None,
         )

@@ -6,11 +6,12 @@ from typing import Any
 
 import docker
 import docker.errors
+import docker.utils
 
 from noeta_sandbox.basics import forking
 from noeta_sandbox.basics.debug import ignoring
 from noeta_sandbox.egress.proxy import check_length
-from noeta_sandbox.engines.base import Phase, Status, Traces, daemon_env, launch
+from noeta_sandbox.engines.base import SUDO_CAPABILITIES, Phase, Status, Traces, daemon_env, launch
 from noeta_sandbox.engines.docker import image, injection, mounts, network
 from noeta_sandbox.engines.docker.accounts import Accounts
 from noeta_sandbox.engines.docker.api import connect, endpoint, translated, unless_absent
@@ -34,6 +35,9 @@ from noeta_sandbox.transport.stream import Stream
 from noeta_sandbox_tools import wire
 
 _STOP_SECONDS = 5
+# Before Docker 26, whose API this is, a container's loopback has no ::1 unless it is asked for.
+_HAS_IPV6_LOOPBACK = "1.45"
+_IPV6_LOOPBACK = {"net.ipv6.conf.lo.disable_ipv6": "0"}
 
 
 class DockerEngine:
@@ -46,6 +50,7 @@ class DockerEngine:
         self._connected: tuple[docker.APIClient, Dialer, Sharing] | None = None
         self._accounts: dict[str, Accounts] = {}
         self._workspace_owners: dict[str, str | None] = {}
+        self._kernel_has_ipv6 = True
         forking.renew_in_child(self._leave_to_parent)
 
     @property
@@ -211,6 +216,15 @@ class DockerEngine:
                     elif wire.INJECTED_LAUNCH[0] in said and "runtime" not in mended:
                         mended.add("runtime")
                         injection.fill(self._api, record.blueprint)
+                    elif (
+                        "disable_ipv6" in said
+                        and record.state == "creating"
+                        and "ipv6" not in mended
+                    ):
+                        mended.add("ipv6")
+                        self._kernel_has_ipv6 = False
+                        self.remove(record.id)
+                        self.create(record)
                     elif launch(record, "daemon")[0] in said:
                         raise StartFailed(
                             f"The daemon cannot be run in the image {record.blueprint.image!r}. "
@@ -224,7 +238,7 @@ class DockerEngine:
         if container := self._inspect(record.id):
             with translated("make the sandbox's folders"):
                 accounts = self._accounts_of(record)
-                user = accounts.numeric(container["Config"]["User"])
+                user = accounts.numeric(_user_of(container))
                 files = accounts.files_naming(user)
                 mounts.hand_over_paths(self._api, container["Id"], record.blueprint, user, files)
 
@@ -266,6 +280,7 @@ class DockerEngine:
 
     def _create(self, record: Record, user: str) -> None:
         blueprint = record.blueprint
+        old = docker.utils.version_lt(self._api.api_version, _HAS_IPV6_LOOPBACK)
         host_config = self._api.create_host_config(
             mounts=[
                 *mounts.describe(blueprint),
@@ -274,13 +289,15 @@ class DockerEngine:
             ],
             network_mode="none" if blueprint.egress == "none" else network.NAME,
             cap_drop=["ALL"],
-            security_opt=["no-new-privileges"],
+            cap_add=list(SUDO_CAPABILITIES) if blueprint.sudo else [],
+            security_opt=[] if blueprint.sudo else ["no-new-privileges"],
             mem_limit=blueprint.memory,
             memswap_limit=blueprint.memory,
             cpu_period=CPU_PERIOD,
             cpu_quota=round(blueprint.cpus * CPU_PERIOD),
             pids_limit=blueprint.pids,
             shm_size=blueprint.shm_size,
+            sysctls=_IPV6_LOOPBACK if old and self._kernel_has_ipv6 else {},
             log_config=LOG,
             runtime=blueprint.runtime,
             init=False,  # only as PID 1 does the daemon survive `kill -9 -1`
@@ -292,10 +309,10 @@ class DockerEngine:
                 name=container_name(record.id),
                 entrypoint=entrypoint,
                 command=[program],
-                user=user,
+                user="0:0" if blueprint.sudo else user,
                 hostname="sandbox",
                 working_dir="/",
-                environment=daemon_env(record) | sandbox_env(record),
+                environment=daemon_env(record, user) | sandbox_env(record),
                 labels={
                     LEDGER_LABEL: self._ledger_id,
                     SANDBOX_LABEL: record.id,
@@ -315,6 +332,11 @@ class DockerEngine:
                     "Set share_files to false to have them copied in."
                 ) from error
             raise
+
+
+def _user_of(container: dict[str, Any]) -> str:
+    variables = dict(entry.partition("=")[::2] for entry in container["Config"]["Env"])
+    return str(variables.get(wire.ENV_SUDO) or container["Config"]["User"])
 
 
 def _stopped_at(container: dict[str, Any]) -> float:

@@ -49,10 +49,14 @@ def fatal(pod: Object) -> SandboxError | None:
     return None
 
 
+def schedulers_word(pod: Object) -> str | None:
+    conditions = pod["status"].get("conditions") or []
+    return next((one.get("message") for one in conditions if one["type"] == "PodScheduled"), None)
+
+
 def unscheduled(pod: Object, pending_claims: list[str]) -> SandboxError:
     """For a pod that has had its time: a new volume or a new node may just be on its way."""
-    conditions = pod["status"].get("conditions") or []
-    said = next((one.get("message") for one in conditions if one["type"] == "PodScheduled"), None)
+    said = schedulers_word(pod)
     # A claim that waits for its first consumer is pending whenever the pod fits nowhere.
     if pending_claims and (not said or "PersistentVolumeClaim" in said or "volume" in said):
         return ClaimUnbound(

@@ -241,7 +241,8 @@ class KubernetesEngine:
 
     def _until_running(self, record: Record, deadline: float) -> Iterator[Object]:
         """The pod as each poll finds it. In the last, its sandbox runs."""
-        began, told, what = time.monotonic(), False, f"The pod of {record.id}"
+        began, what = time.monotonic(), f"The pod of {record.id}"
+        told = remade = False
         # Most start early, and there each pause adds to the start.
         early = Wait(
             what, min(deadline - began, _EARLY_SECONDS), first=_FIRST_POLL, longest=_FIRST_POLL
@@ -254,6 +255,11 @@ class KubernetesEngine:
             if "running" in container_state(pod):
                 return
             waited = time.monotonic() - began
+            if not remade and waited > _EARLY_SECONDS and self._is_overlooked(pod):
+                remade = True
+                self._delete_pod(pod)
+                self.start(record)
+                continue
             for one in (pod, proxy) if proxy else (pod,):
                 if "nodeName" not in one["spec"] and waited > self._settings.schedule_timeout:
                     raise diagnosis.unscheduled(one, self._pending_claims(one))
@@ -265,6 +271,14 @@ class KubernetesEngine:
             if not (early.again("it is starting") or late.again("it is starting")):
                 raise TimeoutError("its pod is still starting")
         raise (pod and diagnosis.fatal(pod)) or ConnectionError("its pod is not running")
+
+    def _is_overlooked(self, pod: Object) -> bool:
+        """A scheduler that misses a claim's binding tries the pod again only minutes later."""
+        return (
+            "nodeName" not in pod["spec"]
+            and "unbound immediate" in (diagnosis.schedulers_word(pod) or "")
+            and not self._pending_claims(pod)
+        )
 
     def _pending_claims(self, pod: Object) -> list[str]:
         names = [

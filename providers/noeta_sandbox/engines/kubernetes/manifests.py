@@ -5,7 +5,7 @@ import posixpath
 import shlex
 from typing import Any
 
-from noeta_sandbox.engines.base import daemon_env, launch
+from noeta_sandbox.engines.base import SUDO_CAPABILITIES, daemon_env, launch
 from noeta_sandbox.errors import ConfigError
 from noeta_sandbox.records.models import Blueprint, Mount, Record
 from noeta_sandbox.transport.cluster import LABEL, Object
@@ -16,6 +16,16 @@ RETAIN = f"{LABEL}retain"
 _OWN_FOLDERS = {wire.WORKSPACE: "workspace", wire.HOME: "home", wire.STATE_DIR: "state"}
 # The daemon gives the agent's processes one second, and the browser two.
 _GRACE_SECONDS = 5
+_LOCKED: Object = {"allowPrivilegeEscalation": False, "capabilities": {"drop": ["ALL"]}}
+# The daemon becomes the pod's user itself.
+_WITH_SUDO: Object = {
+    "runAsUser": 0,
+    "runAsNonRoot": False,
+    "allowPrivilegeEscalation": True,
+    "capabilities": {"drop": ["ALL"], "add": list(SUDO_CAPABILITIES)},
+}
+# As on Docker, any user may serve port 80.
+_SYSCTLS = [{"name": "net.ipv4.ip_unprivileged_port_start", "value": "0"}]
 
 
 def object_name(sandbox_id: str) -> str:
@@ -39,7 +49,9 @@ def pod(record: Record, ledger_id: str) -> Object:
     uid, gid = map(int, (blueprint.user or "1000:1000").split(":"))
     volumes, mounts = storage(blueprint, object_name(record.id))
     # An image's own HOME would not outlast the pod.
-    env = ({"HOME": wire.HOME} if blueprint.daemon_image else {}) | daemon_env(record)
+    env = ({"HOME": wire.HOME} if blueprint.daemon_image else {}) | daemon_env(
+        record, f"{uid}:{gid}"
+    )
     container: Object = {
         "name": CONTAINER,
         "image": blueprint.image,
@@ -54,7 +66,7 @@ def pod(record: Record, ledger_id: str) -> Object:
                 min(placement["memory_request"], blueprint.memory),
             ),
         },
-        "securityContext": {"allowPrivilegeEscalation": False, "capabilities": {"drop": ["ALL"]}},
+        "securityContext": _WITH_SUDO if blueprint.sudo else _LOCKED,
         "volumeMounts": mounts,
     }
     injectors = []
@@ -62,6 +74,7 @@ def pod(record: Record, ledger_id: str) -> Object:
         injectors.append(_injector(container, blueprint.daemon_image))
         volumes.append({"name": "runtime", "emptyDir": {}})
         mounts.append({"name": "runtime", "mountPath": wire.RUNTIME, "readOnly": True})
+    on_node = (placement["pod_template"].get("spec") or {}).get("hostNetwork")
     spec = {
         "initContainers": injectors,
         "containers": [container],
@@ -72,7 +85,11 @@ def pod(record: Record, ledger_id: str) -> Object:
         "automountServiceAccountToken": False,
         "enableServiceLinks": False,
         "securityContext": running_as(uid, gid)
-        | {"fsGroup": gid, "fsGroupChangePolicy": "OnRootMismatch"},
+        | {
+            "fsGroup": gid,
+            "fsGroupChangePolicy": "OnRootMismatch",
+            "sysctls": [] if on_node else _SYSCTLS,
+        },
         "runtimeClassName": blueprint.runtime,
         "imagePullSecrets": [{"name": name} for name in placement["pull_secrets"]],
         "nodeSelector": placement["node_selector"],
@@ -141,9 +158,11 @@ def source_of(mount: Mount, blueprint: Blueprint) -> tuple[Object, str]:
 
 
 def helper_of(container: Object, name: str, image: str) -> Object:
-    """A container of our image, with the sandbox's limits and restrictions."""
-    shared = {key: container[key] for key in ("imagePullPolicy", "resources", "securityContext")}
-    return shared | {
+    """A container of our image, with the sandbox's limits and restrictions, but never its root."""
+    context = container["securityContext"].items()
+    return {key: container[key] for key in ("imagePullPolicy", "resources")} | {
+        "securityContext": {key: value for key, value in context if key not in _WITH_SUDO}
+        | _LOCKED,
         "name": name,
         "image": image,
         "terminationMessagePolicy": "FallbackToLogsOnError",

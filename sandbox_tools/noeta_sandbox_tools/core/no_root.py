@@ -1,0 +1,33 @@
+"""Tells the model why sudo or a package manager was refused, which their own messages do not."""
+
+import re
+from collections.abc import Sequence
+
+from noeta_sandbox_tools.core.output import Output
+
+_TAIL = 4096
+_REFUSAL = (
+    rb"(?m)^E: .*(Permission denied|Operation not permitted|are you root)"
+    rb"|^dpkg: .*superuser privilege"
+    rb"|^sudo: .*(no new privileges|setuid|Operation not permitted)|\bsudo: (command )?not found"
+)
+_LOCKED = (
+    "[This sandbox has no root, so sudo and apt-get cannot work. Install into the project or $HOME "
+    "instead, as pip, uv and npm do, or ask the user for a sandbox with sudo=True, or for an image "
+    "that has the package.]"
+)
+_USE_SUDO = "[This needs root. Put sudo before the command.]"
+
+
+def notice(argv: Sequence[str], exit_code: int, outputs: Sequence[Output]) -> str | None:
+    # After `apt-get install x 2>&1 | tail` the exit code is 0.
+    if exit_code <= 0 and not any("sudo " in part or "apt" in part for part in argv):
+        return None
+    tails = (one.read(max(one.start, one.end - _TAIL), _TAIL) for one in outputs)
+    if not any(re.search(_REFUSAL, tail) for tail in tails):
+        return None
+    from noeta_sandbox_tools.core.accounts import has_root  # it would slow every start
+
+    if not has_root():
+        return _LOCKED
+    return None if any("sudo " in part for part in argv) else _USE_SUDO
