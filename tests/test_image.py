@@ -16,6 +16,10 @@ from noeta_sandbox.settings import DockerSettings
 ROOT = Path(__file__).parents[1]
 USERS = ["1000:1000", "4321:8765", "0:0"]
 PRINT_TAG = "from noeta_sandbox.engines.docker import image; print(image.default_tag())"
+PACK_GREET = r"""
+echo '{"name": "greet", "version": "1.0.0", "bin": "greet.js"}' >package.json
+printf '#!/usr/bin/env node\nconsole.log(__filename)' >greet.js
+npm pack --silent --offline >/dev/null"""
 RESOLVE_IN_THREADS = """
 from concurrent.futures import ThreadPoolExecutor
 from noeta_sandbox.engines.docker import api, image
@@ -153,12 +157,34 @@ def test_a_failed_build_names_the_cause_and_remedy(docker_engine, closed_registr
         image.build(docker_engine, base=f"{closed_registry}/base", network=None, progress=print)
 
 
-def test_the_programs_that_the_sdk_and_skills_use_are_present(bash):
+def test_the_programs_that_the_sdk_skills_and_projects_use_are_present(bash):
     programs = (
         "base64 bash chromium-headless-shell curl dd find git mktemp node npm pdfinfo pdftoppm "
-        "pip pkill ps python python3 rg tail"
+        "pip pkill ps python python3 rg tail "
+        "c++ cc file g++ gcc jq less make npx patch pkg-config rsync sqlite3 ssh unzip uv wget xz"
     )
     assert bash(f"for p in {programs}; do command -v $p >/dev/null || echo $p; done") == ""
+
+
+def test_make_builds_cpp_against_pythons_headers(bash):
+    script = """
+        printf '#include <Python.h>\\n#include <iostream>\\n' >version.cpp
+        echo 'int main() { std::cout << "Python " PY_VERSION "\\n"; }' >>version.cpp
+        make -s version CPPFLAGS="$(pkg-config --cflags python3)"
+        ./version; python -V
+    """
+    compiled_against, running = bash(script).splitlines()
+    assert compiled_against == running
+
+
+def test_node_is_new_enough_for_vite_and_next(bash):
+    version = tuple(map(int, bash("node -p process.versions.node").split(".")))
+    assert (20, 19) <= version < (21,) or version >= (22, 12)
+
+
+def test_the_image_is_debian_13_and_under_2_gb(bash, docker_engine):
+    assert bash(". /etc/os-release; echo $ID $VERSION_ID") == "debian 13"
+    assert sum(layer["Size"] for layer in docker_engine.history(image.default_tag())) < 2 * 10**9
 
 
 def test_fonts_cover_latin_chinese_and_colour_emoji(bash):
@@ -176,10 +202,12 @@ def test_no_program_is_setuid_or_setgid(bash):
 
 
 def test_our_libraries_match_the_lock_and_are_hidden_from_the_user(bash):
-    locked = re.findall(r"^(?:h11|playwright)==\S+", (ROOT / "requirements.lock").read_text(), re.M)
-    assert len(locked) == 2
-    assert set(locked) <= set(bash("pip freeze --path /opt/noeta-sandbox/lib").split())
-    assert "playwright" not in bash("pip freeze")
+    lock = (ROOT / "requirements.lock").read_text()
+    h11, playwright, uv = re.findall(r"^(?:h11|playwright|uv)==\S+", lock, re.M)
+    assert {h11, playwright} <= set(bash("pip freeze --path /opt/noeta-sandbox/lib").split())
+    users = bash("pip freeze")
+    assert uv in users.split()
+    assert "playwright" not in users
 
 
 def test_every_module_of_ours_has_bytecode(bash):
@@ -195,21 +223,24 @@ def test_plain_pip_install_lands_under_home(bash, tmp_path, user):
     assert output.startswith("hello from /home/agent/.local/")
 
 
-def test_pip_in_a_venv_installs_into_the_venv(bash, tmp_path):
+@pytest.mark.parametrize(
+    "install", ["python -m venv v; v/bin/pip", "uv venv v; VIRTUAL_ENV=v uv pip"]
+)
+def test_pip_in_a_venv_installs_into_the_venv(bash, tmp_path, install):
     files = tar_of_a_wheel(tmp_path / "wheels")
-    script = "python -m venv v; v/bin/pip install -q --no-index /tmp/wheels/*.whl; v/bin/greet"
+    script = f"{install} install -q --no-index /tmp/wheels/*.whl; v/bin/greet"
     assert bash(script, files=files).startswith("hello from /workspace/v/")
 
 
 @pytest.mark.parametrize("user", USERS)
 def test_a_global_npm_install_lands_under_home(bash, user):
-    script = """
-        echo '{"name": "greet", "version": "1.0.0", "bin": "greet.js"}' >package.json
-        printf '#!/usr/bin/env node\\nconsole.log(__filename)' >greet.js
-        npm install --global --offline --silent ./$(npm pack --silent --offline)
-        greet
-    """
+    script = f"{PACK_GREET}; npm install --global --offline --silent ./greet-1.0.0.tgz; greet"
     assert bash(script, user).startswith("/home/agent/.local/")
+
+
+def test_npx_runs_a_package_before_any_global_install(bash):
+    script = f"{PACK_GREET}; rm package.json; npx --yes --offline file:greet-1.0.0.tgz"
+    assert bash(script).startswith("/home/agent/.npm/_npx/")
 
 
 def test_git_works_in_a_folder_of_another_owner(bash):

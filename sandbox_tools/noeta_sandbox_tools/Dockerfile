@@ -25,25 +25,21 @@ RUN export DEBIAN_FRONTEND=noninteractive \
 RUN /usr/bin/python3 -m pip install --no-cache-dir --root-user-action=ignore \
         --target /opt/noeta-sandbox/lib h11==0.16.0 playwright==1.66.1 \
  && /usr/bin/python3 -m pip install --no-cache-dir --root-user-action=ignore \
-        --break-system-packages uv \
+        --break-system-packages uv==0.13.15 \
  && /usr/bin/python3 -m compileall -q /usr/lib/python3.*
 
 # What is injected into users' own images.
 COPY lib/noeta_sandbox_tools/image/bundle.py /tmp/
 RUN /usr/bin/python3 /tmp/bundle.py /opt/noeta-sandbox/runtime && rm /tmp/bundle.py
 
-# The container runs as the workspace's owner, who may be any uid and has no capabilities. The
-# daemon adds that uid to /etc/passwd, which is safe only while no setuid program reads the file.
-# pip installs under $HOME when it cannot write to dist-packages, so root must not be able to.
+COPY lib/noeta_sandbox_tools/image/seal.sh lib/noeta_sandbox_tools/image/npm.sh /tmp/
 # Skills folders are mounted at their paths on the host, which may be below /root.
 RUN groupadd --non-unique --gid 1000 agent \
  && useradd --non-unique --uid 1000 --gid 1000 --no-create-home --shell /bin/bash agent \
  && install -d -o 1000 -g 1000 -m 0777 /workspace /home/agent /var/lib/noeta-sandbox \
  && chmod 0755 /root \
- && chmod 0666 /etc/passwd /etc/group \
- && find / -xdev -type f -perm /6000 -exec chmod ug-s {} + \
- && rm -f /usr/lib/python3.*/EXTERNALLY-MANAGED \
- && chmod 0555 /usr/local/lib/python3.*/dist-packages \
+ && install /tmp/npm.sh /usr/local/bin/npm && ln -s npm /usr/local/bin/npx \
+ && sh /tmp/seal.sh && rm /tmp/*.sh \
  && echo 'prefix=${HOME}/.local' >>/etc/npmrc \
  && git config --system safe.directory '*'
 
