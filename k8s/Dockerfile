@@ -6,7 +6,7 @@ USER root
 
 RUN apt-get update \
  && DEBIAN_FRONTEND=noninteractive apt-get install -y --no-install-recommends \
-        ca-certificates python3 python3-pip python3-venv \
+        ca-certificates passwd python3 python3-pip python3-venv \
  && rm -rf /var/lib/apt/lists/* \
  && python3 -m venv --without-pip /opt/provisioner \
  && useradd --uid 10001 --no-create-home --home-dir /tmp provisioner

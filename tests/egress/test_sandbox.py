@@ -95,7 +95,7 @@ def test_an_allowed_name_needs_its_private_address_allowed(box):
 
 def test_a_client_that_ignores_the_proxy_has_no_network(box, address):
     assert HELLO in box.out(f"curl -sS http://{address}")
-    assert "Couldn't connect" in failure(box, f"curl -sS --noproxy '*' http://{address}")
+    assert "Could not connect" in failure(box, f"curl -sS --noproxy '*' http://{address}")
     assert box.out("ls /sys/class/net") == "lo"
     assert "Read-only" in failure(box, "rm /opt/noeta-sandbox/egress/proxy.sock")
 
@@ -204,7 +204,7 @@ def test_with_none_all_but_the_network_works(make_provider, docker_engine, addre
     box.out(sessions.SERVE)
     box.browser.navigate("http://127.0.0.1:8080")
     assert "Local page" in box.browser.extract()
-    assert "Couldn't connect" in failure(box, f"curl -sS http://{address}")
+    assert "Could not connect" in failure(box, f"curl -sS http://{address}")
     assert len(remains(docker_engine, box.id)) == 1
 
 

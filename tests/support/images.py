@@ -20,7 +20,8 @@ USERS_IMAGES = {
         ENV PYTHONPATH=/project PYTHONSAFEPATH=1 LANG=de_DE.ISO-8859-1
     """,
     "user": r"""
-        RUN useradd --uid 1234 --create-home app && mkdir -p /app/bin /workspace \
+        RUN echo app:x:1234:1234::/home/app:/bin/sh >>/etc/passwd && echo app:x:1234: >>/etc/group \
+         && install -d -o app -g app /home/app && mkdir -p /app/bin /workspace \
          && printf '#!/bin/sh\necho the project tool' >/app/bin/tool && chmod +x /app/bin/tool
         ENV PATH=/app/bin:/usr/bin:/bin PROJECT="a b"
         USER app

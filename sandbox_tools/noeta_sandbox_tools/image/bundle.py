@@ -42,9 +42,11 @@ class Bundle:
         self.add_libraries_of(source)
         loader = self.libraries / Path(_output("patchelf", "--print-interpreter", source)).name
         loader.write_bytes(loader.read_bytes().replace(b"/ld.so.preload\0", b"/ld.so.ignored\0"))
-        _output("patchelf", "--set-interpreter", loader, target)
         # RPATH, unlike RUNPATH, holds for libraries' libraries and outranks LD_LIBRARY_PATH.
         _output("patchelf", "--force-rpath", "--set-rpath", self.libraries, target)
+        # In the other order, or in one call, patchelf 0.18 makes a Python that crashes.
+        _output("patchelf", "--set-interpreter", loader, target)
+        _output(target, "--version")  # so that such a fault fails the build
         return target
 
     def add_entry(self, program: Path, name: str, prelude: str = "") -> None:
