@@ -1,5 +1,6 @@
 import json
 import os
+import re
 import subprocess
 import sys
 
@@ -7,8 +8,9 @@ import pytest
 from noeta.sdk import SandboxSpec
 
 from noeta_sandbox import DockerProvider
+from noeta_sandbox.cli import checks
 from noeta_sandbox.engines.docker import image
-from tests.support.images import users_image
+from tests.support.images import derived_image, users_image
 from tests.support.providers import cleaned_up
 from tests.support.provisioners import running
 
@@ -92,6 +94,7 @@ def test_doctor_passes_on_a_working_engine_and_leaves_nothing(cli, docker_engine
     done = cli("doctor", "--json")
     assert {check["status"] for check in findings(done).values()} == {"ok"}, done.stdout
     assert findings(done)["separation"]["detail"] == "one sandbox cannot reach another"
+    assert re.match(r"Chromium is \d+ day", findings(done)["browser"]["detail"])
     assert done.returncode == 0
     assert sandboxes_left(tmp_path) == []
 
@@ -115,6 +118,18 @@ def test_doctor_says_how_to_get_a_missing_image(cli, docker_engine):
 def test_doctor_passes_an_image_without_our_programs(cli, docker_engine):
     done = cli("doctor", "--json", NOETA_SANDBOX_IMAGE=users_image(docker_engine, "no-python"))
     assert findings(done)["separation"]["detail"] == "one sandbox cannot reach another"
+    assert "has none" in findings(done)["browser"]["detail"]
+
+
+@pytest.mark.parametrize("days", [30, 31])
+def test_the_browser_check_warns_of_a_chromium_over_30_days_old(docker_engine, monkeypatch, days):
+    with derived_image(
+        docker_engine, f"RUN touch -d '{days} days ago' /usr/lib/chromium/*.pak"
+    ) as old:
+        monkeypatch.setenv("NOETA_SANDBOX_IMAGE", old)
+        detail = checks._browser()
+    assert detail.startswith(f"Chromium is {days} day(s) old")
+    assert ("build --refresh" in detail) == (days > 30)
 
 
 def test_demo_saves_a_screenshot_and_leaves_no_sandbox(cli, docker_engine, tmp_path):

@@ -8,7 +8,7 @@ import pytest
 import trustme
 from click.testing import CliRunner
 
-from noeta_sandbox.cli import main
+from noeta_sandbox.cli import checks, main
 from noeta_sandbox.engines import image_context
 from noeta_sandbox.engines.docker import image
 from noeta_sandbox.engines.docker.image import building, deriving
@@ -133,6 +133,12 @@ def test_a_sandbox_of_the_derived_image_has_the_five_browser_tools(provider, der
         assert box.browser.screenshot().startswith(b"\x89PNG")
 
 
+def test_doctor_gives_the_added_chromium_the_age_of_ours(derived, monkeypatch):
+    ours = checks._browser()
+    monkeypatch.setenv("NOETA_SANDBOX_IMAGE", derived)
+    assert checks._browser() == ours
+
+
 def test_screenshots_draw_latin_chinese_and_emoji(browse):
     # Without a font, any two characters look the same: blank, or a box.
     glyphs = "AB中文😀🚀"
@@ -166,6 +172,19 @@ def test_a_tag_of_the_users_names_the_same_image(docker_engine, base, derived):
     assert done.stdout == f"{tag}\n", done.output
     try:
         assert image.find(docker_engine, tag) == image.find(docker_engine, derived)
+    finally:
+        docker_engine.remove_image(tag)
+
+
+def test_packages_go_into_the_base_which_keeps_its_user(docker_engine, provider, base, derived):
+    done = build("--base", base, "--apt", "hello")
+    assert done.exit_code == 0, done.output
+    [tag] = done.stdout.splitlines()
+    try:
+        assert tag != derived
+        with provider.sandbox(image=tag) as box:
+            done = box.run(f"hello; id -u; ls {ADDED_BROWSER}")
+            assert done.stdout.decode().splitlines() == ["Hello, world!", "4321", ADDED_BROWSER]
     finally:
         docker_engine.remove_image(tag)
 

@@ -1,3 +1,4 @@
+import io
 import json
 import os
 import threading
@@ -7,9 +8,11 @@ from click.testing import CliRunner
 
 from noeta_sandbox.cli import main
 from noeta_sandbox.engines.docker import image
+from noeta_sandbox.engines.docker.image import building
 from noeta_sandbox.engines.docker.image.progress import PullProgress
 from noeta_sandbox.errors import ImageError
 from noeta_sandbox.settings import DockerSettings
+from noeta_sandbox_tools.wire.packing import small_tar
 from tests.support.registry import PASSWORD, USER, Registry, basic
 
 
@@ -174,3 +177,50 @@ def test_a_base_is_pulled_with_its_login_whatever_other_helpers_lack(
     docker_engine.remove_image(done.stdout.strip())
     assert done.stdout.startswith("noeta-sandbox-browser:app-old-")
     assert "2 of 2 layers" in done.stderr
+
+
+@pytest.fixture
+def build_from(docker_engine, monkeypatch):
+    """Runs `build` with a Dockerfile of one step, since ours takes minutes without the cache."""
+    tag, built = f"noeta-test:{os.urandom(8).hex()}", []
+    recipe = f"ARG BASE_IMAGE\nFROM $BASE_IMAGE\nLABEL test={tag}".encode()
+    monkeypatch.setattr(building, "context", lambda: (tag, small_tar({"Dockerfile": recipe})))
+
+    def build(base, *options):
+        done = CliRunner().invoke(main, ["build", *options], env={"NOETA_SANDBOX_BASE_IMAGE": base})
+        assert done.exit_code == 0, done.output
+        built.append(docker_engine.inspect_image(tag))
+        return built[-1]["Id"], built[-1]["RootFS"], done.stderr
+
+    yield build
+    for image_id in {found["Id"] for found in built}:
+        docker_engine.remove_image(image_id, force=True, noprune=True)
+
+
+def test_refresh_takes_the_registrys_current_base_and_later_builds_keep_it(registry, build_from):
+    registry.private, base = False, f"{registry.address}/app:latest"
+    first, old_layers, _ = build_from(base)
+    registry.publish("latest")
+    assert build_from(base)[0] == first
+    refreshed, layers, _ = build_from(base, "--refresh")
+    assert layers != old_layers
+    assert build_from(base)[0] == refreshed
+
+
+def test_refresh_skips_the_cache_even_if_the_base_cannot_be_pulled(registry, build_from):
+    registry.private, base = False, f"{registry.address}/app:latest"
+    first, layers, _ = build_from(base)
+    registry.private = True
+    refreshed, same_layers, said = build_from(base, "--refresh")
+    assert (refreshed != first, same_layers) == (True, layers)
+    assert "Could not pull" in said
+    assert build_from(base)[0] == refreshed
+
+
+def test_refresh_does_not_pull_over_a_base_that_was_made_here(docker_engine, registry, build_from):
+    registry.private, base = False, f"{registry.address}/app:latest"
+    recipe = io.BytesIO(f"FROM scratch\nLABEL test={registry.address}".encode())
+    list(docker_engine.build(fileobj=recipe, tag=base, rm=True))
+    mine = image.find(docker_engine, base)
+    assert "came from no registry" in build_from(base, "--refresh")[2]
+    assert image.find(docker_engine, base) == mine

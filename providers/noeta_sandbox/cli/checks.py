@@ -1,7 +1,10 @@
 """The doctor's checks. Each returns what it saw, or raises an error that names the remedy."""
 
 import logging
+import posixpath
+import re
 import tempfile
+import time
 import uuid
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -22,7 +25,7 @@ from noeta_sandbox.errors import ConfigError, EnginePermissionDenied, SandboxErr
 from noeta_sandbox.settings import DockerSettings, variables
 from noeta_sandbox.settings.kubernetes import KubernetesSettings
 from noeta_sandbox.settings.remote import RemoteSettings
-from noeta_sandbox_tools.wire import routes
+from noeta_sandbox_tools.wire import ADDED_BROWSER, routes
 
 # The keys of `docker info` that say whether the kernel's controllers are usable.
 _LIMITS = {"MemoryLimit": "memory", "CpuCfsQuota": "CPU", "PidsLimit": "process"}
@@ -31,6 +34,10 @@ _SETTINGS: dict[str, type[DockerSettings | KubernetesSettings | RemoteSettings]]
     "kubernetes": KubernetesSettings,
     "remote": RemoteSettings,
 }
+# Debian dates a package's files by its release. The daemon prefers the first folder.
+_CHROMIUM_FOLDERS = (f"{posixpath.dirname(ADDED_BROWSER)}/chromium", "/usr/lib/chromium")
+_CHROMIUM_FILE = "headless_lib_data.pak"
+_CHROMIUM_DAYS = 30
 
 #: A name, the check, and the names of those that must have passed.
 _Check = tuple[str, Callable[[], str], list[str]]
@@ -66,6 +73,7 @@ def _checks() -> list[_Check]:
                 ("engine", _provider, ["settings"]),
                 ("set aside", _set_aside, ["state folder", "engine"]),
                 ("round trip", _round_trip, ["state folder", "engine"]),
+                ("browser", _browser, ["round trip"]),
             ]
     return [
         *common,
@@ -75,6 +83,7 @@ def _checks() -> list[_Check]:
         ("image", _image, ["settings", "permission"]),
         ("set aside", _set_aside, ["state folder", "permission"]),
         ("round trip", _round_trip, ["state folder", "image"]),
+        ("browser", _browser, ["round trip"]),
         ("separation", _separation, ["round trip"]),
     ]
 
@@ -167,6 +176,22 @@ def _round_trip() -> str:
     with _shell() as run:
         user = run("touch /workspace/probe && id -un")
     return f"a sandbox started, and wrote to /workspace as {user}"
+
+
+def _browser() -> str:
+    files = " ".join(f"{folder}/{_CHROMIUM_FILE}" for folder in _CHROMIUM_FOLDERS)
+    with _shell() as run:
+        dates = run(f"stat -c %Y {files} 2>/dev/null || true")
+    if not (released := re.match(r"[0-9]{1,12}", dates)):
+        return "the image has none. `noeta-sandbox build --base IMAGE` adds it."
+    days = max(0, int(time.time() - int(released[0])) // 86400)
+    found = f"Chromium is {days} day(s) old"
+    if days <= _CHROMIUM_DAYS:
+        return found
+    remedy = "Run `noeta-sandbox build --refresh`, with the options that the image was built with"
+    if provider_name() != "docker":
+        remedy += ", and deploy the result under a new tag"
+    return f"{found}. Warning: it probably lacks security fixes. {remedy}."
 
 
 def _separation() -> str:

@@ -37,10 +37,19 @@ def derived_tag(base: str, base_id: str) -> str:
     return f"noeta-sandbox-browser:{readable}-{digest[:12]}"
 
 
-def derived_context() -> bytes:
-    """A Dockerfile alone: what it copies comes out of our image."""
-    files = dict(_files_of("noeta_sandbox_tools"))
-    return small_tar({"Dockerfile": files["noeta_sandbox_tools/image/browser.Dockerfile"]})
+def derived_context(steps: str) -> bytes:
+    """A Dockerfile alone, which ends with `steps`: what it copies comes out of our image."""
+    start = dict(_files_of("noeta_sandbox_tools"))["noeta_sandbox_tools/image/browser.Dockerfile"]
+    return small_tar({"Dockerfile": start + steps.encode()})
+
+
+def extended_tag(steps: str) -> str:
+    """It keeps our image's name, by which Kubernetes knows that it has a daemon."""
+    return f"{default_tag()}-{hashlib.sha256(steps.encode()).hexdigest()[:12]}"
+
+
+def extended_context(steps: str) -> bytes:
+    return small_tar({"Dockerfile": f"ARG BASE\nFROM ${{BASE}}\n{steps}".encode()})
 
 
 def _files_of(package: str) -> Iterator[tuple[str, bytes]]:

@@ -3,13 +3,14 @@
 import docker
 
 from noeta_sandbox.engines.docker.image.building import build, build_if_absent
-from noeta_sandbox.engines.docker.image.deriving import derive
+from noeta_sandbox.engines.docker.image.deriving import derive, extend
 from noeta_sandbox.engines.docker.image.names import add_tag, find
+from noeta_sandbox.engines.docker.image.packages import Packages
 from noeta_sandbox.engines.docker.image.pulling import pull_if_absent
 from noeta_sandbox.engines.image_context import default_tag
 from noeta_sandbox.settings import DockerSettings
 
-__all__ = ["add_tag", "build", "default_tag", "derive", "find", "resolve"]
+__all__ = ["Packages", "add_tag", "build", "default_tag", "derive", "extend", "find", "resolve"]
 
 
 def resolve(api: docker.APIClient, name: str, settings: DockerSettings) -> str:

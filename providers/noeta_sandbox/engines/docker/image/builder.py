@@ -23,6 +23,8 @@ def run_build(
     arguments: dict[str, str],
     network: str | None,
     progress: Callable[[str], None],
+    *,
+    cache: bool = True,
 ) -> str:
     """The new image's id. The engine must have every image that the Dockerfile starts from."""
     recent: deque[str] = deque(maxlen=_LINES_IN_ERROR)
@@ -40,6 +42,7 @@ def run_build(
                 tag=tag,
                 buildargs=arguments,
                 network_mode=network,
+                nocache=not cache,
                 rm=True,
                 forcerm=True,
                 decode=True,

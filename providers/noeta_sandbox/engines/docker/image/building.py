@@ -10,20 +10,30 @@ from noeta_sandbox.basics import forking
 from noeta_sandbox.engines.docker.image.builder import run_build
 from noeta_sandbox.engines.docker.image.names import find
 from noeta_sandbox.engines.docker.image.progress import say
-from noeta_sandbox.engines.docker.image.pulling import pull_if_absent
+from noeta_sandbox.engines.docker.image.pulling import pull_again, pull_if_absent
 from noeta_sandbox.engines.image_context import context, default_tag
 from noeta_sandbox.errors import ConfigError, ImageError
 from noeta_sandbox.settings import DockerSettings
 
 
 def build(
-    api: docker.APIClient, *, base: str, network: str | None, progress: Callable[[str], None]
+    api: docker.APIClient,
+    *,
+    base: str,
+    network: str | None,
+    progress: Callable[[str], None],
+    refresh: bool = False,
 ) -> str:
     """Build our image as `default_tag()` and return its id. `progress` gets each line."""
     tag, archive = context()
     try:
-        pull_if_absent(api, base)
-        return run_build(api, archive, tag, {"BASE_IMAGE": base}, network, progress)
+        if refresh:
+            pull_again(api, base, progress)
+        else:
+            pull_if_absent(api, base)
+        return run_build(
+            api, archive, tag, {"BASE_IMAGE": base}, network, progress, cache=not refresh
+        )
     except ImageError as error:
         raise ImageError(
             f"Could not build {tag} from {base}: {error}\n"

@@ -1,16 +1,48 @@
-"""Deriving, from a user's image, one that has the browser."""
+"""Deriving images: ours with more packages, and a user's with the browser."""
 
 from collections.abc import Callable
+from typing import Any
 
 import docker
 
 from noeta_sandbox.engines.docker.api import translated
 from noeta_sandbox.engines.docker.image.builder import run_build
 from noeta_sandbox.engines.docker.image.building import build, build_if_absent
-from noeta_sandbox.engines.docker.image.pulling import pull_if_absent
-from noeta_sandbox.engines.image_context import default_tag, derived_context, derived_tag
+from noeta_sandbox.engines.docker.image.packages import Packages
+from noeta_sandbox.engines.docker.image.pulling import pull_again, pull_if_absent
+from noeta_sandbox.engines.image_context import (
+    default_tag,
+    derived_context,
+    derived_tag,
+    extended_context,
+    extended_tag,
+)
 from noeta_sandbox.errors import ImageError
 from noeta_sandbox.settings import DockerSettings
+
+_NO_PACKAGES = Packages()
+_ROOM = "The build needs a tag of the form name:tag, and 1 GB free on the engine's disk."
+
+
+def extend(
+    api: docker.APIClient,
+    packages: Packages,
+    settings: DockerSettings,
+    *,
+    tag: str | None = None,
+    progress: Callable[[str], None],
+) -> str:
+    """Add `packages` to our image, and return the new image's tag."""
+    _refuse_default(tag)
+    steps = packages.steps()
+    tag = tag or extended_tag(steps)
+    ours = build_if_absent(api, settings)
+    arguments = {"BASE": ours, "OWN_USER": _config(api, ours)["User"]}
+    try:
+        run_build(api, extended_context(steps), tag, arguments, settings.build_network, progress)
+    except ImageError as error:
+        raise ImageError(f"Could not build {tag!r}: {error}\n{packages.remedy()}") from error
+    return tag
 
 
 def derive(
@@ -19,34 +51,42 @@ def derive(
     settings: DockerSettings,
     *,
     tag: str | None = None,
+    packages: Packages = _NO_PACKAGES,
+    refresh: bool = False,
     progress: Callable[[str], None],
 ) -> str:
-    """Add the browser to `base` as one more layer, and return the new image's tag."""
-    if tag and tag.removeprefix("docker.io/").removeprefix("library/") == default_tag():
-        raise ImageError(f"{tag} is the tag of the default image. Choose another.")
-    base_id = pull_if_absent(api, base)
-    _refuse_triggers(api, base, base_id)
-    tag = tag or derived_tag(base, base_id)
-    # Ids, so that no text of the user's reaches the Dockerfile.
-    arguments = {"OURS": _ours(api, base, settings, progress), "BASE": base_id}
-    try:
-        run_build(api, derived_context(), tag, arguments, "none", progress)
-    except ImageError as error:
-        raise ImageError(
-            f"Could not build {tag!r} from {base}: {error}\n"
-            "The build needs a tag of the form name:tag, and 1 GB free on the engine's disk."
-        ) from error
-    return tag
-
-
-def _refuse_triggers(api: docker.APIClient, base: str, base_id: str) -> None:
-    with translated(f"inspect the image {base}"):
-        config = api.inspect_image(base_id)["Config"]  # type: ignore[no-untyped-call]
-    if config and config.get("OnBuild"):
+    """Add the browser to `base` as one more layer, then `packages`. Returns the new image's tag."""
+    _refuse_default(tag)
+    base_id = pull_again(api, base, progress) if refresh else pull_if_absent(api, base)
+    config = _config(api, base_id)
+    if config.get("OnBuild"):
         raise ImageError(
             f"The image {base} has ONBUILD instructions, which would run and change it. "
             "Build your own image from it first, and give that one as the base."
         )
+    steps = packages.steps()
+    tag = tag or derived_tag(base, base_id + steps)
+    # Ids, so that no name of the user's reaches the Dockerfile.
+    arguments = {"OURS": _ours(api, base, settings, progress), "BASE": base_id}
+    if packages:
+        arguments["OWN_USER"] = config.get("User") or "0"
+    network = settings.build_network if packages else "none"
+    try:
+        run_build(api, derived_context(steps), tag, arguments, network, progress, cache=not refresh)
+    except ImageError as error:
+        remedy = f"{packages.remedy()} {_ROOM}" if packages else _ROOM
+        raise ImageError(f"Could not build {tag!r} from {base}: {error}\n{remedy}") from error
+    return tag
+
+
+def _refuse_default(tag: str | None) -> None:
+    if tag and tag.removeprefix("docker.io/").removeprefix("library/") == default_tag():
+        raise ImageError(f"{tag} is the tag of the default image. Choose another.")
+
+
+def _config(api: docker.APIClient, image_id: str) -> dict[str, Any]:
+    with translated(f"inspect the image {image_id}"):
+        return api.inspect_image(image_id)["Config"] or {}  # type: ignore[no-untyped-call]
 
 
 def _ours(

@@ -1,6 +1,7 @@
 """Pulling an image from its registry."""
 
 import re
+from collections.abc import Callable
 
 import docker
 import docker.auth
@@ -19,6 +20,23 @@ _REFUSAL = re.compile(r"unauthorized|denied|forbidden|authentication required|ba
 
 def pull_if_absent(api: docker.APIClient, name: str) -> str:
     return find(api, name) or _pull(api, name)
+
+
+def pull_again(api: docker.APIClient, name: str, progress: Callable[[str], None]) -> str:
+    """The id of the registry's current `name`, or of the engine's own where that fails."""
+    if not (present := find(api, name)):
+        return _pull(api, name)
+    with translated(f"inspect the image {name}"):
+        digests = api.inspect_image(present).get("RepoDigests")  # type: ignore[no-untyped-call]
+    # Pulling the name of an image that was made here could replace it with a stranger's.
+    if not digests:
+        progress(f"{name} came from no registry, so it is used as it is.")
+        return present
+    try:
+        return _pull(api, name)
+    except ImageError as error:
+        progress(f"{error}\nUsing the {name} that the engine has.")
+        return present
 
 
 def _pull(api: docker.APIClient, name: str) -> str:
