@@ -40,7 +40,7 @@ RUN groupadd --non-unique --gid 1000 agent \
  && chmod 0755 /root \
  && install /tmp/npm.sh /usr/local/bin/npm && ln -s npm /usr/local/bin/npx \
  && sh /tmp/seal.sh && rm /tmp/*.sh \
- && echo 'prefix=${HOME}/.local' >>/etc/npmrc \
+ && echo 'prefix=${HOME}/.local' >>/etc/npmrc && echo prefix=/usr/local >/root/.npmrc \
  && git config --system safe.directory '*'
 
 ENV HOME=/home/agent LANG=C.UTF-8 PATH=/home/agent/.local/bin:${PATH}

@@ -11,7 +11,7 @@ PACKAGE = r"""
     mkdir -p /tmp/p/DEBIAN /tmp/p/usr/bin && cd /tmp/p && chmod 755 DEBIAN
     printf 'Package: greeter\nVersion: 1\nArchitecture: all\nMaintainer: -\nDescription: -\n' \
         >DEBIAN/control
-    printf '#!/bin/sh\nuseradd --system greeter\n' >DEBIAN/postinst
+    printf '#!/bin/sh\nchown daemon /usr/bin/greeter\n' >DEBIAN/postinst
     printf '#!/bin/sh\necho hello\n' >usr/bin/greeter && chmod 755 usr/bin/greeter DEBIAN/postinst
     dpkg-deb --root-owner-group --build . /tmp/greeter.deb >/dev/null
 """
@@ -31,13 +31,15 @@ def sandbox(box):
         yield sandbox
 
 
-def test_commands_are_the_users_until_they_ask(box, sandbox):
+def test_commands_are_the_users_until_they_ask(site, box, sandbox):
     assert box.out("id -u; id -G; grep -c 'Cap\\(Prm\\|Eff\\):.0*$' /proc/self/status").split() == [
         *("4321", "4321", "2")
     ]
     assert box.out("sudo id -u; sudo -n -H sh -c 'echo $HOME'; su -c 'id -u'").split() == [
         *("0", "/root", "0")
     ]
+    if "image" not in site.settings:
+        assert box.out("sudo npm prefix --global") == "/usr/local"
     assert box.out("KEPT=1 sudo -E GIVEN=2 sh -c 'echo $KEPT$GIVEN'; sudo -i pwd") == "12\n/root"
     done = sandbox.run("id -u; echo $HOME $USER; touch /etc/made", user="root")
     assert (done.exit_code, done.stdout, done.stderr) == (0, b"0\n/root root\n", b"")
@@ -47,8 +49,11 @@ def test_commands_are_the_users_until_they_ask(box, sandbox):
         sandbox.files.write("/etc/made", "no")
 
 
-def test_accounts_can_be_added_and_used(box, sandbox):
-    box.out("sudo useradd -m ada && touch /tmp/hers && sudo chown ada /tmp/hers")
+def test_accounts_can_be_added_and_used(site, box, sandbox):
+    # A bare base image need not have useradd.
+    by_hand = "echo 'ada:*:2000:2000::/home/ada:/bin/sh' | sudo tee -a /etc/passwd"
+    box.out(by_hand if "image" in site.settings else "sudo useradd -m ada")
+    box.out("touch /tmp/hers && sudo chown ada /tmp/hers")
     script = "stat -c %U /tmp/hers; sudo su ada -c whoami; sudo -u ada whoami; su ada -c whoami"
     assert box.out(script).split() == ["ada"] * 4
     assert sandbox.run("whoami; echo $HOME", user="ada").stdout == b"ada\n/home/ada\n"
@@ -85,7 +90,7 @@ def test_a_package_installs_and_the_model_hears_whether_a_restart_kept_it(site, 
     refused = box.run("apt-get install -y /tmp/greeter.deb")
     assert b"Put sudo before the command" in refused.stdout + refused.stderr
     box.out("sudo apt-get install -y /tmp/greeter.deb")
-    assert box.out("greeter; id -un greeter") == "hello\ngreeter"
+    assert box.out("greeter; stat -c %U /usr/bin/greeter") == "hello\ndaemon"
     provider.stop(box.id)
     said = box.out("sudo id -u; command -v greeter; true")
     assert RESTARTED in said
@@ -96,9 +101,12 @@ def test_a_package_installs_and_the_model_hears_whether_a_restart_kept_it(site, 
 
 @pytest.mark.parametrize("user", ["1000:1000", "root"])
 @pytest.mark.sites("docker")
-def test_by_default_there_is_no_root_and_the_model_is_told(make_provider, user):
-    box = allocate(make_provider(user=user))
-    for command in ("sudo apt-get install -y jq", "apt-get update 2>&1 | tail -3"):
+def test_by_default_there_is_no_root_and_the_model_is_told(site, make_provider, user):
+    box = allocate(make_provider(user=user, egress="none"))
+    commands = ["sudo apt-get install -y jq"]
+    if user != "root" or "image" not in site.settings:  # there, apt may get as far as the network
+        commands.append("apt-get update 2>&1 | tail -3")
+    for command in commands:
         done = box.run(command)
         assert b"This sandbox has no root" in done.stdout + done.stderr, done
     status = box.out("grep 'CapBnd\\|NoNewPrivs' /proc/self/status").split()
