@@ -17,9 +17,11 @@ from noeta_sandbox.api.access import Access
 from noeta_sandbox.api.named import Named
 from noeta_sandbox.api.rewinds import guard_rewinds
 from noeta_sandbox.api.sandbox import Sandbox, async_block
+from noeta_sandbox.api.spills import carry_spills
 from noeta_sandbox.backends.base import ON_REQUEST, Backend, undone_on_failure
 from noeta_sandbox.basics.arguments import checked_methods, require
 from noeta_sandbox.basics.debug import ignoring
+from noeta_sandbox.calls.files import Files
 from noeta_sandbox.calls.runs import StrPath
 from noeta_sandbox.errors import SandboxGone
 from noeta_sandbox.gateway.core import Gateway
@@ -43,6 +45,7 @@ class Provider:
 
     def __init__(self, backend: Backend, state_dir: Path, *, sync: bool) -> None:
         guard_rewinds()  # the SDK tells a provider nothing of a rewind
+        carry_spills(Provider, _write)  # nor of a long result
         self._backend = backend
         self._copies = Copies(backend, state_dir)
         self._endings = Endings(backend, self._copies, sync=sync)
@@ -227,6 +230,11 @@ class Provider:
 def _close(gateway: LoopbackGateway, backend: Backend) -> None:
     gateway.close()
     backend.close()
+
+
+def _write(provider: Provider, exec_env_ref: str, path: str, content: bytes) -> None:
+    way = provider._backend.way_to(sandbox_id_of(exec_env_ref))
+    Files(way.link, way.max_archive_size).write(path, content)
 
 
 def _spec(

@@ -2,11 +2,14 @@
 
 import copy
 import dataclasses
+import functools
+import os
 from collections.abc import Callable
 from importlib.metadata import version
 from typing import Any, NoReturn
 
 from noeta.builtins.fs.impl import build_fs_session_pack
+from noeta.core import _decision_handlers, engine
 from noeta.core._decision_handlers import put_messages
 from noeta.core.fold import fold
 from noeta.execution.session_pack import PackContribution, SessionBuildContext
@@ -32,6 +35,7 @@ __all__ = [
     "RunOutcome",
     "SessionBuildContext",
     "TreeSnapshot",
+    "after_each_spill",
     "allocate",
     "before_each_goal",
     "bind",
@@ -127,6 +131,38 @@ def before_each_goal(client: Client, prepare: Callable[[str], None]) -> None:
         return require(task_id, handle)
 
     driver._require_human_suspend = prepared
+
+
+class _SpillFolder:
+    """Stands in for the folder, which is all that the SDK's spiller is told of its client."""
+
+    def __init__(self, path: str, then: Callable[[str, str, str], str | None]) -> None:
+        self.path, self.then = path, then
+
+    def __fspath__(self) -> str:
+        return self.path
+
+
+def after_each_spill(client: Client, then: Callable[[str, str, str], str | None]) -> None:
+    """`then` gets the task, the saved file and its text, and returns the path for the model."""
+    host = _private(client, "_host")
+    folder = os.fspath(_private(host, "tool_output_spill_dir"))
+    _wrap_spiller()
+    host.tool_output_spill_dir = _SpillFolder(folder, then)
+
+
+@functools.cache
+def _wrap_spiller() -> None:
+    plain = _private(_decision_handlers, "tool_output_spiller")
+
+    def spiller(folder: object, task_id: str) -> Any:
+        save = plain(folder, task_id)
+        if not isinstance(folder, _SpillFolder):
+            return save
+        return lambda call, text: (saved := save(call, text)) and folder.then(task_id, saved, text)
+
+    for module in (_decision_handlers, engine):
+        vars(module)["tool_output_spiller"] = spiller
 
 
 def ref_in_state(client: Client, task_id: str) -> str | None:
