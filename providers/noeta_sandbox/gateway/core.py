@@ -9,14 +9,15 @@ from noeta_sandbox.basics.debug import ignored
 from noeta_sandbox.errors import Asleep, ConfigError, SandboxError, SandboxGone, SandboxTimeout
 from noeta_sandbox.transport.link import Call, Link, Reply
 from noeta_sandbox_tools import wire
-from noeta_sandbox_tools.wire import routes
-from noeta_sandbox_tools.wire.route import DECLARED
+from noeta_sandbox_tools.wire import aio, routes
+from noeta_sandbox_tools.wire.route import DECLARED, Route
 
 # Each is a little under the SDK's own limit, so that the model hears the reason.
 _CALL_SECONDS = 58
 _EXEC_SLACK = 8
 _KILL_SECONDS = 3
 _LONGEST_COMMAND = 7 * 86400
+_IN_SESSIONS = (routes.stock_session, routes.stock_exec)
 _INTERNAL_ERROR = -32603
 
 
@@ -36,26 +37,38 @@ class Gateway:
             return None
         return link if hmac.compare_digest(wire.key_hash(key), wire.key_hash(link.key)) else None
 
-    def answer(self, link: Link, method: str, path: str, body: bytes) -> Reply:
-        route = DECLARED.get(f"{method} {path}")
+    def answer(
+        self, link: Link, method: str, target: str, headers: Mapping[str, str], body: bytes
+    ) -> Reply:
+        path = target.partition("?")[0]
         try:
-            request = json.loads(body) if method == "POST" and body else {}
+            route, arguments = aio.find(method, target) or (DECLARED.get(f"{method} {path}"), None)
+        except aio.Unserved as why:
+            return reply(wire.stock_failure(str(why)), 501)
+        is_json = method == "POST" and body and route is not aio.upload
+        try:
+            request = json.loads(body) if is_json else {}
         except (ValueError, RecursionError):
             ignored()
             request = None
         if not isinstance(request, dict):
             return reply(wire.stock_failure("the request must be a JSON object"), 400)
         call = Call(method, path, _CALL_SECONDS, body, mutates=bool(route and route.mutates))
+        if wire.is_from_aio(headers):
+            call.headers[wire.AIO_HEADER] = "1"
+        if route and arguments is not None:
+            call.path, call.headers[wire.ARGUMENTS_HEADER] = route.path, json.dumps(arguments)
+            return _for_aio(link, call, route, request)
+        if route in _IN_SESSIONS and route and wire.wants_session(headers, request):
+            return _for_aio(link, call, route, request)
         session = link.sandbox_id, str(request.get("id"))
         match route:
             case routes.greet | routes.stock_read | routes.stock_write:
                 return _forward(link, call)
-            case routes.stock_view | routes.stock_wait:
-                return _forward(link, call)
             case routes.stock_session:
                 # The daemon needs no session. Asking it would turn a frozen one into a failure,
                 # where the exec that follows gives a timeout.
-                return reply(wire.stock_session(request.get("id"), request.get("exec_dir")))
+                return reply(wire.stock_session(request.get("id")))
             case routes.stock_exec:
                 self._executing.add(session)
                 try:
@@ -86,12 +99,20 @@ def _forward(link: Link, call: Call) -> Reply:
         return reply(wire.stock_failure(str(error)), 503 if call.method == "GET" else 200)
 
 
+def _for_aio(link: Link, call: Call, route: Route[..., Any], request: dict[str, Any]) -> Reply:
+    if route in (routes.stock_exec, aio.wait):
+        usual = _seconds(request.get("hard_timeout")) or aio.LONGEST_WAIT
+        call.timeout = max(_CALL_SECONDS, aio.longest_wait(request, usual) + _EXEC_SLACK)
+    answer = _forward(link, call)
+    if answer.status == 404 and b"no such route" in answer.body[:100]:
+        return reply(
+            wire.stock_failure("this sandbox is too old for this call; make a new one"), 404
+        )
+    return answer
+
+
 def _exec(link: Link, call: Call, request: dict[str, Any]) -> Reply:
-    limit, patience = _seconds(request.get("hard_timeout")), _seconds(request.get("timeout"))
-    if patience is not None and (limit is None or patience < limit):
-        call.timeout = max(_CALL_SECONDS, patience + _EXEC_SLACK)
-        return _forward(link, call)
-    if limit is None:
+    if (limit := _seconds(request.get("hard_timeout"))) is None:
         return _forward(link, call)
     call.timeout = limit + _EXEC_SLACK
     try:

@@ -86,7 +86,7 @@ class _Handler(BaseHTTPRequestHandler):
         link = self.server.gateway.admit(sandbox_id, headers)
         if link and int(length) <= wire.MAX_JSON_REQUEST:
             body = self.rfile.read(int(length))
-            return self.server.gateway.answer(link, self.command, f"/{path}", body)
+            return self.server.gateway.answer(link, self.command, f"/{path}", headers, body)
         self._discard(int(length))
         if link is None:
             return reply(wire.stock_failure(f"send the sandbox's key as {wire.KEY_HEADER}"), 401)

@@ -57,7 +57,7 @@ class Traffic:
             if wire.HOST_HEADER in headers:
                 await self._relay(link, f"/{path}", scope, receive, send)
             else:
-                response = await self._answer_stock(link, scope["method"], f"/{path}", receive)
+                response = await self._answer_stock(link, f"/{path}", scope, receive)
                 await response(scope, receive, send)
         finally:
             self._calls -= collections.Counter([kind])
@@ -76,11 +76,14 @@ class Traffic:
         except httpx.TransportError as error:
             raise BrokenUpstream from error
 
-    async def _answer_stock(self, link: Link, method: str, path: str, receive: Receive) -> Response:
+    async def _answer_stock(
+        self, link: Link, path: str, scope: Scope, receive: Receive
+    ) -> Response:
+        target = f"{path}?{scope['query_string'].decode('latin-1')}"
         if (body := await read_body(receive, wire.MAX_JSON_REQUEST)) is None:
             return refusal(ConfigError("A request holds at most 64 MiB, or a file of 47 MiB."), 413)
         status, answer = await anyio.to_thread.run_sync(
-            lambda: self._gateway.answer(link, method, path, body),
+            lambda: self._gateway.answer(link, scope["method"], target, Headers(scope=scope), body),
             abandon_on_cancel=True,
             limiter=self._threads,
         )

@@ -21,6 +21,7 @@ from noeta_sandbox_tools.wire.debug import ignoring
 
 if TYPE_CHECKING:
     from noeta_sandbox_tools.core.profile import Profile
+    from noeta_sandbox_tools.core.sessions import Sessions
 
 _RESTART_NOTICE = (
     "[The sandbox restarted. Files in /workspace and $HOME are intact, but processes that were "
@@ -39,6 +40,7 @@ class Core:
         self.bash = find_bash(env) or "bash"
         self.scratch = f"{state_dir}/scratch"
         self._nowhere = f"{state_dir}/no-workspace"
+        self._sessions = f"{state_dir}/sessions"
         with ignoring(OSError):  # on a full disk; whoever needs it tries again
             os.makedirs(self.scratch, exist_ok=True)
             drafts.sweep(self.scratch)
@@ -60,6 +62,16 @@ class Core:
         from noeta_sandbox_tools.core.profile import Profile  # it would slow every start
 
         return Profile(self.processes, self.bash, self.env, self.scratch)
+
+    @functools.cached_property
+    def sessions(self) -> "Sessions":
+        from noeta_sandbox_tools.core.sessions import Sessions
+
+        return Sessions(self, self._sessions)
+
+    def has_session(self, name: object) -> bool:
+        """Without loading their code."""
+        return "sessions" in vars(self) and isinstance(name, str) and name in self.sessions.by_name
 
     def locate(self, path: str) -> str:
         """`~` is the home folder, and any other relative path starts at the workspace."""

@@ -1,11 +1,11 @@
-"""The shell and file routes that the SDK's own adapter and AIO's client speak."""
+"""The shell and file routes that the SDK's own adapter speaks. AIO's client shares them."""
 
 import asyncio
 import collections
 import os
 import time
 from collections.abc import Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from noeta_sandbox_tools import wire
 from noeta_sandbox_tools.core.commands import Command
@@ -15,7 +15,10 @@ from noeta_sandbox_tools.faces.face import Face, serves
 from noeta_sandbox_tools.server.http import Request, Response, json_response
 from noeta_sandbox_tools.wire import routes
 from noeta_sandbox_tools.wire.debug import ignoring
-from noeta_sandbox_tools.wire.shapes import encoded
+from noeta_sandbox_tools.wire.shapes import conform, encoded
+
+if TYPE_CHECKING:
+    from noeta_sandbox_tools.faces.aio_shell import ShellFace
 
 # The SDK keeps at most 16 MiB of a run, and one byte more tells it that there was more.
 _RUN_OUTPUT = 16 * 1024**2 + 1
@@ -29,17 +32,12 @@ _SPILL_SECONDS = 120
 _SPILL_BYTES = 256 * 1024**2
 _EARLY_KILLS = 1024
 _CHUNK = 1024**2
-# For commands that were left running: how long each may run, and how many ended ones are kept.
-_LEFT_SECONDS = 86400
-_LEFT_ENDED = 16
-_NO_COMMAND = "this session has no command that is running, or that had async_mode or a timeout"
 
 
 class StockFace(Face):
     def __init__(self, core: Core) -> None:
         super().__init__(core)
         self._sessions: dict[str, Command] = {}
-        self._left: dict[str, Command] = {}
         self._killed: collections.deque[str] = collections.deque(maxlen=_EARLY_KILLS)
         self._spills: dict[str, int] = {}
 
@@ -58,41 +56,36 @@ class StockFace(Face):
         about = {**places, "version": str(wire.VERSION), "detail": detail}
         return json_response(wire.stock_reply(places) | about)
 
+    def _aio(self) -> "ShellFace":
+        from noeta_sandbox_tools.faces.aio_shell import ShellFace  # it would slow every start
+
+        return ShellFace(self.core)
+
     @serves(routes.stock_session)
-    async def _create_session(
-        self, request: Request, *, id: Any = None, exec_dir: Any = None
-    ) -> Response:
-        return json_response(wire.stock_session(id, exec_dir))
+    async def _create_session(self, request: Request) -> Any:
+        if wire.wants_session(request.headers, body := await request.json()):
+            return await self._aio().create(body)
+        return wire.stock_session(body.get("id"))
 
     @serves(routes.stock_exec, guards_itself=True)
-    async def _exec(
-        self,
-        request: Request,
-        *,
-        command: str,
-        id: str | None = None,
-        hard_timeout: float | None = None,
-        exec_dir: str | None = None,
-        timeout: float | None = None,
-        async_mode: bool = False,
-    ) -> Response:
-        """`hard_timeout` ends the command, and `timeout` only the wait for it."""
+    async def _exec(self, request: Request) -> Any:
+        body = await request.json()
+        command = conform(body.get("command"), str, "command")
+        if wire.wants_session(request.headers, body) or self.core.has_session(body.get("id")):
+            return await self._aio().execute(request, command, body)
+        id = conform(body.get("id"), str | None, "id")
+        hard_timeout = conform(body.get("hard_timeout"), float | None, "hard_timeout")
         # A request that is sent again must name the same session.
         name = id or request.headers.get(wire.OPERATION_HEADER) or os.urandom(16).hex()
         about = {"session_id": name, "command": command}
         env = await self.core.profile.env()
         if id in self._killed:
             return _success(about | {"output": "", "exit_code": -1, "status": "terminated"})
-        patience = 0 if async_mode else timeout
-        session = name if id or hard_timeout or patience is not None else None
+        session = name if id or hard_timeout else None
         limit = hard_timeout if session else _READ_TIMEOUT
-        if patience is not None:
-            limit = limit or _LEFT_SECONDS
-        run = self.once(request, lambda: self._start(command, env, session, limit, exec_dir))
-        await asyncio.wait([run.finished], timeout=patience)
-        if patience is not None:
-            self._leave(name, run)
-        ending = about | _state(run)
+        run = self.once(request, lambda: self._start(command, env, session, limit))
+        await asyncio.wait([run.finished])
+        ending = about | state_of(run)
         output = run.outputs[0]
         if session:
             return _success(ending | self._run_output(output, self._notice_for(command)))
@@ -117,12 +110,11 @@ class StockFace(Face):
         env: Mapping[str, str],
         session: str | None,
         timeout: float | None,
-        folder: str | None,
     ) -> Command:
         if not session:  # the adapter's own work, which needs `find` and no stray output
             path = f"{env.get('PATH', os.defpath)}:{wire.PLUMBING_PATH}"
             env = {**env, "PATH": path, "BASH_ENV": ""}
-        cwd, notices = (self.core.locate(folder), []) if folder else self.core.start_folder()
+        cwd, notices = self.core.start_folder()
         if notices and _is_bash_tool(script):
             script = script.removeprefix(f"cd {wire.WORKSPACE} && ")
         if self.core.profile.notices and _is_bash_tool(script):
@@ -137,7 +129,6 @@ class StockFace(Face):
             notices=notices if session else (),
         )
         if session:
-            self._left.pop(session, None)
             self._sessions[session] = command
             command.finished.add_done_callback(lambda _: self._retire(session, command))
         return command
@@ -145,28 +136,6 @@ class StockFace(Face):
     def _retire(self, session: str, command: Command) -> None:
         if self._sessions.get(session) is command:
             del self._sessions[session]
-
-    def _leave(self, session: str, command: Command) -> None:
-        """Its caller comes back for it. Meanwhile it counts as a job."""
-        self.core.presence.busy_until(command.finished, is_job=True)
-        self._left[session] = command
-        ended = [name for name, left in self._left.items() if left.finished.done()]
-        for name in ended[:-_LEFT_ENDED]:
-            del self._left[name]
-
-    @serves(routes.stock_view)
-    async def _view(self, request: Request, *, id: str) -> Response:
-        if not (command := self._sessions.get(id) or self._left.get(id)):
-            return _failure(_NO_COMMAND)
-        tail = _tail(command.outputs[0]).decode(errors="replace")
-        return _success({"session_id": id, "output": tail} | _state(command))
-
-    @serves(routes.stock_wait)
-    async def _wait(self, request: Request, *, id: str, seconds: float = _READ_TIMEOUT) -> Response:
-        if not (command := self._sessions.get(id) or self._left.get(id)):
-            return _failure(_NO_COMMAND)
-        await asyncio.wait([command.finished], timeout=min(seconds, _READ_TIMEOUT))
-        return _success(_state(command))
 
     def _notice_for(self, script: str) -> bytes:
         if self.core.restarted and _is_bash_tool(script):
@@ -206,7 +175,9 @@ class StockFace(Face):
             os.unlink(path)
 
     @serves(routes.stock_kill)
-    async def _kill(self, request: Request, *, id: str) -> Response:
+    async def _kill(self, request: Request, *, id: str) -> Any:
+        if wire.is_from_aio(request.headers) or self.core.has_session(id):
+            return await self._aio().kill(id)
         if command := self._sessions.get(id):
             command.kill()
             await asyncio.shield(command.finished)
@@ -242,7 +213,7 @@ def _tail(output: Output) -> bytes:
     return output.read(max(output.start, output.end - _RUN_INLINE), _RUN_INLINE)
 
 
-def _state(command: Command) -> dict[str, Any]:
+def state_of(command: Command) -> dict[str, Any]:
     if not command.finished.done():
         return {"exit_code": None, "status": "running"}
     command.finished.result()  # a fault of our own is no result

@@ -14,6 +14,7 @@ from noeta_sandbox_tools.core.output import scratch_file
 from noeta_sandbox_tools.faces import large_json
 from noeta_sandbox_tools.faces.face import Face
 from noeta_sandbox_tools.server.http import Request, Response, json_response
+from noeta_sandbox_tools.wire.debug import ignoring
 from noeta_sandbox_tools.wire.shapes import conform
 
 _MAX_READ = wire.MAX_JSON_REPLY - 1024
@@ -51,6 +52,8 @@ async def write(face: Face, request: Request) -> Response:
     async def store() -> dict[str, Any]:
         try:
             with text:
+                if wire.is_from_aio(request.headers):
+                    make_parents(path)
                 size = await (append() if body.get("append") else replace())
         except OSError as error:
             return _file_failure(error, path)
@@ -70,6 +73,11 @@ async def write(face: Face, request: Request) -> Response:
             return sum(map(file.write, _given(text, body)))
 
     return json_response(await face.call_once(request, store))
+
+
+def make_parents(path: str) -> None:
+    with ignoring(FileExistsError):  # a file; the write says so
+        os.makedirs(os.path.dirname(path), exist_ok=True)
 
 
 def _lines(chunks: Iterator[bytes], start: int, end: int | None) -> Iterator[bytes]:

@@ -20,7 +20,10 @@ from noeta_sandbox_tools.wire.debug import ignoring
 from noeta_sandbox_tools.wire.route import DECLARED
 
 # A face serves once it is imported. These would slow every start, so they wait until needed.
-LATER_FACES = [f"noeta_sandbox_tools.faces.{name}" for name in ("trees", "mcp", "pipes")]
+LATER_FACES = [
+    f"noeta_sandbox_tools.faces.{name}"
+    for name in ("trees", "mcp", "pipes", "aio_shell", "aio_search", "aio_files")
+]
 
 
 class App:
@@ -72,7 +75,16 @@ class App:
         return await respond(await self._route(request))
 
     async def _route(self, request: Request) -> Response:
-        if (line := f"{request.method} {request.path}") not in DECLARED:
+        line = f"{request.method} {request.path}"
+        if line not in DECLARED and request.path.startswith(("/v1/shell/", "/v1/file/")):
+            from noeta_sandbox_tools.wire import aio  # it would slow every start
+
+            try:
+                if found := aio.find(request.method, f"{request.path}?{request.query}"):
+                    line, request.arguments = found[0].line, found[1] or request.arguments
+            except aio.Unserved as why:
+                return _failure(str(why), 501)
+        if line not in DECLARED:
             known = any(other.endswith(f" {request.path}") for other in DECLARED)
             return _failure("no such route", 405 if known else 404)
         try:

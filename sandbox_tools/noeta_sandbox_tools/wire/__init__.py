@@ -5,6 +5,7 @@ import hmac
 import json
 import os
 import struct
+from collections.abc import Mapping
 from typing import Any
 
 from noeta_sandbox_tools.wire import tunnel as tunnel
@@ -55,6 +56,8 @@ PROOF_HEADER = "x-noeta-proof"
 VERSION_HEADER = "x-noeta-wire"
 # A native call's arguments as JSON, which leaves its body free for raw bytes.
 ARGUMENTS_HEADER = "x-noeta-arguments"
+# Marks a request of AIO Sandbox's own client. The gateway renames it, so that it is relayed.
+FROM_AIO_HEADER, AIO_HEADER = "x-fern-language", "x-noeta-aio"
 HOST_HEADER = "x-noeta-host"
 OPERATION_HEADER = "x-noeta-operation"
 # JSON: the task, and the number of the event that started this tool call.
@@ -115,11 +118,19 @@ def stock_failure(message: str, data: dict[str, Any] | None = None) -> dict[str,
     return {"success": False, "message": message, "data": data}
 
 
-def stock_session(name: object, folder: object) -> dict[str, Any]:
-    """A session is only a name to find one command by, so there is nothing to keep."""
-    if folder not in (None, WORKSPACE):
-        return stock_failure("a session keeps no folder; give exec_dir with each command")
+def stock_session(name: object) -> dict[str, Any]:
+    """The SDK's session is only a name to find one command by, so there is nothing to keep."""
     return stock_reply({"session_id": name or os.urandom(16).hex(), "working_dir": WORKSPACE})
+
+
+def is_from_aio(headers: Mapping[str, str]) -> bool:
+    return FROM_AIO_HEADER in headers or AIO_HEADER in headers
+
+
+def wants_session(headers: Mapping[str, str], body: Mapping[str, Any]) -> bool:
+    """AIO's client, and whoever sends what the SDK never does, gets a session that keeps state."""
+    extras = ("exec_dir", "async_mode", "timeout")
+    return is_from_aio(headers) or any(body.get(name) is not None for name in extras)
 
 
 def tool_failure(message: str) -> dict[str, Any]:

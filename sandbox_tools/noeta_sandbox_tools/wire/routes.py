@@ -1,5 +1,5 @@
 # mypy: disable-error-code="empty-body"
-"""Every route of the daemon. An argument whose default is `...` may be left out."""
+"""The daemon's routes. An argument whose default is `...` may be left out."""
 
 from typing import Annotated, Any, Literal, NotRequired, TypedDict
 
@@ -182,25 +182,13 @@ def drain(
 def leave() -> None: ...
 
 
-# What the SDK's adapters and AIO's client speak. They, not we, define these bodies and replies.
+# What the SDK's adapters speak, and they define the bodies. AIO's client has more in `aio.py`.
 @route("GET /v1/sandbox", mutates=False)
 def greet() -> Any: ...
-@route("POST /v1/shell/sessions/create", mutates=False, in_body=True)
-def stock_session(*, id: Any = ..., exec_dir: Any = ...) -> Any: ...
-@route("POST /v1/shell/exec", mutates=True, in_body=True)
-def stock_exec(
-    *,
-    command: str,
-    id: str = ...,
-    hard_timeout: float = ...,
-    exec_dir: str = ...,
-    timeout: float = ...,
-    async_mode: bool = ...,
-) -> Any: ...
-@route("POST /v1/shell/view", mutates=False, in_body=True)
-def stock_view(*, id: str) -> Any: ...
-@route("POST /v1/shell/wait", mutates=False, in_body=True)
-def stock_wait(*, id: str, seconds: float = ...) -> Any: ...
+@route("POST /v1/shell/sessions/create", mutates=False)
+def stock_session() -> Any: ...
+@route("POST /v1/shell/exec", mutates=True)
+def stock_exec() -> Any: ...
 @route("POST /v1/shell/kill", mutates=False, in_body=True)
 def stock_kill(*, id: str) -> Any: ...
 @route("POST /v1/file/read", mutates=False, in_body=True)
