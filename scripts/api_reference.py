@@ -26,6 +26,7 @@ _FIRST = (
         "SandboxInfo",
         "Checkpoint",
         "Pulled",
+        "Pushed",
     ),
 )
 _OPENING = """\

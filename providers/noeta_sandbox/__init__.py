@@ -41,7 +41,7 @@ if TYPE_CHECKING:
     from noeta_sandbox.integrations.noeta.cleanup import Cleanup
     from noeta_sandbox.integrations.noeta.client import sandboxed_client
     from noeta_sandbox.integrations.noeta.fencing import fence
-    from noeta_sandbox.views import Checkpoint, Pulled, SandboxInfo
+    from noeta_sandbox.views import Checkpoint, Pulled, Pushed, SandboxInfo
 
 __all__ = [
     "AccessDenied",
@@ -69,6 +69,7 @@ __all__ = [
     "ProtocolError",
     "Provider",
     "Pulled",
+    "Pushed",
     "QuotaExceeded",
     "RemoteProvider",
     "Result",
@@ -98,6 +99,7 @@ _LAZY = {
     "FileInfo": "calls.files",
     "Checkpoint": "views",
     "Pulled": "views",
+    "Pushed": "views",
     "SandboxInfo": "views",
     "Cleanup": "integrations.noeta.cleanup",
     "NativeBrowser": "integrations.noeta.adapters",

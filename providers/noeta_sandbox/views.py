@@ -9,7 +9,9 @@ COPIED_IN = "copied in: "
 #: The reason for which something is set aside.
 UNNAMED = "no record names it"
 
-Cause = Literal["", "cache", "error"]
+Cause = Literal["", "cache", "excluded", "error"]
+#: A change that is skipped for one of these keeps no sandbox.
+NOT_WORK = ("cache", "excluded")
 
 
 @dataclass(frozen=True)
@@ -82,16 +84,16 @@ class Reaped:
 
 @dataclass(frozen=True)
 class Change:
-    """One path that a pull found changed."""
+    """One path that a pull or a push found changed."""
 
     path: str
     """On the host."""
     action: str
-    """What the sandbox did, or what an undo does: `added`, `modified` or `deleted`."""
+    """What the other side did, or what an undo does: `added`, `modified` or `deleted`."""
     reason: str = ""
     """Why it was not applied."""
     cause: Cause = ""
-    """For a skipped change: `cache` if it is nobody's work, `error` if another try may bring it."""
+    """Why it was skipped: `cache`, `excluded`, or `error` if another try may bring it."""
 
 
 @dataclass(frozen=True)
@@ -107,6 +109,25 @@ class Pulled:
 
     def __add__(self, other: "Pulled") -> "Pulled":
         return Pulled(
+            self.applied + other.applied,
+            self.conflicts + other.conflicts,
+            self.skipped + other.skipped,
+        )
+
+
+@dataclass(frozen=True)
+class Pushed:
+    """What a push did to the sandbox's copies of your folders, or would do."""
+
+    applied: tuple[Change, ...] = ()
+    """Now in the sandbox."""
+    conflicts: tuple[Change, ...] = ()
+    """Changed on both sides. The sandbox's side is untouched."""
+    skipped: tuple[Change, ...] = ()
+    """Not sent, each with its reason."""
+
+    def __add__(self, other: "Pushed") -> "Pushed":
+        return Pushed(
             self.applied + other.applied,
             self.conflicts + other.conflicts,
             self.skipped + other.skipped,

@@ -216,6 +216,29 @@ def test_a_fork_does_not_pull_again_what_its_source_has_pulled(copying, work, he
 
 
 @logic
+@pytest.mark.parametrize("second_moves", ["before the pull", "after the pull"])
+def test_two_replacements_bring_a_checkpoints_work_once(copying, work, second_moves):
+    provider = copying.provider
+    with copying.client(work) as client:
+        copying.start(client, "echo agent | tee made other")
+        copying.turn(client, "true")
+        fork = fork_last_turn(client, copying.task)
+        copying.checkpoint()
+        copying.destroy()
+        copying.turn(client, "echo more >made; rm other")
+        first = copying.box
+        client.delete_task(copying.task)  # so the fork cannot learn where it went
+        if second_moves == "before the pull":
+            copying.turn(client, "true", fork)
+        provider.pull(first)
+        (work / "made").unlink()
+        copying.turn(client, "echo fork >b", fork)
+        assert (second := sandbox_of(provider, fork)) != first
+        assert provider.pull(second).conflicts == ()
+    assert files_in(work) == {"a": "first", "b": "fork", "other": "agent"}
+
+
+@logic
 def test_a_rewind_stays_in_the_new_sandbox_and_undoes_only_its_edits(copying, work):
     def write(client, name):
         read, content = ("Read", {"file_path": name}), {"file_path": name, "content": "agent"}

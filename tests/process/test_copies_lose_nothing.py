@@ -195,7 +195,7 @@ def test_copy_in_names_ignored_secrets_and_runs_nothing_of_the_folders(provider,
     fill(folder, {".gitignore": rules, ".git/info/exclude": "credentials\n"})
     done = cli("run", "--workspace", folder, "true")
     assert [name for name in secrets + others if repr(name) in done.stderr] == secrets
-    assert "move them out of the folder" in done.stderr
+    assert "name them in the setting `exclude`" in done.stderr
     assert not (tmp_path / "ran").exists()
 
 
@@ -222,7 +222,7 @@ def test_run_with_sync_brings_the_work_back(provider, folder, monkeypatch, keep)
     done = cli("run", *keep, "--workspace", folder, "echo work >out; exit 3")
     assert (done.returncode, read(folder).get("out")) == (3, "work\n")
     assert [info.state for info in provider.list()] == ["running"] * len(keep)
-    assert cli(*done.stderr.split("`")[-2].split()[1:]).returncode == 0
+    assert cli(*done.stderr.split("`")[-2].split()[-3:]).returncode == 0
     assert not (folder / "out").exists()
 
 

@@ -22,6 +22,7 @@ import h11
 import noeta_sandbox_tools
 from noeta_sandbox import ConfigError
 from noeta_sandbox.api.provider import Provider
+from noeta_sandbox.api.wiring import wiring
 from noeta_sandbox.backends.local.backend import LocalBackend
 from noeta_sandbox.engines.base import Status, Traces, daemon_env
 from noeta_sandbox.ledger.sqlite import SqliteLedger
@@ -59,7 +60,7 @@ class ProcessProvider(Provider):
         loaded = DockerSettings.load(**settings)
         ledger = SqliteLedger(loaded.state_dir)
         backend = LocalBackend(loaded, ledger, ProcessEngine(loaded, ledger.id))
-        super().__init__(backend, loaded.state_dir, sync=loaded.sync)
+        super().__init__(backend, **wiring("docker", loaded))
 
 
 def obstacle():

@@ -158,7 +158,8 @@ def test_caches_are_known_by_what_they_are(tmp_path, copied, made_here, made_the
     work, cached = split(Copy(str(host), "/w", False, False, [], base), theirs, unfinished=())
     assert sorted(cached) == caches
     outside = {path for path in base | theirs if not {path, *parents(path)} & set(caches)}
-    assert (work.base | work.theirs).keys() == outside
+    hold_only_a_cache = {"web", "a"}
+    assert (work.base | work.theirs).keys() == outside - hold_only_a_cache
 
 
 def test_a_deleted_folder_that_holds_only_a_cache_is_no_conflict(tmp_path):

@@ -7,13 +7,15 @@ from noeta.sdk import SandboxHandle
 
 from noeta_sandbox.backends.base import Way
 from noeta_sandbox.errors import ConfigError
-from noeta_sandbox.views import Checkpoint, Pulled
+from noeta_sandbox.views import Checkpoint, Pulled, Pushed
 
 
 class Keeper(Protocol):
     """What a `Sandbox` asks of its provider: the work on files that are kept outside it."""
 
     def pull(self, sandbox_id: str, dry_run: bool = ..., *, undo: bool = ...) -> Pulled: ...
+
+    def push(self, sandbox_id: str, *, dry_run: bool = ...) -> Pushed: ...
 
     def checkpoint(self, sandbox_id: str, *, label: str = ...) -> Checkpoint: ...
 

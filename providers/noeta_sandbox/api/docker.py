@@ -3,6 +3,7 @@
 from typing import Unpack
 
 from noeta_sandbox.api.provider import Provider
+from noeta_sandbox.api.wiring import wiring
 from noeta_sandbox.backends.local.backend import LocalBackend
 from noeta_sandbox.engines.docker.engine import DockerEngine
 from noeta_sandbox.ledger.sqlite import SqliteLedger
@@ -20,4 +21,4 @@ class DockerProvider(Provider):
         loaded = DockerSettings.load(**settings)
         ledger = SqliteLedger(loaded.state_dir)
         backend = LocalBackend(loaded, ledger, DockerEngine(loaded, ledger.id))
-        super().__init__(backend, loaded.state_dir, sync=loaded.sync)
+        super().__init__(backend, **wiring("docker", loaded))

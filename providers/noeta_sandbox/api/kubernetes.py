@@ -3,6 +3,7 @@
 from typing import Unpack
 
 from noeta_sandbox.api.provider import Provider
+from noeta_sandbox.api.wiring import wiring
 from noeta_sandbox.backends.local.kubernetes import KubernetesBackend
 from noeta_sandbox.settings.keywords import KubernetesKeywords
 from noeta_sandbox.settings.kubernetes import KubernetesSettings
@@ -16,4 +17,5 @@ class KubernetesProvider(Provider):
 
     def __init__(self, **settings: Unpack[KubernetesKeywords]) -> None:
         loaded = KubernetesSettings.load(**settings)
-        super().__init__(KubernetesBackend(loaded), loaded.state_dir, sync=loaded.sync)
+        backend = KubernetesBackend(loaded)
+        super().__init__(backend, **wiring("kubernetes", loaded, backend.cluster.variables))

@@ -8,7 +8,7 @@ import os
 import secrets
 import threading
 import weakref
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 
 from noeta.sdk import SandboxSpec
 
@@ -39,7 +39,10 @@ class _Blocks:
 
 
 class Named:
-    def __init__(self, backend: Backend, copies: Copies, endings: Endings) -> None:
+    def __init__(
+        self, backend: Backend, copies: Copies, endings: Endings, exclude: Sequence[str]
+    ) -> None:
+        self._exclude = exclude
         self._backend = backend
         self._copies = copies
         self._endings = endings
@@ -49,17 +52,22 @@ class Named:
 
     @contextlib.contextmanager
     def opened(
-        self, name: str, spec: SandboxSpec, checkpoint_id: str, labels: dict[str, str]
+        self,
+        name: str,
+        spec: SandboxSpec,
+        checkpoint_id: str,
+        labels: dict[str, str],
+        exclude: Sequence[str],
     ) -> Iterator[str]:
         """Gives the sandbox's id."""
         task_id, opener, sandbox_id = task_of(name), os.getpid(), ""
-        tags = Tags(name=name, labels=labels, asked=_digests(spec, checkpoint_id))
+        tags = Tags(name=name, labels=labels, asked=_digests(spec, checkpoint_id, exclude))
         with self._lock:
             blocks = self._blocks.setdefault(name, _Blocks())
         with blocks.lock:
             blocks.count += 1
         try:
-            sandbox_id = self._get(tags, lambda: self._make(tags, spec, checkpoint_id))
+            sandbox_id = self._get(tags, lambda: self._make(tags, spec, checkpoint_id, exclude))
             blocks.owe_release = True
             for earlier in set(self._copies.store.of_task(task_id)) - {sandbox_id}:
                 self._copies.forget_if_destroyed(earlier)
@@ -107,9 +115,11 @@ class Named:
             )
         return sandbox_id
 
-    def _make(self, tags: Tags, spec: SandboxSpec, checkpoint_id: str) -> str:
+    def _make(
+        self, tags: Tags, spec: SandboxSpec, checkpoint_id: str, exclude: Sequence[str]
+    ) -> str:
         task_id, request = task_of(tags.name), secrets.token_hex(16)
-        spec, copies = plan(spec, self._backend.shares_files)
+        spec, copies = plan(spec, self._backend.shares_files, (*self._exclude, *exclude))
         with self._renewing(tags.name, request):
             sandbox_id = self._backend.allocate(task_id, spec, checkpoint_id, request, tags)
             if copies:
@@ -140,7 +150,7 @@ class Named:
         self._blocks = weakref.WeakValueDictionary[str, _Blocks]()
 
 
-def _digests(spec: SandboxSpec, checkpoint_id: str) -> dict[str, str]:
+def _digests(spec: SandboxSpec, checkpoint_id: str, exclude: Sequence[str]) -> dict[str, str]:
     """Of the arguments that were given. Their values may be secrets, or paths of this machine."""
     mounts = {m.target: (m.kind, m.source, m.read_only) for m in checked_mounts(spec)}
     given = {
@@ -150,6 +160,7 @@ def _digests(spec: SandboxSpec, checkpoint_id: str) -> dict[str, str]:
         "resources": {str(name): str(value) for name, value in spec.resources.items()},
         "env": {str(name): str(value) for name, value in spec.env.items()},
         "checkpoint": checkpoint_id,
+        "exclude": exclude,
     }
     return {
         argument: hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()

@@ -6,7 +6,7 @@ import functools
 import os
 import secrets
 import weakref
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Self
@@ -20,15 +20,17 @@ from noeta_sandbox.api.sandbox import Sandbox, async_block
 from noeta_sandbox.api.spills import carry_spills
 from noeta_sandbox.backends.base import ON_REQUEST, Backend, undone_on_failure
 from noeta_sandbox.basics.arguments import checked_methods, require
+from noeta_sandbox.basics.command_line import CommandLine
 from noeta_sandbox.basics.debug import ignoring
 from noeta_sandbox.calls.files import Files
 from noeta_sandbox.calls.runs import StrPath
-from noeta_sandbox.errors import SandboxGone
+from noeta_sandbox.errors import ConfigError, SandboxGone
 from noeta_sandbox.gateway.core import Gateway
 from noeta_sandbox.gateway.loopback import LoopbackGateway
 from noeta_sandbox.records.models import Tags
 from noeta_sandbox.records.tags import checked_labels
-from noeta_sandbox.views import Checkpoint, HistoryEntry, Pulled, Reaped, SandboxInfo
+from noeta_sandbox.settings.patterns import parse_patterns
+from noeta_sandbox.views import Checkpoint, HistoryEntry, Pulled, Pushed, Reaped, SandboxInfo
 from noeta_sandbox.workspaces.copies import Copies
 from noeta_sandbox.workspaces.endings import Endings
 from noeta_sandbox.workspaces.plan import plan
@@ -43,13 +45,23 @@ class Provider:
     Safe to share between threads and any number of `Client`s, and to inherit in a fork.
     """
 
-    def __init__(self, backend: Backend, state_dir: Path, *, sync: bool) -> None:
+    def __init__(
+        self,
+        backend: Backend,
+        state_dir: Path,
+        *,
+        sync: bool,
+        exclude: Sequence[str] = (),
+        command: CommandLine | None = None,
+    ) -> None:
         guard_rewinds()  # the SDK tells a provider nothing of a rewind
         carry_spills(Provider, _write)  # nor of a long result
         self._backend = backend
-        self._copies = Copies(backend, state_dir)
+        self._sync, self._exclude = sync, tuple(exclude)
+        self._command = command or CommandLine()
+        self._copies = Copies(backend, state_dir, self._command)
         self._endings = Endings(backend, self._copies, sync=sync)
-        self._named = Named(backend, self._copies, self._endings)
+        self._named = Named(backend, self._copies, self._endings, self._exclude)
         self._gateway = LoopbackGateway(Gateway(lambda name: backend.way_to(name).link()))
         #: The process that allocated for each task that is not released yet.
         self._allocators: dict[str, int] = {}
@@ -65,6 +77,7 @@ class Provider:
         *,
         checkpoint: Checkpoint | str | None = None,
         labels: Mapping[str, str] | None = None,
+        exclude: Sequence[str] = (),
     ) -> SandboxHandle:
         """A fresh, running sandbox. If this raises, it leaves nothing behind."""
         require(spec.image, str | None, "The spec's `image`")
@@ -73,7 +86,7 @@ class Provider:
             require(getattr(spec, name), Mapping, f"The spec's `{name}`")
         tags = Tags(labels=checked_labels(labels))
         self._allocators[root_task_id] = os.getpid()
-        spec, copies = plan(spec, self._backend.shares_files)
+        spec, copies = plan(spec, self._backend.shares_files, self._exclude + _patterns(exclude))
         request = secrets.token_hex(16) if copies else ""
         checkpoint_id = _id_of(checkpoint or "")
         sandbox_id = self._backend.allocate(root_task_id, spec, checkpoint_id, request, tags)
@@ -106,6 +119,7 @@ class Provider:
         env: Mapping[str, str] | None = None,
         checkpoint: Checkpoint | str | None = None,
         labels: Mapping[str, str] | None = None,
+        exclude: Sequence[str] = (),
     ) -> Iterator[Sandbox]:
         """A new sandbox that belongs to no task, and is destroyed when the block ends.
 
@@ -113,7 +127,7 @@ class Provider:
         """
         spec = _spec(image, workspace, mounts, resources, env)
         task_id = f"direct-{secrets.token_hex(6)}"
-        handle = self.allocate(task_id, spec, checkpoint=checkpoint, labels=labels)
+        handle = self.allocate(task_id, spec, checkpoint=checkpoint, labels=labels, exclude=exclude)
         try:
             with Sandbox(handle) as sandbox:
                 yield sandbox
@@ -135,13 +149,16 @@ class Provider:
         env: Mapping[str, str] | None = None,
         checkpoint: Checkpoint | str | None = None,
         labels: Mapping[str, str] | None = None,
+        exclude: Sequence[str] = (),
     ) -> Iterator[Sandbox]:
         """The sandbox of this name, which is made if there is none. The block's end releases it.
 
         Raises `ConfigError` if it exists, and was not made with an argument that is given here.
         """
         spec = _spec(image, workspace, mounts, resources, env)
-        opened = self._named.opened(name, spec, _id_of(checkpoint or ""), checked_labels(labels))
+        opened = self._named.opened(
+            name, spec, _id_of(checkpoint or ""), checked_labels(labels), _patterns(exclude)
+        )
         with opened as sandbox_id, Sandbox(self._handle(sandbox_id)) as sandbox:
             yield sandbox
 
@@ -156,6 +173,11 @@ class Provider:
             return self._copies.undo(sandbox_id, dry_run=dry_run)
         self._copies.require_own(sandbox_id)
         return self._copies.pull(sandbox_id, dry_run=dry_run)
+
+    def push(self, sandbox_id: str, *, dry_run: bool = False) -> Pushed:
+        """Sends your later edits to the folders that were copied in. The sandbox's own stay."""
+        self._copies.require_own(sandbox_id)
+        return self._copies.push(sandbox_id, dry_run=dry_run)
 
     def list(self, *, labels: Mapping[str, str] | None = None) -> builtins.list[SandboxInfo]:
         """Every sandbox that is not destroyed and has all of `labels`, oldest first."""
@@ -247,6 +269,13 @@ def _spec(
     if workspace is not None:
         mounts = (*mounts, MountSpec(os.fspath(workspace), wire.WORKSPACE))
     return SandboxSpec(image, tuple(mounts), resources or {}, env or {})
+
+
+def _patterns(exclude: Sequence[str]) -> tuple[str, ...]:
+    try:
+        return parse_patterns(exclude)
+    except ValueError as error:
+        raise ConfigError(f"Bad `exclude`: {error}.") from None
 
 
 def _id_of(checkpoint: Checkpoint | str) -> str:

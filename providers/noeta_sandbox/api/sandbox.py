@@ -18,7 +18,7 @@ from noeta_sandbox.calls.files import AsyncFiles, Files
 from noeta_sandbox.calls.jobs import AsyncJobs, Jobs
 from noeta_sandbox.calls.ports import Forward
 from noeta_sandbox.calls.runs import Command, Input, Result, Sink, StrPath
-from noeta_sandbox.views import Checkpoint, Pulled
+from noeta_sandbox.views import Checkpoint, Pulled, Pushed
 
 P = ParamSpec("P")
 
@@ -81,6 +81,10 @@ class Sandbox:
         """
         return self._access.provider.pull(self.id, dry_run=dry_run, undo=undo)
 
+    def push(self, *, dry_run: bool = False) -> Pushed:
+        """Sends your later edits to the folders that were copied in. The sandbox's own stay."""
+        return self._access.provider.push(self.id, dry_run=dry_run)
+
     def checkpoint(self, label: str = "") -> Checkpoint:
         """Saves `/workspace`. Commands keep running, so a file being written is saved as it is."""
         return self._access.provider.checkpoint(self.id, label=label)
@@ -131,6 +135,7 @@ class AsyncSandbox(Twin[Sandbox]):
     run = awaited(Sandbox.run)
     url = awaited(Sandbox.url, on_thread=True)
     pull = awaited(Sandbox.pull, on_thread=True)
+    push = awaited(Sandbox.push, on_thread=True)
     checkpoint = awaited(Sandbox.checkpoint, on_thread=True)
     checkpoints = awaited(Sandbox.checkpoints, on_thread=True)
     restore = awaited(Sandbox.restore, on_thread=True)

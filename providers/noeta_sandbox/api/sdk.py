@@ -37,7 +37,7 @@ __all__ = [
     "TreeSnapshot",
     "after_each_spill",
     "allocate",
-    "before_each_goal",
+    "before_each_turn",
     "bind",
     "build_fs_session_pack",
     "fall_back_on_recorded_sandbox",
@@ -54,7 +54,10 @@ _REWIND_USES = {
     "_restore_files": {"workspace_dir_for"},
 }
 _FORK_USES = {"fork": {"_host", "resolve_engine", "_host_binding"}}
-_GOAL_USES = {"seed_send_goal": {"_require_human_suspend"}}
+_TURN_USES = {
+    "seed_send_goal": {"_require_human_suspend"},
+    "seed_deliver_event": {"_require_external_suspend"},
+}
 
 
 class Proxy:
@@ -119,18 +122,20 @@ def fork_into(
     return driver.fork(task_id, **arguments), former != [ref]
 
 
-def before_each_goal(client: Client, prepare: Callable[[str], None]) -> None:
-    """Calls `prepare` with a task that waits for a goal, before anything of the turn is stored."""
-    driver = _driver_of(client, _GOAL_USES)
-    require = driver._require_human_suspend
+def before_each_turn(client: Client, prepare: Callable[[str, bool], None]) -> None:
+    """Calls `prepare` with a task that is about to be woken, and whether by a goal.
 
-    def prepared(task_id: str, handle: str) -> Any:
-        if handle == NEXT_GOAL_WAKE_HANDLE:
-            require(task_id, handle)
-            prepare(task_id)
-        return require(task_id, handle)
+    The task does wait for what it is given, and nothing of the turn is stored yet.
+    """
+    driver = _driver_of(client, _TURN_USES)
 
-    driver._require_human_suspend = prepared
+    def prepared(require: Callable[[str, str], Any], task_id: str, awaited: str) -> Any:
+        require(task_id, awaited)
+        prepare(task_id, awaited == NEXT_GOAL_WAKE_HANDLE)
+        return require(task_id, awaited)
+
+    for name in ("_require_human_suspend", "_require_external_suspend"):
+        setattr(driver, name, functools.partial(prepared, getattr(driver, name)))
 
 
 class _SpillFolder:

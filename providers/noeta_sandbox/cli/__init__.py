@@ -23,7 +23,7 @@ from noeta_sandbox.cli.manage import history, logs, ls, rm, stop
 from noeta_sandbox.cli.mcp import mcp
 from noeta_sandbox.cli.port import port
 from noeta_sandbox.cli.prune import prune
-from noeta_sandbox.cli.pull import pull
+from noeta_sandbox.cli.pull import pull, push
 from noeta_sandbox.cli.run import exec_, run
 from noeta_sandbox.cli.serve import serve
 from noeta_sandbox.cli.shell import shell
@@ -47,7 +47,7 @@ class _Commands(click.Group):
     cls=_Commands,
     commands=[
         *(build, demo, doctor, gc, prune, serve),
-        *(run, exec_, shell, cp, pull, port, mcp),
+        *(run, exec_, shell, cp, pull, push, port, mcp),
         *(ls, logs, history, stop, rm, checkpoint, restore),
     ],
     context_settings={"help_option_names": ["-h", "--help"]},

@@ -14,6 +14,7 @@ from typing import Literal
 import httpx
 from noeta.sdk import SandboxSpec
 
+from noeta_sandbox.basics.command_line import on_docker
 from noeta_sandbox.basics.debug import ignoring
 from noeta_sandbox.cli.common import open_provider, provider_name
 from noeta_sandbox.cli.log import show_log
@@ -164,7 +165,7 @@ def _image() -> str:
             return name or image.default_tag()
     if name:
         raise SandboxError(f"The engine does not have {name}. Run `docker pull {name}`.")
-    raise SandboxError(f"{image.default_tag()} is not built yet. Run `noeta-sandbox build`.")
+    raise SandboxError(f"{image.default_tag()} is not built yet. Run {on_docker('build')}.")
 
 
 def _set_aside() -> str:
@@ -183,12 +184,14 @@ def _browser() -> str:
     with _shell() as run:
         dates = run(f"stat -c %Y {files} 2>/dev/null || true")
     if not (released := re.match(r"[0-9]{1,12}", dates)):
-        return "the image has none. `noeta-sandbox build --base IMAGE` adds it."
+        return f"the image has none. {on_docker('build', '--base', 'IMAGE')} adds it."
     days = max(0, int(time.time() - int(released[0])) // 86400)
     found = f"Chromium is {days} day(s) old"
     if days <= _CHROMIUM_DAYS:
         return found
-    remedy = "Run `noeta-sandbox build --refresh`, with the options that the image was built with"
+    remedy = (
+        f"Run {on_docker('build', '--refresh')}, with the options that the image was built with"
+    )
     if provider_name() != "docker":
         remedy += ", and deploy the result under a new tag"
     return f"{found}. Warning: it probably lacks security fixes. {remedy}."
@@ -234,7 +237,7 @@ def _shell(**settings: str) -> Iterator[Callable[[str], str]]:
                 reply = response.raise_for_status().json()
             except httpx.HTTPError as error:
                 raise SandboxError(
-                    f"The sandbox did not answer: {error}. Run `noeta-sandbox build` and retry."
+                    f"The sandbox did not answer: {error}. Run {on_docker('build')} and retry."
                 ) from error
             if not reply["success"] or reply["data"]["exit_code"] != 0:
                 raise SandboxError(

@@ -73,7 +73,7 @@ def resolve(provider: "Provider", name: str, *, or_destroyed: bool = False) -> s
         with ignoring(SandboxGone):
             provider.history(name)
             return name
-    raise ConfigError(f"No sandbox is named {name!r}. `noeta-sandbox ls` lists them.")
+    raise ConfigError(f"No sandbox is named {name!r}. To list them, run {provider._command('ls')}.")
 
 
 @contextmanager

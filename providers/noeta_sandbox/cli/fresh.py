@@ -12,6 +12,7 @@ from noeta_sandbox.basics.units import parse_cpus, parse_size
 from noeta_sandbox.cli import options, signals
 from noeta_sandbox.cli.common import attached, open_provider, say
 from noeta_sandbox.cli.pull import summarize
+from noeta_sandbox.settings.patterns import parse_patterns
 
 if TYPE_CHECKING:
     from noeta_sandbox.api.sandbox import Sandbox
@@ -32,6 +33,13 @@ _OPTIONS = [
         multiple=True,
         metavar="SOURCE:TARGET[:ro]",
         help="Mount a path here, or volume:NAME. Repeatable.",
+    ),
+    click.option(
+        "--exclude",
+        type=options.spelled(lambda text: parse_patterns([options.filled(text)])),
+        multiple=True,
+        metavar="PATTERN",
+        help="Leave this out of a folder that is copied in, as in .gitignore. Repeatable.",
     ),
     options.env_option,
     click.option("--memory", type=options.spelled(parse_size), metavar="SIZE", help="Such as 2g."),
@@ -66,6 +74,7 @@ def fresh(
     image: str | None,
     workspace: str | None,
     mount: Sequence[options.Mount],
+    exclude: Sequence[str],
     env: Sequence[tuple[str, str]],
     memory: str | None,
     cpus: str | None,
@@ -90,7 +99,9 @@ def fresh(
     with open_provider(**settings) as provider:
         say("Starting a sandbox...")
         task_id = f"cli-{secrets.token_hex(6)}"
-        handle = provider.allocate(task_id, spec, checkpoint=checkpoint, labels=dict(label))
+        handle = provider.allocate(
+            task_id, spec, checkpoint=checkpoint, labels=dict(label), exclude=exclude
+        )
         try:
             if keep:
                 say(f"Sandbox {handle.sandbox_id} will be kept.")
@@ -100,7 +111,7 @@ def fresh(
             with signals.uninterrupted():
                 pulled = provider._endings.leave(handle.sandbox_id, task_id, stay=keep)
             with ignoring(OSError):  # the terminal, or the MCP client, may be gone
-                summarize(pulled, handle.sandbox_id)
+                summarize(pulled, handle.sandbox_id, provider._command)
 
 
 def named_or_fresh(name: str | None, wanted: dict[str, Any]) -> AbstractContextManager["Sandbox"]:

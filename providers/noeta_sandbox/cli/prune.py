@@ -39,5 +39,6 @@ def describe_set_aside(provider: "Provider") -> str | None:
     return (
         f"Set aside, because no record names them: {len(unnamed) - archives} sandbox(es) and "
         f"{archives} checkpoint(s). They work again if the newer ledger is put back. "
-        "`noeta-sandbox prune --dry-run` lists them, and `prune` removes them."
+        f"To list them, run {provider._command('prune', '--dry-run')}. Without --dry-run, that "
+        "removes them."
     )

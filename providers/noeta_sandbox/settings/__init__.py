@@ -24,6 +24,7 @@ from noeta_sandbox.basics.units import parse_cpus, parse_duration, parse_size
 from noeta_sandbox.errors import ConfigError
 from noeta_sandbox.settings import variables
 from noeta_sandbox.settings.hosts import Egress, parse_egress
+from noeta_sandbox.settings.patterns import parse_patterns
 
 _log = logging.getLogger("noeta_sandbox.settings")
 
@@ -118,6 +119,7 @@ Cpus = Annotated[float, BeforeValidator(parse_cpus), Field(ge=0.01)]
 Count = Annotated[int, BeforeValidator(_count)]
 Pids = Annotated[Count, Field(ge=8, le=2**22)]
 HostPath = Annotated[Path, BeforeValidator(_path)]
+Patterns = Annotated[tuple[str, ...], BeforeValidator(parse_patterns)]
 Words = Annotated[tuple[str, ...], BeforeValidator(_words)]
 
 
@@ -192,6 +194,7 @@ class Settings(Configuration):
     runtime: str | None = None
     egress: Annotated[Egress, BeforeValidator(parse_egress)] = "open"
     sync: bool = False
+    exclude: Patterns = ()
     memory: Memory = 4 * 1024**3
     cpus: Cpus = 2
     pids: Pids = 2048

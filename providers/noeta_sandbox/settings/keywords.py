@@ -4,7 +4,7 @@ The models hold what these become. Every one also takes text, as its variable do
 """
 
 import os
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from datetime import timedelta
 from pathlib import Path
 from typing import Any, Literal, TypedDict
@@ -23,6 +23,7 @@ class Keywords(TypedDict, total=False):
     runtime: str | None
     egress: Literal["open", "none"] | Collection[str]
     sync: _Flag
+    exclude: Sequence[str]
     memory: _Number
     cpus: _Number
     pids: _Number
@@ -70,3 +71,4 @@ class RemoteKeywords(TypedDict, total=False):
     state_dir: _Path | None
     sync: _Flag | None
     sudo: _Flag | None
+    exclude: Sequence[str] | None

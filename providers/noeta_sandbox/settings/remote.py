@@ -7,7 +7,14 @@ import httpx
 from pydantic import AfterValidator, Field
 
 from noeta_sandbox.errors import ConfigError
-from noeta_sandbox.settings import Configuration, HostPath, Settings, default_state_dir, variables
+from noeta_sandbox.settings import (
+    Configuration,
+    HostPath,
+    Patterns,
+    Settings,
+    default_state_dir,
+    variables,
+)
 from noeta_sandbox.settings.token_text import parse_tokens
 
 
@@ -38,6 +45,7 @@ class RemoteSettings(Configuration):
     ca_file: HostPath | None = None
     state_dir: HostPath = Field(default_factory=default_state_dir)
     sync: bool = False
+    exclude: Patterns = ()
     #: None leaves it to the operator.
     sudo: bool | None = None
 

@@ -25,6 +25,7 @@ from noeta_sandbox.errors import (
     QuotaExceeded,
 )
 from noeta_sandbox.settings.kubernetes import KubernetesSettings
+from noeta_sandbox.settings.variables import variable
 
 Object = dict[str, Any]
 
@@ -48,6 +49,7 @@ class _Connection(NamedTuple):
     api: Any
     namespace: str
     inside: bool
+    context: str | None
 
 
 class Cluster:
@@ -71,6 +73,16 @@ class Cluster:
     @property
     def configuration(self) -> Any:
         return self._connection().api.configuration
+
+    def variables(self) -> dict[str, str]:
+        """What leads another process here, even after `kubectl config use-context`."""
+        found = self._connected or self._settings
+        files = filter(None, self._kubeconfig.split(os.pathsep))
+        return {
+            "KUBECONFIG": os.pathsep.join(os.path.abspath(os.path.expanduser(f)) for f in files),
+            variable("context"): found.context or "",
+            variable("namespace"): found.namespace or "",
+        }
 
     def get(self, kind: str, name: str) -> Object | None:
         body = self.request("GET", f"{kind}/{name}")
@@ -200,7 +212,7 @@ class Cluster:
                 config.load_kube_config(path, wanted, configuration, persist_config=False)
                 contexts, current = config.list_kube_config_contexts(path)
                 context = next((one for one in contexts if one["name"] == wanted), current)
-                namespace = context["context"].get("namespace", "default")
+                namespace, wanted = context["context"].get("namespace", "default"), context["name"]
         except (config.ConfigException, yaml.YAMLError, OSError) as error:
             raise ConfigError(
                 f"No cluster is configured in {path} ({error}). Set KUBECONFIG, or `kubeconfig` "
@@ -209,7 +221,7 @@ class Cluster:
         configuration.connection_pool_maxsize = _POOL_SIZE
         configuration.retries = False  # the lifecycle knows what may be repeated, and for how long
         return _Connection(
-            client.ApiClient(configuration), self._settings.namespace or namespace, inside
+            client.ApiClient(configuration), self._settings.namespace or namespace, inside, wanted
         )
 
 

@@ -11,6 +11,7 @@ from typing import Any, Protocol
 import httpcore
 
 from noeta_sandbox.basics import forking
+from noeta_sandbox.basics.command_line import on_docker
 from noeta_sandbox.errors import IncompatibleSandbox
 from noeta_sandbox.records.models import Record
 from noeta_sandbox.transport.sockets import Socket
@@ -121,7 +122,7 @@ def verified(channel: Channel, record: Record, deadline: float, address: str = "
         if headers.get(wire.VERSION_HEADER.encode()) != str(record.wire).encode():
             raise IncompatibleSandbox(
                 f"The daemon in image {record.blueprint.image!r} does not speak wire version "
-                f"{record.wire}. Rebuild the image on this release's (`noeta-sandbox build`)."
+                f"{record.wire}. Rebuild the image on this release's with {on_docker('build')}."
             )
     except BaseException:
         stream.close()

@@ -6,9 +6,11 @@ from collections import defaultdict
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
 
-from noeta_sandbox.workspaces.model import FOLDER, Copy, Entries
+from noeta_sandbox.views import Change
+from noeta_sandbox.workspaces.exclusion import Exclusion
+from noeta_sandbox.workspaces.model import FOLDER, Copy, Entries, parents
 
-REASON = "a virtual environment or a cache, which works only where it was made"
+_REASON = "a virtual environment or a cache, which works only where it was made"
 
 # Of no use on another machine, even where the host has none.
 _DISPOSABLE = {"__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache", ".tox", ".nox"}
@@ -39,11 +41,14 @@ _Has = Callable[[str], bool]
 class Sides:
     base: Entries = field(default_factory=dict)
     theirs: Entries = field(default_factory=dict)
+    is_excluded: bool = False
 
-    def action(self, path: str) -> str:
-        if path not in self.theirs:
-            return "deleted"
-        return "modified" if path in self.base else "added"
+    def skipped(self, root: str, path: str) -> Change:
+        action = "modified" if path in self.base else "added"
+        action = action if path in self.theirs else "deleted"
+        if self.is_excluded:
+            return Change(os.path.join(root, path), action, "it matches `exclude`", "excluded")
+        return Change(os.path.join(root, path), action, _REASON, "cache")
 
 
 def is_cache(path: str) -> bool:
@@ -52,10 +57,23 @@ def is_cache(path: str) -> bool:
     return os.path.isdir(path) and _is_cache(name, lambda p: os.path.lexists(f"{folder}/{p}"))
 
 
+def is_on_host(root: str, path: str) -> bool:
+    """Whether a folder of the host's is a cache, or a part of an environment."""
+
+    def has(other: str) -> bool:
+        return os.path.lexists(f"{root}/{other}")
+
+    return _is_cache(path, has) or _is_part_of_environment(path, has)
+
+
+def is_among(entries: Entries, path: str) -> bool:
+    return entries.get(path) == FOLDER and _is_cache(path, entries.__contains__)
+
+
 def split(
     copy: Copy, theirs: Entries, unfinished: Collection[str]
 ) -> tuple[Sides, dict[str, Sides]]:
-    """What a pull may change, and each cache that it may not, by its outermost path.
+    """What a merge may change, and each cache or excluded path that it may not, outermost only.
 
     `unfinished` are folders of the host's that a pull made and did not get to fill.
     """
@@ -83,19 +101,32 @@ def split(
 
     work, cached = Sides(), defaultdict[str, Sides](Sides)
     owners: dict[str, Sides] = {}
+    exclusion = Exclusion(root, copy.exclude)
     for path in sorted(base.keys() | theirs.keys()):  # so each folder precedes its content
         above = path
         while above and above not in owners:
             above = above.rpartition("/")[0]
         owner = owners.get(above, work)
-        if owner is work and begins_cache(path):
+        if owner is work and exclusion.covers(path, is_folder=theirs.get(path) == FOLDER):
+            owner = cached[path] = Sides(is_excluded=True)
+        elif owner is work and begins_cache(path):
             owner = cached[path]
         owners[path] = owner
         if path in base:
             owner.base[path] = base[path]
         if path in theirs:
             owner.theirs[path] = theirs[path]
+    _drop_husks(work, cached)
     return work, cached
+
+
+def _drop_husks(work: Sides, cached: Collection[str]) -> None:
+    """A folder that one side deleted stays on the other if it holds a cache. It is not new."""
+    husks = {above for path in cached for above in parents(path)} - work.base.keys()
+    if husks:
+        husks -= {above for path in work.theirs.keys() - husks for above in parents(path)}
+    for path in husks:
+        work.theirs.pop(path, None)
 
 
 def _is_cache(path: str, has: _Has) -> bool:

@@ -6,19 +6,23 @@ import functools
 import itertools
 import os
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import IO
 
 from noeta_sandbox.backends.base import Backend, Way
+from noeta_sandbox.basics.command_line import CommandLine
 from noeta_sandbox.basics.debug import ignoring
 from noeta_sandbox.calls.files import Files
 from noeta_sandbox.calls.replies import CALL_SECONDS, TRANSFER_SECONDS
-from noeta_sandbox.errors import ConfigError, ProtocolError, SandboxError, SandboxGone
-from noeta_sandbox.views import Change, Checkpoint, Pulled
-from noeta_sandbox.workspaces import caches
+from noeta_sandbox.errors import ConfigError, LedgerError, ProtocolError, SandboxError, SandboxGone
+from noeta_sandbox.views import Change, Checkpoint, Pulled, Pushed
+from noeta_sandbox.workspaces import caches, pushing
 from noeta_sandbox.workspaces.backups import Backup, Backups
 from noeta_sandbox.workspaces.copy_in import copy_in
+from noeta_sandbox.workspaces.delivery import Courier
+from noeta_sandbox.workspaces.exclusion import Exclusion
+from noeta_sandbox.workspaces.heirs import Heirs
 from noeta_sandbox.workspaces.host import Rehearsal, is_in_place
 from noeta_sandbox.workspaces.listing import Lister
 from noeta_sandbox.workspaces.merge import merge
@@ -35,8 +39,12 @@ _WITNESS = f"{wire.STATE_DIR}/copied"
 
 
 class Copies:
-    def __init__(self, backend: Backend, state_dir: Path) -> None:
+    def __init__(
+        self, backend: Backend, state_dir: Path, command: CommandLine | None = None
+    ) -> None:
         self._backend = backend
+        self.command = command or CommandLine()
+        self._heirs = Heirs(state_dir)
         self.store = Store(state_dir)
         #: The bases at each sandbox's last checkpoint, whose id stands in place of the task's.
         self._checkpointed = Store(state_dir, "checkpoint-bases")
@@ -62,7 +70,7 @@ class Copies:
             if self._backend.was_copied_into(sandbox_id):
                 raise ConfigError(
                     f"Sandbox {sandbox_id} was filled from another machine or state_dir. Pull "
-                    "there, or fetch its files with `noeta-sandbox cp`."
+                    f"and push there. {self._rescue(sandbox_id, None)}"
                 )
 
     def differ(self, sandbox_id: str) -> bool:
@@ -87,6 +95,27 @@ class Copies:
         if not dry_run:
             (self._failed.add if _had_errors(pulled) else self._failed.discard)(sandbox_id)
         return pulled
+
+    def push(self, sandbox_id: str, *, dry_run: bool = False) -> Pushed:
+        pushed = Pushed()
+        with self._opened(sandbox_id) as copied:
+            if copied is None:
+                return pushed
+            way = self._backend.way_to(sandbox_id)
+            save = None if dry_run else functools.partial(self._save, copied)
+            for copy in copied.copies:
+                _require_in_place(copy)
+                if edits := pushing.edits_in(copy, self._state_dir):
+                    _require_witness(way, copy)
+                    pushed += pushing.push(copy, edits, *_tools(way), save)
+        return pushed
+
+    def how_to_fetch(self, sandbox_id: str, conflicts: Sequence[Change]) -> str:
+        """A sentence on getting at the sandbox's side, if anything conflicts."""
+        if not conflicts:
+            return ""
+        with self.store.locked(sandbox_id) as copied:
+            return self._rescue(sandbox_id, copied, conflicts[0].path)
 
     def pull_failed(self, sandbox_id: str) -> bool:
         """Whether this process asked for the sandbox's changes, and has yet to get them."""
@@ -117,6 +146,8 @@ class Copies:
     def checkpoint(self, sandbox_id: str, label: str) -> Checkpoint:
         """Keeps the bases too: only they tell the work in a checkpoint from what is just old."""
         with self.store.locked(sandbox_id) as copied:
+            if copied:
+                self._catch_up(copied)
             saved = self._backend.checkpoint(sandbox_id, label)
             if copied:
                 self._checkpointed.remove(sandbox_id)
@@ -130,11 +161,21 @@ class Copies:
                 return False
         for old, new in itertools.product(then.copies, copied.copies):
             same = (old.source, old.target, old.covered) == (new.source, new.target, new.covered)
-            if same and new.target == wire.WORKSPACE:
-                new.base = old.base
+            if same and old.exclude == new.exclude and new.target == wire.WORKSPACE:
+                new.base, new.family = old.base, old.family
                 self.store.save(copied)
                 return True
         return False
+
+    def inherit(self, saved: Checkpoint, copied: Copied) -> None:
+        """Follows `rebase_on` and the restore: another sandbox may get the same checkpoint."""
+        lister, _ = _tools(self._backend.way_to(copied.sandbox_id))
+        for copy in copied.copies:
+            if copy.target == wire.WORKSPACE:
+                work, _ = caches.split(copy, lister.outline(copy), ())
+                work.theirs = lister.hashed(copy, work.theirs)
+                self._heirs.inherit(copy, copy.family or saved.sandbox_id, work)
+        self._save(copied)
 
     def task_of(self, sandbox_id: str) -> str | None:
         with self.store.locked(sandbox_id) as copied:
@@ -146,6 +187,7 @@ class Copies:
         for sandbox_id in self.store.unvisited_since(time.time() - _SWEEP_SECONDS):
             self.forget_if_destroyed(sandbox_id)
         long_ago = time.time() - _CHECKPOINT_SWEEP_SECONDS
+        self._heirs.sweep(long_ago)
         for sandbox_id in self._checkpointed.unvisited_since(long_ago):
             with ignoring(SandboxError):
                 if not self._has_checkpoints(sandbox_id):
@@ -180,10 +222,13 @@ class Copies:
         for earlier in self.backups.of(copied.sandbox_id)[-1:]:
             remove_partials(earlier)
         with contextlib.closing(self.backups.begin(copied.task_id, copied.sandbox_id)) as backup:
+            before = [dict(copy.base) for copy in copied.copies]
             try:
                 for copy in copied.copies:
                     pulled += pull(copy, backup)
             finally:
+                for copy, base in zip(copied.copies, before, strict=True):
+                    self._heirs.share(copy, base)
                 self._save(copied)
             if not _had_errors(pulled):
                 backup.finish()
@@ -202,14 +247,41 @@ class Copies:
 
     @contextlib.contextmanager
     def _opened(self, sandbox_id: str) -> Iterator[Copied | None]:
+        copied = None
         try:
             with self.store.locked(sandbox_id) as copied:
+                if copied:
+                    self._catch_up(copied)
                 yield copied
         except SandboxGone as gone:
             # Without a time it is only unknown, and may be another provider's on this state_dir.
             if gone.when:
                 self.store.remove(sandbox_id)
             raise
+        except SandboxError as error:
+            # The sandbox answers, but it cannot be merged with.
+            if type(error) in (SandboxError, ConfigError, LedgerError):
+                error.args = (f"{error} {self._rescue(sandbox_id, copied)}",)
+            raise
+
+    def _catch_up(self, copied: Copied) -> None:
+        """With what moved its bases and is not in them: a killed push, and another heir's pull."""
+        for copy in copied.copies:
+            if copy.sending:
+                pushing.settle(copy, *_tools(self._backend.way_to(copied.sandbox_id)))
+                self._save(copied)
+            self._heirs.catch_up(copy)
+
+    def _rescue(self, sandbox_id: str, copied: Copied | None, path: str = "") -> str:
+        """Names the copy that holds the host's `path`, or else the workspace, or else the first."""
+        target = wire.WORKSPACE
+        if copied:
+            target = max(
+                copied.copies,
+                key=lambda c: (Path(path).is_relative_to(c.source), c.target == wire.WORKSPACE),
+            ).target
+        fetch = self.command("cp", f"{sandbox_id}:{target}", f"./{sandbox_id}")
+        return f"To fetch the sandbox's {target} as it is, run {fetch}."
 
 
 def _pull(
@@ -217,28 +289,17 @@ def _pull(
 ) -> Pulled:
     """Without a backup, it is a dry run."""
     root = copy.host_root
-    if not is_in_place(root):
-        raise ConfigError(
-            f"{root} is gone, or has become a symlink, since it was copied to {copy.target}. Put "
-            "it back, or fetch the files with `noeta-sandbox cp`."
-        )
+    _require_in_place(copy)
     lister = Lister(way.link, TRANSFER_SECONDS)
     work, cached = caches.split(copy, lister.outline(copy), unfinished)
     theirs = lister.hashed(copy, work.theirs)
     skipped = tuple(
-        Change(os.path.join(root, path), sides.action(path), caches.REASON, "cache")
+        sides.skipped(root, path)
         for path, sides in sorted(cached.items())
         if lister.differs(copy, sides.base, sides.theirs)
     )
     files = Files(way.link, way.max_archive_size)
-    try:
-        files.stat(_WITNESS)
-    except FileNotFoundError as error:
-        raise SandboxError(
-            f"The sandbox has lost what was copied to {copy.target}, as an ephemeral one does "
-            "when it stops, so a pull would delete your files. Fetch what it has made since with "
-            "`noeta-sandbox cp`."
-        ) from error
+    _require_witness(way, copy)
     size = sum(entry.size for path, entry in theirs.items() if entry != copy.base.get(path))
     if size > way.max_archive_size:
         raise ConfigError(
@@ -247,14 +308,39 @@ def _pull(
         )
     fetch = functools.partial(_fetch, files, copy)
     state = os.path.relpath(state_dir.resolve(), root)
+    excluded = Exclusion(root, copy.exclude).covers
     if backup is None:
-        return merge(work.base, theirs, Rehearsal(root, fetch), state) + Pulled(skipped=skipped)
+        rehearsal = Rehearsal(root, fetch)
+        return merge(work.base, theirs, rehearsal, state, excluded) + Pulled(skipped=skipped)
     paths = list(work.base)
     try:
         host = RecordedFolder(root, fetch, backup, copy.target)
-        return merge(work.base, theirs, host, state) + Pulled(skipped=skipped)
+        return merge(work.base, theirs, host, state, excluded) + Pulled(skipped=skipped)
     finally:
         _replace(copy.base, paths, work.base)
+
+
+def _tools(way: Way) -> tuple[Lister, Courier]:
+    lister = Lister(way.link, TRANSFER_SECONDS)
+    return lister, Courier(Files(way.link, way.max_archive_size), lister)
+
+
+def _require_in_place(copy: Copy) -> None:
+    if not is_in_place(copy.host_root):
+        raise ConfigError(
+            f"{copy.host_root} is gone, or has become a symlink, since it was copied to "
+            f"{copy.target}. Put it back."
+        )
+
+
+def _require_witness(way: Way, copy: Copy) -> None:
+    try:
+        Files(way.link, way.max_archive_size).stat(_WITNESS)
+    except FileNotFoundError as error:
+        raise SandboxError(
+            f"The sandbox has lost what was copied to {copy.target}, as an ephemeral one does "
+            "when it stops, so a pull would delete your files."
+        ) from error
 
 
 def _replace(base: Entries, paths: Iterable[str], entries: Entries) -> None:

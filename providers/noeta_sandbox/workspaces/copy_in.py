@@ -10,6 +10,7 @@ from collections.abc import Iterable, Iterator
 from noeta_sandbox.calls.files import Files
 from noeta_sandbox.errors import ConfigError, SandboxError
 from noeta_sandbox.transport.link import CallbackFailed
+from noeta_sandbox.workspaces.exclusion import LeftOut
 from noeta_sandbox.workspaces.model import FOLDER, Copy, Entry, is_compared
 from noeta_sandbox_tools.wire import tree
 from noeta_sandbox_tools.wire.packing import Packer, Reading
@@ -57,7 +58,7 @@ def _send_file(files: Files, copy: Copy) -> None:
 def _chunks(copy: Copy) -> Iterator[bytes]:
     copy.base = {}  # a request that is sent again starts over
     try:
-        yield from filter(None, _CopyPacker(copy).pack(copy.source, copy.covered))
+        yield from filter(None, _CopyPacker(copy).pack(copy.source, LeftOut.of(copy)))
     except OSError as error:
         raise CallbackFailed from error
 

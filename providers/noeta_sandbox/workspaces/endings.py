@@ -7,7 +7,7 @@ from typing import NamedTuple
 from noeta_sandbox.backends.base import ON_REQUEST, Backend, Keep
 from noeta_sandbox.basics.debug import ignoring
 from noeta_sandbox.errors import SandboxError, SandboxGone
-from noeta_sandbox.views import Pulled, SandboxInfo
+from noeta_sandbox.views import NOT_WORK, Pulled, SandboxInfo
 from noeta_sandbox.workspaces.copies import Copies
 
 _log = logging.getLogger("noeta_sandbox")
@@ -48,9 +48,9 @@ class Endings:
         elif task_id is None and self._backend.was_copied_into(sandbox_id):
             _log.warning(
                 "Sandbox %s may hold changes, and is kept until it expires. To bring them back, "
-                "run `noeta-sandbox pull %s` on the machine that made it.",
+                "pull on the machine that made it. If its state_dir is the same there, run %s.",
                 sandbox_id,
-                sandbox_id,
+                self._copies.command("pull", sandbox_id),
             )
         else:
             self.discard(sandbox_id, "its task had finished or was deleted")
@@ -63,7 +63,7 @@ class Endings:
         finally:
             if stay:
                 if settled.left:
-                    _warn_of_kept(sandbox_id, settled.left, None)
+                    self._warn_of_kept(sandbox_id, settled.left, None)
             elif settled.keep:
                 self._release_copied(task_id, {sandbox_id: settled.left})
             else:
@@ -98,7 +98,7 @@ class Endings:
             return _Settled(f"could not be compared ({fault}), and may hold changes", keep=True)
         for change in pulled.skipped:
             _log.info("Sandbox %s: skipped %r: %s.", sandbox_id, change.path, change.reason)
-        if not (left := [c for c in pulled.conflicts + pulled.skipped if c.cause != "cache"]):
+        if not (left := [c for c in pulled.conflicts + pulled.skipped if c.cause not in NOT_WORK]):
             return _Settled(pulled=pulled)
         what = f"holds changes ({len(left)}, such as {left[0].path!r}: {left[0].reason})"
         return _Settled(what, keep=True, pulled=pulled)
@@ -113,15 +113,14 @@ class Endings:
                     self._copies.forget_if_destroyed(sandbox_id)
         finally:
             for sandbox_id, what in unpulled.items():
-                _warn_of_kept(sandbox_id, what, living.get(sandbox_id))
+                self._warn_of_kept(sandbox_id, what, living.get(sandbox_id))
 
-
-def _warn_of_kept(sandbox_id: str, what: str, info: SandboxInfo | None) -> None:
-    _log.warning(
-        "Sandbox %s %s that are not in your folder. They stay until %s. To bring them back, run "
-        "`noeta-sandbox pull %s`.",
-        sandbox_id,
-        what,
-        f"{info.expires_at:%Y-%m-%d %H:%M %Z}" if info else "it expires",
-        sandbox_id,
-    )
+    def _warn_of_kept(self, sandbox_id: str, what: str, info: SandboxInfo | None) -> None:
+        _log.warning(
+            "Sandbox %s %s that are not in your folder. They stay until %s. To bring them back, "
+            "run %s.",
+            sandbox_id,
+            what,
+            f"{info.expires_at:%Y-%m-%d %H:%M %Z}" if info else "it expires",
+            self._copies.command("pull", sandbox_id),
+        )

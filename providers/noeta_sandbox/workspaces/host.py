@@ -45,6 +45,10 @@ class HostFolder:
         with self._parent(f"{path}/") as (folder, _):
             return [f"{path}/{name}" for name in os.listdir(folder)]
 
+    def open(self, path: str) -> IO[bytes]:
+        with self._parent(path) as (folder, name):
+            return os.fdopen(os.open(name, OPEN_FILE, dir_fd=folder), "rb")
+
     def remove(self, path: str, old: Entry) -> None:
         with self._parent(path) as (folder, name):
             (os.rmdir if old == FOLDER else os.unlink)(name, dir_fd=folder)

@@ -10,7 +10,7 @@ from noeta_sandbox.basics.text import printable
 from noeta_sandbox.calls import runs
 from noeta_sandbox.errors import ProtocolError, SandboxError
 from noeta_sandbox.transport.link import Link
-from noeta_sandbox.workspaces.model import FOLDER, Copy, Entries, Entry, is_compared, parents
+from noeta_sandbox.workspaces.model import FOLDER, STAGE, Copy, Entries, Entry, is_compared, parents
 from noeta_sandbox_tools import wire
 
 # Some two million paths.
@@ -19,10 +19,7 @@ _MAX_PATH = 4096
 _MAX_COMPLAINT = 500
 # Linux always allows a program 128 KiB of arguments and variables, and the pointers to them.
 _BATCH_BYTES = 64 * 1024
-_TOO_MUCH = (
-    "The sandbox holds too much to compare. Delete what need not come back, or fetch what must "
-    "with `noeta-sandbox cp`."
-)
+_TOO_MUCH = "The sandbox holds too much to compare. Delete there what need not come back."
 _RECORD = re.compile(rb"(.) ([0-7]{1,4}) (\d{1,19}) ([^\0]*)\0([^\0]*)\0")
 _HASHED = re.compile(rb"([0-9a-f]{64})  ([^\0]+)\0")
 _UNREADABLE = [
@@ -105,6 +102,9 @@ class Lister:
             for name, path in names.items()
         }
 
+    def run(self, argv: list[str]) -> runs.Result:
+        return self._run(argv, self._timeout)
+
     def _run(self, argv: list[str], timeout: float) -> runs.Result:
         if timeout <= 0:
             raise SandboxError(_TOO_MUCH)
@@ -145,6 +145,8 @@ def parse(copy: Copy, listing: bytes) -> Entries:
         path = os.path.basename(copy.source) if copy.is_file else os.fsdecode(match[4])
         if len(path) > _MAX_PATH or {"", ".", ".."} & set(path.split("/")):
             raise ProtocolError(f"The sandbox lists the impossible path {path!r:.200}.")
+        if path.partition("/")[0] == STAGE and not copy.is_file:
+            continue
         if is_compared(path) and not (covered and covered & {path, *parents(path)}):
             entries[path] = _entry(match, only_file=copy.is_file)
     # What the engine made is no change, unless something was put in it.

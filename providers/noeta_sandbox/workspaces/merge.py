@@ -1,9 +1,10 @@
-"""The three-way merge: a path takes the sandbox's change only where the host still has the base."""
+"""The three-way merge: a path takes the other side's change only where it still has the base."""
 
 import itertools
 import os
 import unicodedata
 from collections.abc import Callable
+from typing import Protocol
 
 from noeta_sandbox.basics.debug import ignoring
 from noeta_sandbox.errors import SandboxError
@@ -12,34 +13,70 @@ from noeta_sandbox.workspaces.caches import is_cache
 from noeta_sandbox.workspaces.host import EditedMeanwhile, HostFolder
 from noeta_sandbox.workspaces.model import FOLDER, Entries, Entry, git_folder, parents
 
-_EDITED = "you changed it too"
 # No kernel follows more.
 _MAX_LINKS = 64
 _LEADS_OUT = "the link leads out of the folder, or into .git"
 _IN_GIT = "nothing is written into .git"
 _IN_STATE = "nothing is written into state_dir"
-_HOLDS_CACHE = "the folder holds a cache of yours"
+_HOLDS_SPARE = "the folder holds a cache, or something that is excluded"
 
 
-def merge(base: Entries, theirs: Entries, host: HostFolder, state_dir: str | None = None) -> Pulled:
+class Folder(Protocol):
+    """The side that is written to. `HostFolder` says what each method does."""
+
+    root: str
+
+    def entry(self, path: str) -> Entry | None: ...
+
+    def children(self, path: str) -> list[str]: ...
+
+    def remove(self, path: str, old: Entry) -> None: ...
+
+    def put(self, path: str, old: Entry | None, new: Entry) -> None: ...
+
+
+def merge(
+    base: Entries,
+    theirs: Entries,
+    host: HostFolder,
+    state_dir: str | None = None,
+    is_excluded: Callable[[str], bool] = lambda path: False,
+) -> Pulled:
     """`base` follows each step, so it is right even if this raises.
 
     `state_dir` is relative to the folder. What is stored there says where later pulls may write.
     """
-    return _Merge(base, theirs, host, state_dir).run()
+
+    def is_spare(path: str) -> bool:
+        return is_excluded(path) or is_cache(os.path.join(host.root, path))
+
+    return _Merge(base, theirs, host, is_spare, state_dir).run()
+
+
+def send(base: Entries, ours: Entries, sandbox: Folder, is_spare: Callable[[str], bool]) -> Pulled:
+    """The same merge, into the sandbox. `is_spare` knows its caches, and what is excluded."""
+    return _Send(base, ours, sandbox, is_spare).run()
 
 
 def revert(now: Entries, before: Entries, host: HostFolder) -> Pulled:
     """A merge whose other side is the user's own, so that any link may be made."""
-    return _Revert(now, before, host).run()
+    return _Revert(now, before, host, lambda path: is_cache(os.path.join(host.root, path))).run()
 
 
 class _Merge:
+    _EDITED = "you changed it too"
+    _NO_FOLDER = "its folder is gone here, or is not a folder"
+
     def __init__(
-        self, base: Entries, theirs: Entries, host: HostFolder, state_dir: str | None = None
+        self,
+        base: Entries,
+        theirs: Entries,
+        host: Folder,
+        is_spare: Callable[[str], bool],
+        state_dir: str | None = None,
     ) -> None:
         self._base, self._theirs, self._host = base, theirs, host
-        self._state_dir = state_dir
+        self._is_spare, self._state_dir = is_spare, state_dir
         self._known = set(base)
         self._applied: set[str] = set()
         self._conflicts: dict[str, str] = {}
@@ -121,7 +158,7 @@ class _Merge:
         try:
             step(path)
         except EditedMeanwhile:
-            self._conflicts[path] = _EDITED
+            self._conflicts[path] = self._EDITED
         except SandboxError:
             raise
         except OSError as error:
@@ -132,12 +169,12 @@ class _Merge:
         if ours == self._theirs.get(path):
             del self._base[path]
         elif ours is None or ours != self._base[path]:
-            self._conflicts[path] = _EDITED
+            self._conflicts[path] = self._EDITED
         elif ours == FOLDER and (children := self._host.children(path)):
             if path in self._theirs or not all(map(self._is_only_cache, children)):
                 self._conflicts[path] = "the folder holds files that must stay"
             else:
-                self._skipped[path], self._causes[path] = _HOLDS_CACHE, "cache"
+                self._skipped[path], self._causes[path] = _HOLDS_SPARE, "cache"
                 del self._base[path]
         else:
             self._host.remove(path, ours)
@@ -145,7 +182,7 @@ class _Merge:
             del self._base[path]
 
     def _is_only_cache(self, path: str) -> bool:
-        return self._causes.get(path) == "cache" or is_cache(os.path.join(self._host.root, path))
+        return self._causes.get(path) == "cache" or self._is_spare(path)
 
     def _write(self, path: str) -> None:
         ours, new = self._host.entry(path), self._theirs[path]
@@ -153,9 +190,9 @@ class _Merge:
         if ours == new:
             self._base[path] = new
         elif ours != self._base.get(path):
-            self._conflicts[path] = _EDITED
+            self._conflicts[path] = self._EDITED
         elif parent and self._host.entry(parent) != FOLDER:
-            self._conflicts[path] = "its folder is gone here, or is not a folder"
+            self._conflicts[path] = self._NO_FOLDER
         else:
             self._host.put(path, ours, new)
             self._applied.add(path)
@@ -180,6 +217,23 @@ class _Revert(_Merge):
 
     def _resolves_inside(self, path: str) -> bool:
         return True
+
+
+class _Send(_Revert):
+    _EDITED = "it was changed in the sandbox too"
+    _NO_FOLDER = "its folder is gone in the sandbox, or is not a folder"
+
+    def _admit(self, path: str) -> bool:
+        new = self._theirs.get(path)
+        if any(self._theirs.get(parent) == Entry("unreadable") for parent in parents(path)):
+            pass  # it is out of sight, not deleted
+        elif new and new.kind == "unreadable":
+            self._skipped[path], self._causes[path] = "it cannot be read here", "error"
+        elif new and new.kind == "special":
+            self._skipped[path] = "it is not a regular file"
+        else:
+            return True
+        return False
 
 
 def _folded(path: str) -> str:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 #: `special` is a socket, a FIFO or a device.
-Kind = Literal["file", "folder", "link", "special", "unreadable"]
+Kind = Literal["file", "folder", "link", "special", "unreadable", "absent"]
 
 
 @dataclass(frozen=True)
@@ -25,6 +25,10 @@ class Entry:
 
 
 FOLDER = Entry("folder")
+#: Stands for a deletion in a list of changes. A base or a listing never holds it.
+ABSENT = Entry("absent")
+#: In a copy's top folder in the sandbox, while a push lasts: the files that it is about to place.
+STAGE = ".noeta-push"
 #: By relative path.
 Entries = dict[str, Entry]
 
@@ -39,6 +43,13 @@ class Copy:
     covered: list[str]
     #: What both sides last agreed on. A single file stands under its name on the host.
     base: Entries = field(default_factory=dict)
+    #: Patterns, as in `.gitignore`, for paths that pass in neither direction.
+    exclude: list[str] = field(default_factory=list)
+    #: The changes of a push that has begun, and is not known to have ended.
+    sending: Entries = field(default_factory=dict)
+    #: The unpulled changes that came with a checkpoint, and the `family` that may share them.
+    inherited: Entries = field(default_factory=dict)
+    family: str = ""
 
     @property
     def host_root(self) -> str:
@@ -50,6 +61,13 @@ class Copy:
     def mount_parents(self) -> set[str]:
         """The folders that the engine makes on its way to the other mounts."""
         return {parent for path in self.covered for parent in parents(path)}
+
+
+def adopt(entries: Entries, path: str, entry: Entry) -> None:
+    if entry == ABSENT:
+        entries.pop(path, None)
+    else:
+        entries[path] = entry
 
 
 def parents(path: str) -> list[str]:

@@ -1,8 +1,9 @@
 """Which mounts of a spec must be copied, and what the engine is asked for in their place."""
 
 import dataclasses
+import logging
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from noeta.sdk import MountSpec, SandboxSpec
 
@@ -10,8 +11,12 @@ from noeta_sandbox.backends.local.blueprint import checked_mounts
 from noeta_sandbox.errors import ConfigError
 from noeta_sandbox.workspaces.model import Copy
 
+_log = logging.getLogger("noeta_sandbox")
 
-def plan(spec: SandboxSpec, shares_files: Callable[[str], bool]) -> tuple[SandboxSpec, list[Copy]]:
+
+def plan(
+    spec: SandboxSpec, shares_files: Callable[[str], bool], exclude: Sequence[str] = ()
+) -> tuple[SandboxSpec, list[Copy]]:
     """The copies come outermost first."""
     mounts = checked_mounts(spec)
     copies = {
@@ -25,10 +30,18 @@ def plan(spec: SandboxSpec, shares_files: Callable[[str], bool]) -> tuple[Sandbo
                 for other in mounts
                 if other.target.startswith(f"{mount.target}/")
             ],
+            exclude=list(exclude) if os.path.isdir(mount.source) else [],
         )
         for mount in mounts
         if mount.kind == "local-path" and not shares_files(mount.source)
     }
+    bound = [m.source for m in mounts if m.kind == "local-path" and m.target not in copies]
+    if exclude and (folders := list(filter(os.path.isdir, bound))):
+        _log.warning(
+            "`exclude` hides nothing in %s: a folder that is bound is seen whole. To have it "
+            "copied instead, set share_files=False.",
+            ", ".join(map(repr, folders)),
+        )
     if not copies:
         return spec, []
     asked = []

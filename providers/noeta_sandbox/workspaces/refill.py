@@ -63,6 +63,8 @@ def refill(
         if workspace and not (copied and copies.rebase_on(saved, copied)):
             return as_it_is
         replaced = backend.restore(sandbox_id, saved.checkpoint_id)
+        if workspace and copied:
+            copies.inherit(saved, copied)
     backend.delete_checkpoint(replaced.checkpoint_id)
     # One of its own, since the old one is forgotten with the old sandbox.
     copies.checkpoint(sandbox_id, f"carried over from {saved.checkpoint_id}")

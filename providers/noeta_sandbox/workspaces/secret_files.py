@@ -12,6 +12,7 @@ from pathlib import Path
 
 from noeta_sandbox.basics.debug import ignoring
 from noeta_sandbox.workspaces.caches import is_cache
+from noeta_sandbox.workspaces.exclusion import LeftOut
 from noeta_sandbox.workspaces.model import Copy
 
 _log = logging.getLogger("noeta_sandbox")
@@ -44,8 +45,8 @@ def warn_of_secrets(copy: Copy) -> None:
     names = ", ".join(repr(str(path.relative_to(copy.source))) for path in found[:_MOST_NAMED])
     _log.warning(
         "Copying %r into the sandbox, with files that look like secrets: %s%s. Every command there "
-        "can read them. To keep them here, move them out of the folder, or give the sandbox a "
-        "clean checkout (`git clone`).",
+        "can read them. To keep them here, name them in the setting `exclude` "
+        "(NOETA_SANDBOX_EXCLUDE, --exclude).",
         copy.source,
         names,
         f" and {len(found) - _MOST_NAMED} more" if found[_MOST_NAMED:] else "",
@@ -54,16 +55,20 @@ def warn_of_secrets(copy: Copy) -> None:
 
 def _lookalikes(copy: Copy) -> Iterator[Path]:
     """Not in caches, where packages keep certificates and modules named `credentials`."""
-    covered = {os.path.join(copy.source, path) for path in copy.covered}
+    left_out = LeftOut.of(copy)
+
+    def is_sent(path: str) -> bool:
+        return os.path.relpath(path, copy.source) not in left_out
+
     for folder, folders, files in os.walk(copy.source):
         folders[:] = (
             name
             for name in folders
-            if name != ".git" and (path := f"{folder}/{name}") not in covered and not is_cache(path)
+            if name != ".git" and is_sent(path := f"{folder}/{name}") and not is_cache(path)
         )
         for name in filter(_SECRET.match, files):
             path = f"{folder}/{name}"
-            if not (name.endswith(_HARMLESS) or path in covered or os.path.islink(path)):
+            if is_sent(path) and not (name.endswith(_HARMLESS) or os.path.islink(path)):
                 yield Path(path)
 
 

@@ -8,13 +8,17 @@ import tempfile
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from noeta_sandbox.basics import forking
 from noeta_sandbox.basics.debug import ignoring
 from noeta_sandbox.errors import LedgerError
-from noeta_sandbox.workspaces.model import Copy, Entry
+from noeta_sandbox.workspaces.model import Copy, Entries, Entry
 
 _VERSION = 1
+_LISTS = {"sending", "inherited"}
+# Left out while empty. So an earlier release opens the file, unless it would misjudge it.
+_LATER = ("exclude", "sending", "inherited", "family")
 
 
 @dataclass
@@ -55,6 +59,10 @@ class Store:
 
     def save(self, copied: Copied) -> None:
         document = {"version": _VERSION, **vars(copied)}
+        document["copies"] = [
+            {name: value for name, value in vars(copy).items() if value or name not in _LATER}
+            for copy in copied.copies
+        ]
         name = f"{task_key(copied.task_id)}.{sandbox_key(copied.sandbox_id)}.json"
         with self._translated():
             self._folder.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -88,14 +96,13 @@ class Store:
             if document["version"] != _VERSION:
                 raise LedgerError(f"{path} is of another release. Pull with the one that wrote it.")
             copies = [
-                Copy(**copy | {"base": {name: Entry(**e) for name, e in copy["base"].items()}})
+                Copy(**copy | {key: _entries(copy[key]) for key in {"base", *_LISTS & copy.keys()}})
                 for copy in document["copies"]
             ]
             return Copied(document["sandbox_id"], document["task_id"], copies)
         except (ValueError, KeyError, TypeError, AttributeError) as error:
             raise LedgerError(
-                f"{path} is damaged, so changes cannot be told from your own. Fetch the files "
-                "with `noeta-sandbox cp`."
+                f"{path} is damaged, so changes cannot be told from your own."
             ) from error
 
     @contextlib.contextmanager
@@ -107,6 +114,10 @@ class Store:
                 f"Cannot use {self._folder}: {error.strerror}. Set NOETA_SANDBOX_STATE_DIR to a "
                 "folder of yours."
             ) from error
+
+
+def _entries(stored: dict[str, dict[str, Any]]) -> Entries:
+    return {name: Entry(**entry) for name, entry in stored.items()}
 
 
 def task_key(task_id: str) -> str:

@@ -14,7 +14,7 @@ from noeta_sandbox.transport.cluster import Cluster
 
 class KubernetesBackend(LocalBackend):
     def __init__(self, settings: KubernetesSettings) -> None:
-        cluster = Cluster(settings)
+        self.cluster = cluster = Cluster(settings)
         ledger = KubernetesLedger(cluster)
         engine = KubernetesEngine(settings, cluster, lambda: ledger.id)
         self._images = engine.images

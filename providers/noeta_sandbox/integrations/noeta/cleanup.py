@@ -45,8 +45,9 @@ class Cleanup:
         if not self._background.finish(_CLOSE_SECONDS):
             _log.warning(
                 "Clean-up did not finish in %s s. The sandboxes that it did not reach are kept "
-                "until they expire; `noeta-sandbox ls` shows them.",
+                "until they expire; to see them, run %s.",
                 _CLOSE_SECONDS,
+                self._provider._command("ls"),
             )
 
     def _observe(self, event: EventEnvelope) -> None:

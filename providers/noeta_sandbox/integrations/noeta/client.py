@@ -27,6 +27,8 @@ from noeta_sandbox.integrations.noeta.adapters import NativeBrowser, NativeExecE
 from noeta_sandbox.integrations.noeta.cleanup import Cleanup
 from noeta_sandbox.integrations.noeta.fencing import fence
 from noeta_sandbox.integrations.noeta.replacing import Replacer
+from noeta_sandbox.integrations.noeta.syncing import Syncer
+from noeta_sandbox.integrations.noeta.turns import Turns
 from noeta_sandbox_tools import wire
 
 _SKILL_FOLDER_LISTS = ("builtin_skills_dirs", "extra_skill_dirs")
@@ -83,6 +85,9 @@ class _SandboxedClient(Client):
             keep_in_sandbox(self)
             mounts = arguments["host_config"].sandbox_spec.mounts
             self.__replacer = Replacer(self, sandbox, mounts) if on_gone == "replace" else None
+            # In this order, so that the push goes to a sandbox that exists.
+            hooks = [self.__replacer, Syncer(self, sandbox) if sandbox._sync else None]
+            self.__turns = Turns(self, filter(None, hooks)) if any(hooks) else None
         except ConfigError:
             super().shutdown()
             raise
@@ -98,6 +103,8 @@ class _SandboxedClient(Client):
         return self.__cleanup.delete_task(task_id)
 
     def shutdown(self) -> None:
+        if self.__turns:
+            self.__turns.close()
         self.__cleanup.close()  # while the store is still open
         super().shutdown()
 

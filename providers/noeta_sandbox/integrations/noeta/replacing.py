@@ -11,6 +11,7 @@ from noeta_sandbox.api.rewinds import MOVED, bind_again, bindings_of, is_binding
 from noeta_sandbox.backends.base import undone_on_failure
 from noeta_sandbox.errors import SandboxGone
 from noeta_sandbox.integrations.noeta.claims import CLOCK_SLACK
+from noeta_sandbox.integrations.noeta.turns import Hook
 from noeta_sandbox.views import Checkpoint
 from noeta_sandbox.workspaces.refill import Refill, last_checkpoint, refill
 from noeta_sandbox_tools import wire
@@ -29,12 +30,15 @@ _WORKSPACE = {
 }
 
 
-class Replacer:
+class Replacer(Hook):
     def __init__(self, client: Client, provider: Provider, mounts: Iterable[MountSpec]) -> None:
         self._client = client
         self._provider = provider
         self._mounts = tuple(mounts)
-        sdk.before_each_goal(client, self._ensure)
+
+    def before(self, task_id: str, *, is_goal: bool) -> None:
+        if is_goal:
+            self._ensure(task_id)
 
     def before_fork(self, task_id: str) -> None:
         """A fork shares its source's sandbox, so the source needs one."""

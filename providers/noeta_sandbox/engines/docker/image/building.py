@@ -7,6 +7,7 @@ from pathlib import Path
 import docker
 
 from noeta_sandbox.basics import forking
+from noeta_sandbox.basics.command_line import on_docker
 from noeta_sandbox.engines.docker.image.builder import run_build
 from noeta_sandbox.engines.docker.image.names import find
 from noeta_sandbox.engines.docker.image.progress import say
@@ -39,7 +40,7 @@ def build(
             f"Could not build {tag} from {base}: {error}\n"
             "The build needs a Debian base image, Debian's packages and PyPI. For a mirror's base, "
             "set NOETA_SANDBOX_BASE_IMAGE. For the host's network, run "
-            "`noeta-sandbox build --network host`."
+            f"{on_docker('build', '--network', 'host')}."
         ) from error
 
 

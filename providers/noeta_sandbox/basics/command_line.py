@@ -1,0 +1,37 @@
+"""Spelling a `noeta-sandbox` command for a message, so that it works when pasted into any shell."""
+
+import os
+import shlex
+import sys
+import sysconfig
+from collections.abc import Callable, Mapping
+
+_DOCKER = ("HOST", "CONTEXT", "CONFIG", "TLS_VERIFY", "CERT_PATH")
+
+
+class CommandLine:
+    def __init__(self, variables: Callable[[], Mapping[str, object]] = dict) -> None:
+        """`variables` lead a shell to the same sandboxes. No secret may be among them."""
+        self._variables = variables
+
+    def __call__(self, *arguments: str) -> str:
+        """In backticks, to follow the word "run"."""
+        variables = {name: str(value) for name, value in self._variables().items() if value}
+        words = [f"{name}={shlex.quote(value)}" for name, value in variables.items()]
+        command = " ".join([*words, shlex.join([*_program(), *arguments])])
+        lacks = " with NOETA_SANDBOX_TOKEN set" * ("NOETA_SANDBOX_URL" in variables)
+        return f"`{command}`{lacks}"
+
+
+def docker_variables() -> dict[str, str]:
+    return {f"DOCKER_{name}": os.environ.get(f"DOCKER_{name}", "") for name in _DOCKER}
+
+
+#: For a command that needs only the engine, as `build` does.
+on_docker = CommandLine(docker_variables)
+
+
+def _program() -> list[str]:
+    """By its path, since another shell has not activated this environment."""
+    script = os.path.join(sysconfig.get_path("scripts"), "noeta-sandbox")
+    return [script] if os.access(script, os.X_OK) else [sys.executable, "-m", "noeta_sandbox"]
