@@ -39,6 +39,7 @@ def test_it_runs_commands(aio):
     done = aio.shell.exec_command(command="pwd; exit 3").data
     assert (done.command, done.status, done.exit_code) == ("pwd; exit 3", "completed", 3)
     assert done.output == "/workspace\n"
+    assert "line 2: absent" in aio.shell.exec_command(command="true\nabsent").data.output
     session = aio.shell.create_session().data.session_id
     done = aio.shell.exec_command(command="pwd", id=session, exec_dir="/tmp").data
     assert (done.session_id, done.output) == (session, "/tmp\n")

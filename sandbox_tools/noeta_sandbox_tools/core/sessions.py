@@ -25,7 +25,7 @@ _MAX_LINE = 4095
 # Given the file of the state, and the command. PATH is saved only once a command has changed it,
 # so until then it follows the start-up files. Bash would take a terminal that it is started on
 # for its own, and at its end hang up on background processes, so that comes as descriptor 3.
-_SCRIPT = r"""_noeta_file=$1 _noeta_script=$2 _noeta_path=$PATH
+_PRELUDE = r"""_noeta_file=$1 _noeta_script=$2 _noeta_path=$PATH
 _noeta_given=$(compgen -e); set --; [ -t 3 ] && exec <&3 3<&-
 _noeta_save() ( set +eux; IFS=$'\n'; builtin printf %s "$PWD" >|"$_noeta_file.folder"; {
   for _noeta in $_noeta_given; do [ "${!_noeta+set}" ] || builtin echo "unset $_noeta"; done
@@ -38,8 +38,9 @@ _noeta_save() ( set +eux; IFS=$'\n'; builtin printf %s "$PWD" >|"$_noeta_file.fo
   unset -f _noeta_save; shopt -p extglob; declare -f; alias -p; umask -p
 } >|"$_noeta_file" )
 . "$_noeta_file" 2>/dev/null; shopt -s expand_aliases
-trap '{ _noeta_save || :; } 2>/dev/null' EXIT
-eval "$_noeta_script"
+trap '{ _noeta_save || :; } 2>/dev/null' EXIT"""
+# The command is on the first line, so that errors give its own line numbers.
+_SCRIPT = r"""eval "$3"; eval "$_noeta_script"
 { _noeta_code=$?; [[ $(trap -p EXIT) = *_noeta_save* ]] || _noeta_save; } 2>/dev/null
 { exit $_noeta_code; } 2>/dev/null"""
 
@@ -78,7 +79,7 @@ class Session:
         keyboard, terminal = _terminal() if with_input else (None, None)
         command = self.command = Command(
             core.processes,
-            [core.bash, "-c", _SCRIPT, "bash", self._file, script],
+            [core.bash, "-c", _SCRIPT, "bash", self._file, script, _PRELUDE],
             env={**env, "PWD": cwd},
             cwd=cwd,
             timeout=timeout,
