@@ -70,6 +70,7 @@ def test_a_tilde_is_the_home_folder(fresh, tmp_path):
     with Sandbox(fresh.handle) as sandbox:
         files = sandbox.files
         files.write("~/a/x", "native")
+        assert files.glob("~/a/*") == ["/home/agent/a/x"]
         files.mkdir("~/b")
         files.upload(tmp_path, "~/b")
         files.download("~/a", tmp_path / "back")
@@ -126,6 +127,14 @@ def test_what_an_installer_adds_to_path_holds_and_is_read_once(fresh, way, file)
     assert way(fresh, "echo $PATH") == (0, f"/tmp/new:{before}:/tmp/last\n")
     assert way(fresh, f"wc -l </tmp/readings; rm {file}") == (0, "1\n")
     assert way(fresh, "echo $PATH") == (0, f"{before}\n")
+
+
+@once
+def test_path_follows_a_new_default_version(fresh):
+    fresh.out("mkdir -p ~/.nvm/alias; echo old >~/.nvm/alias/default")
+    fresh.out("echo 'export NVM_DIR=~/.nvm; PATH=/$(<$NVM_DIR/alias/default):$PATH' >~/.bashrc")
+    assert fresh.out("echo $PATH; echo newer >~/.nvm/alias/default").startswith("/old:")
+    assert fresh.out("echo $PATH").startswith("/newer:")
 
 
 @once

@@ -21,6 +21,8 @@ _SCRIPT = (
     "builtin printf '\\0PATH\\0%s\\0' \"$PATH\"; IFS=$'\\n'; for _rc in $(compgen -e); do "
     "[[ ${!_rc} = ~/.* && ${!_rc} != ~/*/* ]] && builtin printf '%s\\0' \"${!_rc}\"; done"
 )
+# `nvm alias default` rewrites this file of its folder, and nothing else.
+_CHOSEN_VERSION = "alias/default"
 _UNREAD = (
     "[PATH is unchanged, as reading ~/.profile, ~/.bash_profile and ~/.bashrc {}. "
     "Mend the one at fault.]"
@@ -93,9 +95,9 @@ class Profile:
             return
         path, *folders = os.fsdecode(text).split("\0")
         self._env = {**self._base, "PATH": _extended(os.get_exec_path(self._base), path)}
-        self._seen = _stamps(filter(os.path.isdir, folders)) | {
-            file: self._seen[file] for file in self._files
-        }
+        folders = list(filter(os.path.isdir, folders))
+        watched = [*folders, *(f"{folder}/{_CHOSEN_VERSION}" for folder in folders)]
+        self._seen = _stamps(watched) | {file: self._seen[file] for file in self._files}
         self.notices = []
 
 

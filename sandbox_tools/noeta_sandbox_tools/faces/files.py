@@ -94,6 +94,8 @@ class FilesFace(Face):
     async def _glob(self, request: Request, *, path: str, pattern: str) -> Response:
         from noeta_sandbox_tools.faces import listings
 
+        if path == "." and pattern.startswith("~/"):
+            path, pattern = "~", pattern[2:]
         return await listings.glob(str(_pathlib(self.core.locate(path))), pattern)
 
     @serves(routes.snapshot)
