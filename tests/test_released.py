@@ -106,6 +106,9 @@ def test_its_state_folder_opens_whole_and_its_sandbox_still_serves(
     with Sandbox(provider.attach(sandbox_id)) as box:
         box.pull()
         assert (tmp_path / "notes").read_text() == "mine\nfirst\nsecond\n"
+        (tmp_path / "later").write_text("pushed")
+        box.push()
+        assert box.files.read("later") == b"pushed"
         box.restore(saved)
         assert box.files.read("notes") == b"mine\nfirst\n"
         serves_all(box)

@@ -225,6 +225,20 @@ def test_a_killed_push_is_not_taken_for_the_agents_work(copy, folder, moment):
     assert inside(copy) == read(folder) == {"a": "1", "b": "3", "src/c": "1"}
 
 
+def die_in_a_pull(sandbox_id):
+    Files.read_into = lambda *_, **__: os.kill(os.getpid(), signal.SIGKILL)
+    ProcessProvider().pull(sandbox_id)
+
+
+@pytest.mark.slow
+def test_what_a_killed_pull_was_writing_is_not_sent(copy, folder):
+    out(copy, "echo agent >a")
+    with in_process(die_in_a_pull, copy.id) as process:
+        assert process.wait() == -signal.SIGKILL
+    assert len(read(folder)) == 4
+    assert copy.push() == Pushed()
+
+
 def test_it_can_be_awaited(provider, folder):
     async def main():
         async with provider.async_sandbox(workspace=folder, exclude=["b"]) as box:

@@ -102,6 +102,8 @@ class Copies:
             if copied is None:
                 return pushed
             way = self._backend.way_to(sandbox_id)
+            if not dry_run:
+                self._tidy(sandbox_id)
             save = None if dry_run else functools.partial(self._save, copied)
             for copy in copied.copies:
                 _require_in_place(copy)
@@ -219,8 +221,7 @@ class Copies:
         if dry_run:
             return sum((pull(copy, None) for copy in copied.copies), pulled)
         self.backups.sweep()
-        for earlier in self.backups.of(copied.sandbox_id)[-1:]:
-            remove_partials(earlier)
+        self._tidy(copied.sandbox_id)
         with contextlib.closing(self.backups.begin(copied.task_id, copied.sandbox_id)) as backup:
             before = [dict(copy.base) for copy in copied.copies]
             try:
@@ -271,6 +272,11 @@ class Copies:
                 pushing.settle(copy, *_tools(self._backend.way_to(copied.sandbox_id)))
                 self._save(copied)
             self._heirs.catch_up(copy)
+
+    def _tidy(self, sandbox_id: str) -> None:
+        """Removes the half-written files that a killed pull left on the host."""
+        for earlier in self.backups.of(sandbox_id)[-1:]:
+            remove_partials(earlier)
 
     def _rescue(self, sandbox_id: str, copied: Copied | None, path: str = "") -> str:
         """Names the copy that holds the host's `path`, or else the workspace, or else the first."""
