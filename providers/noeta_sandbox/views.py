@@ -97,6 +97,26 @@ class Change:
 
 
 @dataclass(frozen=True)
+class Commits:
+    """A branch of the sandbox's that a pull brought to your repository."""
+
+    repository: str
+    """Its folder on the host."""
+    ref: str
+    """Where the commits are, such as `refs/noeta/SANDBOX/heads/main`."""
+    tip: str
+    """The id of the last of them."""
+    count: int
+    """How many of them no branch of yours has."""
+    command: str
+    """A shell command that takes them, given that the pulled files are in the folder already."""
+
+    def __str__(self) -> str:
+        are = "1 new commit is" if self.count == 1 else f"{self.count} new commits are"
+        return f"{are} at {self.ref}. To take that, run `{self.command}`."
+
+
+@dataclass(frozen=True)
 class Pulled:
     """What a pull did to your folders, or would do."""
 
@@ -106,12 +126,15 @@ class Pulled:
     """Changed on both sides. The host's side is untouched."""
     skipped: tuple[Change, ...] = ()
     """Left in the sandbox, each with its reason."""
+    commits: tuple[Commits, ...] = ()
+    """Now under `refs/noeta/`. No branch of yours has moved."""
 
     def __add__(self, other: "Pulled") -> "Pulled":
         return Pulled(
             self.applied + other.applied,
             self.conflicts + other.conflicts,
             self.skipped + other.skipped,
+            self.commits + other.commits,
         )
 
 

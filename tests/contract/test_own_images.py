@@ -6,6 +6,7 @@ from noeta.sdk import MountSpec
 from noeta_sandbox import ImageError, Sandbox
 from tests.support.cluster import load_into_cluster
 from tests.support.images import users_image
+from tests.support.repositories import as_ada
 from tests.support.stock import RESTARTED, WORKSPACE, allocate
 
 SITES = ["docker", "kubernetes"]
@@ -46,6 +47,15 @@ def test_an_image_with_no_c_library_serves_and_keeps_its_files(provider, image):
     output = box.out("cat kept ~/kept; rg -c one kept")
     assert RESTARTED in output
     assert output.endswith("one\ntwo\n1")
+
+
+def test_a_repository_of_roots_is_trusted_and_the_images_identity_stays(
+    provider, image, monkeypatch, tmp_path
+):
+    as_ada(monkeypatch, tmp_path)
+    box = allocate(provider, image=image("testbed"))
+    box.out("cd /testbed && test ! -O . && echo 2 >a && git commit -qam second")
+    assert box.out("git -C /testbed log -1 --format='%an %ae'") == 'Ada "L" #é image@example.test'
 
 
 def test_an_image_that_falls_short_is_told_what_it_lacks(make_provider, image):

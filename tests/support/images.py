@@ -44,6 +44,11 @@ RECIPES = USERS_IMAGES | {
          && echo 'echo hello' >/etc/greeting && echo /absent-too.so >/etc/ld.so.preload
         ENV PATH=/root/bin:$PATH LD_PRELOAD=/absent.so BASH_ENV=/etc/greeting odd.name=1
     """,
+    "testbed": f"""
+        {INSTALL} git && git config --system user.email image@example.test
+        RUN git init -q /testbed && cd /testbed && echo 1 >a && git add a \\
+         && git -c user.name=Image commit -qm first && chmod -R a+rwX /testbed
+    """,
     "static": _FROM_SCRATCH.format(""),
     "lacking": _FROM_SCRATCH.format("/out/bin/bash /out/bin/base64"),
 }

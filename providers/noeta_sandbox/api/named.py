@@ -119,13 +119,14 @@ class Named:
         self, tags: Tags, spec: SandboxSpec, checkpoint_id: str, exclude: Sequence[str]
     ) -> str:
         task_id, request = task_of(tags.name), secrets.token_hex(16)
-        spec, copies = plan(spec, self._backend.shares_files, (*self._exclude, *exclude))
+        outfit = self._copies.outfit(spec)
+        spec, copies = plan(outfit.spec, self._backend.shares_files, (*self._exclude, *exclude))
         with self._renewing(tags.name, request):
             sandbox_id = self._backend.allocate(task_id, spec, checkpoint_id, request, tags)
-            if copies:
-                reason = "its files could not be copied in"
-                with undone_on_failure(self._endings.discard, sandbox_id, reason):
-                    self._copies.fill(Copied(sandbox_id, task_id, copies))
+            reason = "its files could not be copied in"
+            with undone_on_failure(self._endings.discard, sandbox_id, reason):
+                self._copies.fill(Copied(sandbox_id, task_id, copies), outfit)
+                if copies or outfit.bound:
                     self._copies.sweep()
             # Never undone: from here on, another caller may be at work in it.
             self._backend.confirm(sandbox_id)

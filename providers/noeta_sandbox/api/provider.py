@@ -86,15 +86,19 @@ class Provider:
             require(getattr(spec, name), Mapping, f"The spec's `{name}`")
         tags = Tags(labels=checked_labels(labels))
         self._allocators[root_task_id] = os.getpid()
-        spec, copies = plan(spec, self._backend.shares_files, self._exclude + _patterns(exclude))
+        outfit = self._copies.outfit(spec)
+        spec, copies = plan(
+            outfit.spec, self._backend.shares_files, self._exclude + _patterns(exclude)
+        )
         request = secrets.token_hex(16) if copies else ""
         checkpoint_id = _id_of(checkpoint or "")
         sandbox_id = self._backend.allocate(root_task_id, spec, checkpoint_id, request, tags)
         reason = "its files could not be copied in" if copies else "its allocation was given up"
         with undone_on_failure(self._endings.discard, sandbox_id, reason):
+            self._copies.fill(Copied(sandbox_id, root_task_id, copies), outfit)
             if copies:
-                self._copies.fill(Copied(sandbox_id, root_task_id, copies))
                 self._backend.confirm(sandbox_id)
+            if copies or outfit.bound:
                 self._copies.sweep()
             return self._handle(sandbox_id)
 

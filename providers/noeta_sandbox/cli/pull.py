@@ -32,7 +32,12 @@ def pull(sandbox: str, dry_run: bool, undo: bool, as_json: bool) -> None:
     if as_json:
         print_json(asdict(pulled))
     else:
-        if not _show(pulled):
+        has_rows = _show(pulled)
+        for commits in pulled.commits:
+            click.echo(f"commits   {commits.ref} ({commits.count} new)")
+            if not dry_run:
+                say(f"To take the commits, run `{commits.command}`.")
+        if not (has_rows or pulled.commits):
             say("Nothing to undo." if undo else "Nothing to pull.")
         elif dry_run:
             say("This was a dry run: nothing was changed.")

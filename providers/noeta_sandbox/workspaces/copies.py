@@ -10,6 +10,8 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import IO
 
+from noeta.sdk import SandboxSpec
+
 from noeta_sandbox.backends.base import Backend, Way
 from noeta_sandbox.basics.command_line import CommandLine
 from noeta_sandbox.basics.debug import ignoring
@@ -22,6 +24,8 @@ from noeta_sandbox.workspaces.backups import Backup, Backups
 from noeta_sandbox.workspaces.copy_in import copy_in
 from noeta_sandbox.workspaces.delivery import Courier
 from noeta_sandbox.workspaces.exclusion import Exclusion
+from noeta_sandbox.workspaces.git.commits import History
+from noeta_sandbox.workspaces.git.outfit import Outfit
 from noeta_sandbox.workspaces.heirs import Heirs
 from noeta_sandbox.workspaces.host import Rehearsal, is_in_place
 from noeta_sandbox.workspaces.listing import Lister
@@ -52,16 +56,21 @@ class Copies:
         self._state_dir = state_dir
         self._failed: set[str] = set()
 
-    def fill(self, copied: Copied) -> None:
+    def outfit(self, spec: SandboxSpec) -> Outfit:
+        return Outfit(spec, self._backend, self._state_dir)
+
+    def fill(self, copied: Copied, outfit: Outfit) -> None:
         way = self._backend.way_to(copied.sandbox_id)
         files = Files(way.link, way.max_archive_size)
         for copy in copied.copies:
             warn_of_secrets(copy)
         for copy in copied.copies:
             copy_in(files, copy)
+        outfit.apply(copied.sandbox_id)
         if writable := [copy for copy in copied.copies if not copy.read_only]:
             files.write(_WITNESS, b"")
-            self.store.save(Copied(copied.sandbox_id, copied.task_id, writable))
+        if writable or outfit.bound:
+            self.store.save(Copied(copied.sandbox_id, copied.task_id, writable, outfit.bound))
 
     def require_own(self, sandbox_id: str) -> None:
         """Without this, a pull of what another host copied in would find nothing to bring."""
@@ -79,11 +88,18 @@ class Copies:
             if copied is None:
                 return False
             unfinished = self.backups.unfinished_folders(sandbox_id)
+            history = self._history(copied)
             for copy in copied.copies:
                 work, _ = caches.split(copy, lister.outline(copy), unfinished)
+                history.claim(copy, work)
                 if lister.differs(copy, work.base, work.theirs):
                     return True
-        return False
+            return history.has_news()
+
+    def pull_bound(self, sandbox_id: str) -> Pulled:
+        """The commits in bound checkouts, whose files needed no pull either."""
+        with self._opened(sandbox_id) as copied:
+            return self._history(copied).pull(dry_run=False) if copied else Pulled()
 
     def pull(self, sandbox_id: str, *, dry_run: bool = False) -> Pulled:
         try:
@@ -201,6 +217,12 @@ class Copies:
             if any(entry.kind in ("destroying", "destroyed") for entry in history):
                 self.store.remove(sandbox_id)
 
+    def _history(self, copied: Copied) -> History:
+        history = History(self._backend.way_to(copied.sandbox_id), copied.sandbox_id)
+        for repository in copied.bound:
+            history.add_bound(repository)
+        return history
+
     def _has_checkpoints(self, sandbox_id: str) -> bool:
         with ignoring(SandboxGone):
             return bool(self._backend.checkpoints(sandbox_id))
@@ -217,9 +239,11 @@ class Copies:
         pulled = Pulled()
         unfinished = self.backups.unfinished_folders(copied.sandbox_id)
         way = self._backend.way_to(copied.sandbox_id)
-        pull = functools.partial(_pull, way, self._state_dir, unfinished)
+        history = self._history(copied)
+        pull = functools.partial(_pull, way, self._state_dir, unfinished, history)
         if dry_run:
-            return sum((pull(copy, None) for copy in copied.copies), pulled)
+            pulled = sum((pull(copy, None) for copy in copied.copies), pulled)
+            return pulled + history.pull(dry_run=True)
         self.backups.sweep()
         self._tidy(copied.sandbox_id)
         with contextlib.closing(self.backups.begin(copied.task_id, copied.sandbox_id)) as backup:
@@ -233,7 +257,7 @@ class Copies:
                 self._save(copied)
             if not _had_errors(pulled):
                 backup.finish()
-        return pulled
+        return pulled + history.pull(dry_run=False)
 
     def _rebase(
         self, copied: Copied | None, reversals: list[Reversal], side: Callable[[Reversal], Entries]
@@ -281,7 +305,7 @@ class Copies:
     def _rescue(self, sandbox_id: str, copied: Copied | None, path: str = "") -> str:
         """Names the copy that holds the host's `path`, or else the workspace, or else the first."""
         target = wire.WORKSPACE
-        if copied:
+        if copied and copied.copies:
             target = max(
                 copied.copies,
                 key=lambda c: (Path(path).is_relative_to(c.source), c.target == wire.WORKSPACE),
@@ -291,13 +315,19 @@ class Copies:
 
 
 def _pull(
-    way: Way, state_dir: Path, unfinished: set[str], copy: Copy, backup: Backup | None
+    way: Way,
+    state_dir: Path,
+    unfinished: set[str],
+    history: History,
+    copy: Copy,
+    backup: Backup | None,
 ) -> Pulled:
     """Without a backup, it is a dry run."""
     root = copy.host_root
     _require_in_place(copy)
     lister = Lister(way.link, TRANSFER_SECONDS)
     work, cached = caches.split(copy, lister.outline(copy), unfinished)
+    history.claim(copy, work)
     theirs = lister.hashed(copy, work.theirs)
     skipped = tuple(
         sides.skipped(root, path)

@@ -85,11 +85,11 @@ class Endings:
     def _settle(self, sandbox_id: str) -> _Settled:
         """Pulls if `sync` is set, and finds out whether any work stays behind."""
         try:
-            if not self._sync:
-                if not self._copies.differ(sandbox_id):
-                    return _Settled()
+            pulled = (self._copies.pull if self._sync else self._copies.pull_bound)(sandbox_id)
+            for commits in pulled.commits:
+                _log.warning("Sandbox %s: %s", sandbox_id, commits)
+            if not (self._sync or pulled.skipped) and self._copies.differ(sandbox_id):
                 return _Settled("holds changes", keep=self._copies.pull_failed(sandbox_id))
-            pulled = self._copies.pull(sandbox_id)
         except SandboxGone as gone:
             _log.warning("Any changes that were not pulled are lost. %s", gone)
             return _Settled()

@@ -63,6 +63,15 @@ class Copy:
         return {parent for path in self.covered for parent in parents(path)}
 
 
+@dataclass
+class Repository:
+    """One in the sandbox, and the one on the host that its commits go to."""
+
+    folder: str
+    git_dir: str
+    in_sandbox: str
+
+
 def adopt(entries: Entries, path: str, entry: Entry) -> None:
     if entry == ABSENT:
         entries.pop(path, None)

@@ -6,14 +6,14 @@ import json
 import os
 import tempfile
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from noeta_sandbox.basics import forking
 from noeta_sandbox.basics.debug import ignoring
 from noeta_sandbox.errors import LedgerError
-from noeta_sandbox.workspaces.model import Copy, Entries, Entry
+from noeta_sandbox.workspaces.model import Copy, Entries, Entry, Repository
 
 _VERSION = 1
 _LISTS = {"sending", "inherited"}
@@ -26,6 +26,8 @@ class Copied:
     sandbox_id: str
     task_id: str
     copies: list[Copy]
+    #: Of checkouts that are bound, but have a repository of their own in the sandbox.
+    bound: list[Repository] = field(default_factory=list)
 
 
 class Store:
@@ -99,7 +101,8 @@ class Store:
                 Copy(**copy | {key: _entries(copy[key]) for key in {"base", *_LISTS & copy.keys()}})
                 for copy in document["copies"]
             ]
-            return Copied(document["sandbox_id"], document["task_id"], copies)
+            bound = [Repository(**one) for one in document.get("bound", ())]
+            return Copied(document["sandbox_id"], document["task_id"], copies, bound)
         except (ValueError, KeyError, TypeError, AttributeError) as error:
             raise LedgerError(
                 f"{path} is damaged, so changes cannot be told from your own."

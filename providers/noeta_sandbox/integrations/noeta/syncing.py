@@ -46,6 +46,8 @@ class Syncer(Hook):
                 "The %s of sandbox %s failed: %s To retry, run %s.", verb, sandbox_id, error, again
             )
             return
+        for commits in moved.commits if isinstance(moved, Pulled) else ():
+            _log.warning("Sandbox %s: %s", sandbox_id, commits)
         if left := [*moved.conflicts, *(c for c in moved.skipped if c.cause == "error")]:
             _log.warning(
                 "Sandbox %s %s: %s. Each side keeps its version. To list them all, run %s.",

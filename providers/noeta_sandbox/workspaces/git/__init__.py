@@ -1,0 +1,1 @@
+"""Git in a sandbox: who commits, linked checkouts, and bringing commits back."""
