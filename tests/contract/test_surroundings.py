@@ -99,7 +99,7 @@ def test_a_pull_takes_a_folder_named_tilde_from_the_workspace(make_provider, tmp
 @pytest.mark.sites("docker", "remote")
 def test_a_command_that_is_killed_for_memory_says_so_and_no_other_does(provider, way):
     box = allocate(provider, resources={"memory": "96m"})
-    for script, expected in [("tail /dev/zero", 137), ("tail /dev/zero || exit 2", 2)]:
+    for script, expected in [("tail /dev/zero", 137), ("tail /dev/zero | cat", 0)]:
         code, output = way(box, script)
         assert code == expected
         assert "Out of memory" in output

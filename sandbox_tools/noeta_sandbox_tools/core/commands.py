@@ -6,7 +6,7 @@ import errno
 import fcntl
 import io
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING
 
 from noeta_sandbox_tools.core import no_root
@@ -42,13 +42,15 @@ class Command:
         window: int | None = None,
         notices: Sequence[str] = (),
         account: "Account | None" = None,
+        is_parsed: Callable[[], bool] = lambda: False,
     ) -> None:
         """`extra` becomes descriptor 3. At most `window` bytes are read ahead of `sent`.
 
-        Its error output begins with the `notices`.
+        Its error output begins with the `notices`. If it succeeds and `is_parsed`, none is added.
         """
         self._files = [stdin, extra]
         self._account = account
+        self._is_parsed = is_parsed
         self._window = window
         self._sent: dict[Output, int] = {}
         self._paused: dict[int, asyncio.TimerHandle] = {}
@@ -125,11 +127,13 @@ class Command:
                 await self._processes.kill(tree, self._stop.result() if self.killed else 0)
         for pipe in list(self._pipes):
             self._let_go(pipe)
-        # Not 137 alone: a compiler or a test runner whose child is killed has a code of its own.
-        if self.exit_code > 0 and memory.kills() > kills:
-            self._say(memory.notice())
-        if not self._account and (advice := no_root.notice(argv, self.exit_code, self.outputs)):
-            self._say(advice)
+        # Whatever the exit code: after `make | tail` it is 0.
+        advice = [
+            memory.notice() if self.exit_code >= 0 and memory.kills() > kills else None,
+            None if self._account else no_root.notice(argv, self.exit_code, self.outputs),
+        ]
+        if any(advice) and (self.exit_code or not self._is_parsed()):
+            self._say("\n".join(filter(None, advice)))
         for timer in self._paused.values():
             timer.cancel()
         self._paused.clear()

@@ -213,6 +213,7 @@ class SearchFace(Face):
             cwd=path if os.path.isdir(path) else "/",
             timeout=_SEARCH_SECONDS,
             outputs=[report, errors],
+            is_parsed=lambda: True,
         )
         await asyncio.shield(run.finished)
         if run.timed_out or report.start:

@@ -127,6 +127,7 @@ class StockFace(Face):
             timeout=timeout,
             outputs=[Output(_RUN_OUTPUT if session else _READ_OUTPUT, self.core.scratch)],
             notices=notices if session else (),
+            is_parsed=lambda: not (session and _is_bash_tool(script)),
         )
         if session:
             self._sessions[session] = command
