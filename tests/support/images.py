@@ -84,10 +84,10 @@ def _build(api, recipe, tag, **options):
 
 
 @contextlib.contextmanager
-def derived_image(api, *instructions, base=None):
+def derived_image(api, *instructions, base=None, network=None):
     tag = f"noeta-test:{uuid.uuid4().hex}"
     lines = [f"FROM {base or default_tag()}", "USER root", f"LABEL test={tag}", *instructions]
-    _build(api, "\n".join(lines).encode(), tag)
+    _build(api, "\n".join(lines).encode(), tag, network_mode=network)
     try:
         yield tag
     finally:
