@@ -4,6 +4,7 @@ import pytest
 
 from noeta_sandbox import ConfigError, Sandbox
 from tests.support.cluster import allow_baseline
+from tests.support.folders import fill
 from tests.support.stock import RESTARTED, allocate
 
 SITES = ["docker", "docker+no-python", "kubernetes", "kubernetes+no-python"]
@@ -41,6 +42,7 @@ def test_commands_are_the_users_until_they_ask(site, box, sandbox):
     if "image" not in site.settings:
         assert box.out("sudo npm prefix --global") == "/usr/local"
     assert box.out("KEPT=1 sudo -E GIVEN=2 sh -c 'echo $KEPT$GIVEN'; sudo -i pwd") == "12\n/root"
+    assert box.out("https_proxy=kept sudo -i printenv https_proxy") == "kept"
     done = sandbox.run("id -u; echo $HOME $USER; touch /etc/made", user="root")
     assert (done.exit_code, done.stdout, done.stderr) == (0, b"0\n/root root\n", b"")
     sandbox.files.write("mine", "")
@@ -115,3 +117,26 @@ def test_by_default_there_is_no_root_and_the_model_is_told(site, make_provider, 
         assert sandbox.run("true", user=user.partition(":")[0]).exit_code == 0
         with pytest.raises(ConfigError, match="sudo=True"):
             sandbox.run("true", user="nobody" if user == "root" else "root")
+
+
+@pytest.mark.sites("docker")
+def test_a_push_waits_for_folders_that_root_has_taken(make_provider, tmp_path):
+    folder = fill(tmp_path.resolve() / "work", {"hidden/a": "1", "hidden/b": "1", "open/c": "1"})
+    with make_provider(sudo=True, share_files=False).sandbox(workspace=folder) as box:
+        assert box.run("chmod 700 hidden && sudo chown root hidden open").exit_code == 0
+        (folder / "hidden/a").unlink()
+        fill(folder, {"hidden/b": "2", "open/c": "2"})
+        assert ["chown" in change.reason for change in box.push().skipped] == [True] * 3
+        box.run('sudo chown -R "$(id -u)" /workspace')
+        assert box.pull().applied == ()
+        assert len(box.push().applied) == 3
+
+
+@pytest.mark.sites("docker")
+def test_a_restore_works_when_root_has_taken_the_workspace(provider):
+    with provider.sandbox() as box:
+        box.run("echo 1 >a")
+        saved = box.checkpoint()
+        assert box.run("echo 2 >a && sudo chown -R root /workspace").exit_code == 0
+        box.restore(saved.checkpoint_id)
+        assert box.run("echo 3 >>a; cat a").stdout == b"1\n3\n"

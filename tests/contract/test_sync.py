@@ -82,6 +82,14 @@ def test_a_conflict_is_told_and_loses_nothing(chat, work, caplog):
 
 
 @logic
+def test_work_that_stays_behind_is_told(chat, work, caplog):
+    with chat.client(work) as client:
+        chat.start(client, "ln -s /etc/hostname link; mkdir __pycache__")
+        assert f"changes that you lack: {str(work / 'link')!r} (the link leads" in caplog.text
+        assert "__pycache__" not in caplog.text
+
+
+@logic
 def test_a_failure_to_sync_is_told_and_stops_no_turn(chat, work, caplog):
     with chat.client(work) as client:
         chat.start(client)

@@ -199,6 +199,29 @@ def test_other_mounts_get_their_own_edits(provider, folder, tmp_path):
         assert box.pull() == Pulled()
 
 
+def test_a_secret_that_a_push_adds_is_named_once(copy, folder, caplog):
+    fill(folder, {"src/.env": "secret", ".env.example": ""})
+    copy.push()
+    assert "secrets: 'src/.env'. " in caplog.text
+    caplog.clear()
+    fill(folder, {"src/.env": "another"})
+    assert copy.push().applied
+    assert caplog.text == ""
+
+
+def test_an_undo_keeps_what_a_later_push_agreed_on(copy, folder):
+    out(copy, "echo agent >a; rm b")
+    copy.pull()
+    fill(folder, {"a": "2", "b": "2"})
+    copy.push()
+    assert len(copy.pull(undo=True).conflicts) == 2
+    fill(folder, {"a": "3"})
+    (folder / "b").unlink()
+    assert copy.pull() == Pulled()
+    assert copy.push().conflicts == ()
+    assert inside(copy) == read(folder) == {"a": "3", "src/c": "1"}
+
+
 def test_a_missing_folder_is_not_taken_for_deletions(copy, folder):
     folder.rename(folder.with_name("moved"))
     with pytest.raises(ConfigError, match="is gone"):

@@ -267,7 +267,7 @@ class Copies:
         for reversal in reversals:
             for copy in copied.copies:
                 if copy.target == reversal.target:
-                    _replace(copy.base, reversal.paths, side(reversal))
+                    reversal.rebase(copy.base, side(reversal))
         self._save(copied)
 
     @contextlib.contextmanager

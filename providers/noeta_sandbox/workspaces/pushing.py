@@ -28,9 +28,13 @@ from noeta_sandbox.workspaces.model import (
     Entry,
     adopt,
     git_folder,
+    parents,
 )
+from noeta_sandbox.workspaces.secret_files import warn_of_secrets
 
 _SPECIAL = Entry("special")
+_UNREADABLE = Entry("unreadable")
+_DENIED = "its folder is closed to the sandbox's user; chown or chmod it there, and push again"
 
 
 def edits_in(copy: Copy, state_dir: Path) -> caches.Sides | None:
@@ -69,6 +73,8 @@ def push(
         return Pushed(merged.applied, merged.conflicts, merged.skipped)
 
     planned = run(dict(work.base), rehearsal := _Listed(copy.host_root, there, None))
+    new_files = (s.path for s in rehearsal.steps if s.new.kind == "file" and s.old.kind != "file")
+    warn_of_secrets(copy, new_files)
     if save is None:
         return planned
     faults: dict[Step, str] = {}
@@ -109,6 +115,8 @@ class _Listed:
             self._children[path.rpartition("/")[0]].append(path)
 
     def entry(self, path: str) -> Entry | None:
+        if any(self._entries.get(above) == _UNREADABLE for above in parents(path)):
+            raise OSError(errno.EACCES, _DENIED)  # it is out of sight, not deleted
         return self._entries.get(path)
 
     def children(self, path: str) -> list[str]:
@@ -124,6 +132,8 @@ class _Listed:
         fault = "" if self._faults is None else self._faults.get(step, "it was not sent")
         if fault == Courier.EDITED:
             raise EditedMeanwhile
+        if fault == os.strerror(errno.EACCES):
+            raise OSError(errno.EACCES, _DENIED)
         if fault:
             raise OSError(errno.EIO, f"{fault}; push again")
         self.steps.append(step)
@@ -150,7 +160,7 @@ def _scan(copy: Copy, state: str) -> Entries:
                 ahead += host.children(path)
         except OSError:
             ignored()
-            entry = Entry("unreadable")
+            entry = _UNREADABLE
         if entry and (entry != _SPECIAL or path in copy.base):  # a FIFO was not copied in either
             entries[path] = entry
     return entries

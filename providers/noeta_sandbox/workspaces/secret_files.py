@@ -7,7 +7,7 @@ import re
 import subprocess
 import tempfile
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from noeta_sandbox.basics.debug import ignoring
@@ -31,11 +31,13 @@ _MOST_NAMED = 20
 _GIT_SECONDS = 10
 
 
-def warn_of_secrets(copy: Copy) -> None:
+def warn_of_secrets(copy: Copy, files: Iterable[str] | None = None) -> None:
+    """Among `files`, by relative path, or else among all that a copy-in takes."""
     if copy.is_file:  # it was asked for by name
         return
     by_repository = defaultdict(list)
-    for path in _lookalikes(copy):
+    sent = _files(copy) if files is None else (f"{copy.source}/{path}" for path in files)
+    for path in map(Path, filter(_looks_secret, sent)):
         repository = next((p for p in path.parents if os.path.lexists(p / ".git")), None)
         by_repository[repository].append(path)
     found = [path for top, paths in by_repository.items() for path in _ignored(top, paths)]
@@ -53,7 +55,12 @@ def warn_of_secrets(copy: Copy) -> None:
     )
 
 
-def _lookalikes(copy: Copy) -> Iterator[Path]:
+def _looks_secret(path: str) -> bool:
+    name = os.path.basename(path)
+    return bool(_SECRET.match(name)) and not (name.endswith(_HARMLESS) or os.path.islink(path))
+
+
+def _files(copy: Copy) -> Iterator[str]:
     """Not in caches, where packages keep certificates and modules named `credentials`."""
     left_out = LeftOut.of(copy)
 
@@ -66,10 +73,7 @@ def _lookalikes(copy: Copy) -> Iterator[Path]:
             for name in folders
             if name != ".git" and is_sent(path := f"{folder}/{name}") and not is_cache(path)
         )
-        for name in filter(_SECRET.match, files):
-            path = f"{folder}/{name}"
-            if is_sent(path) and not (name.endswith(_HARMLESS) or os.path.islink(path)):
-                yield Path(path)
+        yield from filter(is_sent, (f"{folder}/{name}" for name in filter(_SECRET.match, files)))
 
 
 def _ignored(repository: Path | None, paths: list[Path]) -> list[Path]:

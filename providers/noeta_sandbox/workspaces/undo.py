@@ -22,7 +22,7 @@ from noeta_sandbox.workspaces.host import (
     is_in_place,
 )
 from noeta_sandbox.workspaces.merge import revert
-from noeta_sandbox.workspaces.model import FOLDER, Entries, Entry
+from noeta_sandbox.workspaces.model import ABSENT, FOLDER, Entries, Entry, adopt
 from noeta_sandbox_tools.wire.archive import CHUNK
 
 
@@ -66,7 +66,7 @@ class Reversal:
         # A path that changed its kind has two steps.
         self._first = {step.path: step for step in reversed(steps)}
         last = {step.path: step for step in steps}
-        self.paths = list(last)
+        self._last = last
         self.before: Entries = {p: step.old for p, step in self._first.items() if step.old}
         #: Follows the undo, as a base follows a pull.
         self.now: Entries = {p: step.new for p, step in last.items() if step.new}
@@ -74,6 +74,14 @@ class Reversal:
             # An undo that was killed between those two steps has left nothing there.
             if FOLDER in (self.before[path], self.now[path]) and _entry(last[path]) is None:
                 del self.now[path]
+
+    def rebase(self, base: Entries, side: Entries) -> None:
+        """Not where both sides have since agreed on something else, as by a push."""
+        for path, last in self._last.items():
+            old = self._first[path].old
+            is_half_way = path not in base and FOLDER in (old, last.new)
+            if base.get(path) in (old, last.new) or is_half_way:
+                adopt(base, path, side.get(path, ABSENT))
 
     def rehearse(self) -> Pulled:
         return self._revert(Rehearsal(self._root, self._fetch))

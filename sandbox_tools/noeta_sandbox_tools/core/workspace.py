@@ -108,7 +108,7 @@ def _check_removable() -> Iterator[None]:
     """Refuses now what would otherwise stop a restore halfway."""
     from noeta_sandbox_tools.wire import tree
 
-    if not os.access(wire.WORKSPACE, os.W_OK):
+    if not os.access(wire.WORKSPACE, os.W_OK, effective_ids=True):
         raise PermissionError(errno.EACCES, "The workspace is read-only", wire.WORKSPACE)
     with tree.opened(wire.WORKSPACE) as top:
         for entry in tree.entries(top, wire.WORKSPACE, mounts_below(wire.WORKSPACE)):

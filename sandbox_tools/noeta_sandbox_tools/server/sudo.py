@@ -15,8 +15,10 @@ from noeta_sandbox_tools.core.processes import find_program
 _PR_SET_DUMPABLE = 4
 _SUDOERS = Path("/etc/sudoers.d/noeta-sandbox")
 # The sandbox's variables name its proxy and its package mirrors, which root needs too.
+# `sudo -i` drops all but those of `env_keep`.
 _RULES = """\
 Defaults !env_reset, always_set_home, !fqdn, !use_pty, !requiretty
+Defaults env_keep += "http_proxy https_proxy no_proxy HTTP_PROXY HTTPS_PROXY NO_PROXY"
 #{uid} ALL=(ALL:ALL) NOPASSWD: ALL
 """
 _SU_RULES = Path("/etc/pam.d/su")

@@ -10,7 +10,7 @@ from noeta_sandbox.basics.debug import ignored
 from noeta_sandbox.errors import SandboxError, SandboxGone
 from noeta_sandbox.integrations.noeta.bindings import Bindings
 from noeta_sandbox.integrations.noeta.turns import Hook
-from noeta_sandbox.views import Change, Pulled, Pushed
+from noeta_sandbox.views import NOT_WORK, Change, Pulled, Pushed
 
 _log = logging.getLogger("noeta_sandbox")
 _MOST_NAMED = 5
@@ -48,7 +48,7 @@ class Syncer(Hook):
             return
         for commits in moved.commits if isinstance(moved, Pulled) else ():
             _log.warning("Sandbox %s: %s", sandbox_id, commits)
-        if left := [*moved.conflicts, *(c for c in moved.skipped if c.cause == "error")]:
+        if left := [*moved.conflicts, *(c for c in moved.skipped if c.cause not in NOT_WORK)]:
             _log.warning(
                 "Sandbox %s %s: %s. Each side keeps its version. To list them all, run %s.",
                 *(sandbox_id, state, _named(left)),
