@@ -117,10 +117,10 @@ def test_racing_threads_and_processes_get_one_whole_sandbox(site, provider, name
 def test_a_slow_copy_keeps_the_name(provider, name, project, short_lease, monkeypatch):
     fill, filling = Copies.fill, threading.Event()
 
-    def slowly(self, copied):
+    def slowly(*arguments):
         filling.set()
         time.sleep(4)
-        fill(self, copied)
+        fill(*arguments)
 
     def visit():
         with provider.open(name, workspace=project) as box:
@@ -136,7 +136,7 @@ def test_a_slow_copy_keeps_the_name(provider, name, project, short_lease, monkey
 
 
 def die_in_the_copy(site, settings, name, project):
-    Copies.fill = lambda self, copied: say(copied.sandbox_id) or os._exit(1)
+    Copies.fill = lambda self, copied, _: say(copied.sandbox_id) or os._exit(1)
     with Site(*site).provider(**settings).open(name, workspace=project):
         pass
 

@@ -41,6 +41,7 @@ def test_commands_are_the_users_until_they_ask(site, box, sandbox):
     ]
     if "image" not in site.settings:
         assert box.out("sudo npm prefix --global") == "/usr/local"
+        assert box.out("sudo git config user.email") == box.out("git config user.email") != ""
     assert box.out("KEPT=1 sudo -E GIVEN=2 sh -c 'echo $KEPT$GIVEN'; sudo -i pwd") == "12\n/root"
     assert box.out("https_proxy=kept sudo -i printenv https_proxy") == "kept"
     done = sandbox.run("id -u; echo $HOME $USER; touch /etc/made", user="root")

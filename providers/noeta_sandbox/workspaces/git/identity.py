@@ -29,10 +29,11 @@ set=$'\n'$(git config --get-regexp '^(user\.(name|email)|safe\.directory)$')$'\n
 def introduce(way: Way, workspace: str | None, hosts_paths: Iterable[str]) -> None:
     """Writes nothing into `hosts_paths`, where the sandbox has files of this machine's."""
     who = _NEUTRAL | _of_host(workspace)
-    # A sandbox whose home cannot be written is still of use.
+    arguments = _quoted(who["name"]), _quoted(who["email"]), *hosts_paths
+    # A sandbox whose home cannot be written is still of use, and only one with `sudo` has root.
     with ignoring(GitFailed, SandboxError):
-        values = _quoted(who["name"]), _quoted(who["email"])
-        run_inside(way, _SCRIPT, *values, *hosts_paths, timeout=_SECONDS)
+        for user in (None, "root"):
+            run_inside(way, _SCRIPT, *arguments, user=user, timeout=_SECONDS)
 
 
 def _of_host(workspace: str | None) -> dict[str, str]:

@@ -64,6 +64,7 @@ def run_inside(
     into: IO[bytes] | None = None,
     limit: int = 0,
     stdin: str | None = None,
+    user: str | None = None,
     timeout: float = TRANSFER_SECONDS,
 ) -> None:
     """Writes at most `limit` bytes of its output `into` a file."""
@@ -75,7 +76,7 @@ def run_inside(
 
     # With -p, bash reads no $BASH_ENV, which could print.
     spec = runs.describe(["bash", "-pc", script, "-", *arguments], {"LC_ALL": "C"}, "/", timeout)
-    spec["notice"] = False
+    spec = runs.as_user(way.link(), spec | {"notice": False}, user)
     done = runs.Run(way.link(), spec, _MAX_COMPLAINT, (take if into else None, None)).complete(
         stdin
     )
