@@ -62,6 +62,13 @@ def test_a_host_without_git_gives_a_neutral_identity_and_still_pulls_files(
     assert (repo / "c").read_text() == "new\n"
 
 
+def test_an_images_own_identity_outranks_ours(make_provider, repo):
+    (repo / "system").write_text('[remote "o"]\nname = x\n[User]\n\tEmail = ci@image.test\n')
+    env = {"GIT_CONFIG_SYSTEM": "/workspace/system"}
+    with make_provider().sandbox(workspace=repo, env=env) as box:
+        assert out(box, WHO) == 'Ada "L" #é <ci@image.test'
+
+
 def test_no_identity_is_written_into_a_mounted_folder(start, tmp_path):
     mine = fill(tmp_path / "dotfiles", {"git/config": "[user]\nname = Mine\n"})
     before = read(mine)

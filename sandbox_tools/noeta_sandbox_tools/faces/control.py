@@ -1,6 +1,7 @@
 """Routes for the provider's lifecycle."""
 
 from noeta_sandbox_tools import wire
+from noeta_sandbox_tools.core import git_defaults
 from noeta_sandbox_tools.faces.face import Face, serves
 from noeta_sandbox_tools.server.http import Request
 from noeta_sandbox_tools.wire import routes
@@ -24,6 +25,12 @@ class ControlFace(Face):
         if stopping and not dry_run:
             self.core.presence.stop("released" if releasing else "expired")
         return {"stopping": stopping}
+
+    @serves(routes.git_defaults)
+    async def _git_defaults(
+        self, request: Request, *, name: str, email: str, spared: list[str]
+    ) -> None:
+        git_defaults.write(self.core.env, name, email, spared)
 
     @serves(routes.leave)
     async def _leave(self, request: Request) -> None:

@@ -1,49 +1,41 @@
-"""A new sandbox's defaults for git: who commits, and that any repository in it is trusted.
-
-They go into the global config that ranks lowest, after the start. As variables they would outrank
-a repository's own config, and a member of the pool could serve only one person.
-"""
+"""Who commits in a new sandbox. It is told after its start, so that the pool can serve anybody."""
 
 from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
 
 from noeta_sandbox.backends.base import Way
 from noeta_sandbox.basics.debug import ignoring
 from noeta_sandbox.basics.text import is_unicode
+from noeta_sandbox.calls.replies import ask
 from noeta_sandbox.errors import SandboxError
-from noeta_sandbox.workspaces.git.running import GitFailed, git, run_inside
+from noeta_sandbox.workspaces.git.running import GitFailed, git
+from noeta_sandbox_tools.wire import routes
 
 _NEUTRAL = {"name": "Noeta Sandbox", "email": "sandbox@noeta.invalid"}
 _SECONDS = 5
-# Each process costs a claim from the pool some milliseconds, so git is asked once.
-_SCRIPT = r"""
-text= folder=${XDG_CONFIG_HOME:-$HOME/.config}/git
-for hosts in "${@:3}"; do [[ $folder/config/ != "$hosts"/* ]] || exit 0; done
-set=$'\n'$(git config --get-regexp '^(user\.(name|email)|safe\.directory)$')$'\n'
-[[ $set == *$'\nuser.name '* ]] || text+=$'\n'"[user] name = $1"
-[[ $set == *$'\nuser.email '* || $EMAIL ]] || text+=$'\n'"[user] email = $2"
-[[ $set == *$'\nsafe.directory *\n'* ]] || text+=$'\n[safe] directory = *'
-[[ ! $text ]] || { mkdir -p "$folder" && printf '%s\n' "$text" >>"$folder/config"; }
-"""
 
 
-def introduce(way: Way, workspace: str | None, hosts_paths: Iterable[str]) -> None:
-    """Writes nothing into `hosts_paths`, where the sandbox has files of this machine's."""
-    who = _NEUTRAL | _of_host(workspace)
-    arguments = _quoted(who["name"]), _quoted(who["email"]), *hosts_paths
-    # A sandbox whose home cannot be written is still of use, and only one with `sudo` has root.
-    with ignoring(GitFailed, SandboxError):
-        for user in (None, "root"):
-            run_inside(way, _SCRIPT, *arguments, user=user, timeout=_SECONDS)
+class Identity:
+    def __init__(self, workspace: str | None) -> None:
+        """This machine's git is asked while the sandbox starts."""
+        thread = ThreadPoolExecutor(1, "noeta-identity")
+        self._of_host = thread.submit(_of_host, workspace)
+        thread.shutdown(wait=False)
+
+    def introduce(self, way: Way, hosts_paths: Iterable[str]) -> None:
+        """Writes nothing into `hosts_paths`, where the sandbox has files of this machine's."""
+        who = _NEUTRAL | self._of_host.result()
+        request = routes.git_defaults(
+            name=who["name"], email=who["email"], spared=list(hosts_paths)
+        )
+        with ignoring(SandboxError):  # an image with an older daemon is still of use
+            ask(way.link(), request, _SECONDS)
 
 
 def _of_host(workspace: str | None) -> dict[str, str]:
     with ignoring(GitFailed):
-        ask = ("config", "--null", "--get-regexp", r"^user\.(name|email)$")
-        found = git("-C", workspace or "/", *ask, may_say_no=True, timeout=_SECONDS)
+        question = ("config", "--null", "--get-regexp", r"^user\.(name|email)$")
+        found = git("-C", workspace or "/", *question, may_say_no=True, timeout=_SECONDS)
         pairs = (entry.removeprefix("user.").partition("\n") for entry in found.split("\0"))
         return {key: value for key, _, value in pairs if value and is_unicode(value)}
     return {}
-
-
-def _quoted(value: str) -> str:
-    return '"' + value.replace("\\", r"\\").replace('"', r"\"").replace("\n", r"\n") + '"'

@@ -16,7 +16,7 @@ from noeta_sandbox.basics.debug import ignoring
 from noeta_sandbox.calls.files import Files
 from noeta_sandbox.errors import ConfigError
 from noeta_sandbox.workspaces.git.checkouts import Checkout, cut_off, named_by, stage
-from noeta_sandbox.workspaces.git.identity import introduce
+from noeta_sandbox.workspaces.git.identity import Identity
 from noeta_sandbox.workspaces.git.running import GitFailed
 from noeta_sandbox.workspaces.model import Repository
 from noeta_sandbox_tools import wire
@@ -31,6 +31,8 @@ class Outfit:
         spec = dataclasses.replace(spec, mounts=tuple(spec.mounts))
         self._mounts = checked_mounts(spec)
         self._local = {m.target: m for m in self._mounts if m.kind == "local-path"}
+        workspace = self._local.get(wire.WORKSPACE)
+        self._identity = Identity(workspace.source if workspace else None)
         #: By the place of the sandbox's own repository: its checkout, and any borrowed objects.
         self._wanted: dict[str, tuple[Checkout, str | None]] = {}
         #: The checkouts that are bound, and whose commits must be pulled all the same.
@@ -50,8 +52,7 @@ class Outfit:
     def apply(self, sandbox_id: str) -> None:
         """Once the copies are in."""
         way = self._backend.way_to(sandbox_id)
-        workspace = self._local.get(wire.WORKSPACE)
-        introduce(way, workspace.source if workspace else None, self._local)
+        self._identity.introduce(way, self._local)
         files = Files(way.link, way.max_archive_size)
         for place, (checkout, borrowed) in self._wanted.items():
             try:

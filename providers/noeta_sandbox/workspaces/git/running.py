@@ -64,8 +64,6 @@ def run_inside(
     into: IO[bytes] | None = None,
     limit: int = 0,
     stdin: str | None = None,
-    user: str | None = None,
-    timeout: float = TRANSFER_SECONDS,
 ) -> None:
     """Writes at most `limit` bytes of its output `into` a file."""
 
@@ -75,8 +73,10 @@ def run_inside(
         into.write(data)
 
     # With -p, bash reads no $BASH_ENV, which could print.
-    spec = runs.describe(["bash", "-pc", script, "-", *arguments], {"LC_ALL": "C"}, "/", timeout)
-    spec = runs.as_user(way.link(), spec | {"notice": False}, user)
+    spec = runs.describe(
+        ["bash", "-pc", script, "-", *arguments], {"LC_ALL": "C"}, "/", TRANSFER_SECONDS
+    )
+    spec["notice"] = False
     done = runs.Run(way.link(), spec, _MAX_COMPLAINT, (take if into else None, None)).complete(
         stdin
     )
