@@ -47,13 +47,17 @@ class Checkpoint:
     sandbox_id: str
     """The sandbox that it was taken from."""
     sha256: str
-    """The hash of its archive."""
+    """A hash of all that it holds: equal checkpoints have the same."""
     size: int
-    """The size of its archive, in bytes."""
+    """The size of its files, in bytes. Checkpoints share the disk space of equal files."""
     label: str
     """The text that it was saved with."""
     created_at: datetime
     """When it was taken."""
+    home: bool = False
+    """Whether it holds `$HOME` too."""
+    mark: str = ""
+    """For one that `sandboxed_client` took, the turn or call that it belongs to."""
 
 
 @dataclass(frozen=True)

@@ -156,7 +156,7 @@ def _routes(service: Service) -> APIRouter:
 
     @router.post("/sandboxes/{sandbox_id}/checkpoints", status_code=201)
     async def checkpoint(name: SandboxId, request: protocol.NewCheckpoint) -> Checkpoint:
-        return await threaded(service.checkpoint, name, request.label)
+        return await threaded(service.checkpoint, name, request)
 
     @router.get("/sandboxes/{sandbox_id}/checkpoints")
     async def checkpoints(name: SandboxId) -> list[Checkpoint]:

@@ -7,6 +7,7 @@ from noeta_sandbox.backends.local.backend import LocalBackend
 from noeta_sandbox.backends.remote.protocol import (
     Allocation,
     Grant,
+    NewCheckpoint,
     TaggedAllocation,
     checked_checkpoint_id,
     checked_sandbox_id,
@@ -75,9 +76,11 @@ class Service:
     def link(self, sandbox_id: str) -> Link:
         return self.backend.way_to(checked_sandbox_id(sandbox_id)).link()
 
-    def checkpoint(self, sandbox_id: str, label: str) -> Checkpoint:
+    def checkpoint(self, sandbox_id: str, request: NewCheckpoint) -> Checkpoint:
         self._require_archives()
-        return self.backend.checkpoint(sandbox_id, label)
+        return self.backend.checkpoint(
+            sandbox_id, request.label, home=request.home, mark=request.mark
+        )
 
     def restore(self, sandbox_id: str, checkpoint_id: str) -> Checkpoint:
         return self.backend.restore(sandbox_id, self._archived(checkpoint_id))

@@ -79,6 +79,10 @@ class Artifact(Stored):
     size: int
     label: str = ""
     created_at: float
+    #: 1 is a tar of the workspace, and 2 a manifest.
+    format: int = 1
+    home: bool = False
+    mark: str = ""
 
 
 class Restoring(Stored):

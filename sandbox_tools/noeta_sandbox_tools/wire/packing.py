@@ -26,7 +26,7 @@ _SOON_COPIED = 64 * CHUNK
 # The memory for files whose other hard links are yet to come. Beyond it, links become copies.
 _LINKS_MEMORY = 12 * 1024**2
 _LINK_OVERHEAD = 250
-_END = bytes(2 * tarfile.BLOCKSIZE)
+END = bytes(2 * tarfile.BLOCKSIZE)
 
 
 def small_tar(files: Mapping[str, bytes], empty: Iterable[tarfile.TarInfo] = ()) -> bytes:
@@ -36,7 +36,7 @@ def small_tar(files: Mapping[str, bytes], empty: Iterable[tarfile.TarInfo] = ())
         member = tarfile.TarInfo(name)
         member.size = len(data)
         pieces += _whole(member, [data])
-    return b"".join([*pieces, *map(_header, empty), _END])
+    return b"".join([*pieces, *map(_header, empty), END])
 
 
 class Packer:
@@ -62,7 +62,7 @@ class Packer:
                     else:
                         pending += piece
                 yield b""
-        yield bytes(pending) + _END
+        yield bytes(pending) + END
 
     def member_for(self, entry: tree.Entry) -> tarfile.TarInfo | None:
         """None leaves the entry out, but not what is below it."""

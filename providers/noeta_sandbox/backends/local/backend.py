@@ -34,11 +34,11 @@ from noeta_sandbox.errors import (
     Unschedulable,
     VersionConflict,
 )
-from noeta_sandbox.ledger.artifacts import Artifacts
 from noeta_sandbox.ledger.base import Ledger
 from noeta_sandbox.records import moves
 from noeta_sandbox.records.models import UNTAGGED, Record, Tags
 from noeta_sandbox.settings import DEFAULT_RETAIN, Settings
+from noeta_sandbox.store.artifacts import Artifacts
 from noeta_sandbox.views import Checkpoint, HistoryEntry, Reaped, SandboxInfo
 from noeta_sandbox_tools import wire
 from noeta_sandbox_tools.wire import routes
@@ -164,8 +164,10 @@ class LocalBackend(Backend):
     def history(self, sandbox_id: str) -> builtins.list[HistoryEntry]:
         return reports.history(self.ledger.events(self._lifecycle.find(sandbox_id).id))
 
-    def checkpoint(self, sandbox_id: str, label: str) -> Checkpoint:
-        return reports.checkpoint(self._checkpoints.take(sandbox_id, label))
+    def checkpoint(
+        self, sandbox_id: str, label: str, *, home: bool = False, mark: str = ""
+    ) -> Checkpoint:
+        return reports.checkpoint(self._checkpoints.take(sandbox_id, label, home=home, mark=mark))
 
     def checkpoints(self, sandbox_id: str) -> builtins.list[Checkpoint]:
         return [reports.checkpoint(one) for one in self._lifecycle.find(sandbox_id).checkpoints]

@@ -1,7 +1,9 @@
 """Saving a workspace, and putting a saved one back."""
 
 import contextlib
+import hashlib
 import secrets
+import tempfile
 import time
 from collections.abc import Iterator
 
@@ -18,9 +20,11 @@ from noeta_sandbox.errors import (
     SandboxError,
     VersionConflict,
 )
-from noeta_sandbox.ledger.artifacts import Artifacts
 from noeta_sandbox.records import moves
 from noeta_sandbox.records.models import Artifact, Record, Restoring
+from noeta_sandbox.store import manifest, tars
+from noeta_sandbox.store.artifacts import Artifacts
+from noeta_sandbox.store.manifest import Manifest
 from noeta_sandbox_tools import wire
 from noeta_sandbox_tools.wire import routes
 
@@ -35,13 +39,22 @@ class Checkpoints:
         self._links = links
         self.artifacts = artifacts
 
-    def take(self, sandbox_id: str, label: str) -> Artifact:
+    def take(self, sandbox_id: str, label: str, *, home: bool = False, mark: str = "") -> Artifact:
         if len(label) > _MAX_LABEL:
             raise CheckpointError(f"A label has at most {_MAX_LABEL} characters. Shorten it.")
         if not is_unicode(label):
             raise CheckpointError(f"The label {label!r} is not UTF-8 text. Change it.")
         self.finish_restore(self._lifecycle.usable(sandbox_id))
-        return self._take(sandbox_id, label)
+        return self._take(sandbox_id, label, home, mark)
+
+    def manifest_of(self, artifact: Artifact) -> Manifest:
+        objects = self.artifacts.objects
+        with self.artifacts.verified(artifact.sha256) as file:
+            if artifact.format == 1:
+                entries = tars.take_in(objects, file)
+                return Manifest({"workspace": manifest.write_pages(objects, entries)})
+            file.seek(0)
+            return Manifest.decoded(file.read())
 
     def find(self, checkpoint_id: str) -> tuple[Record, Artifact]:
         record = self._lifecycle.ledger.get(checkpoint_id.rpartition(".")[0])
@@ -135,21 +148,31 @@ class Checkpoints:
                 discard = routes.discard_staged(token=token)
                 ask(self._links.get(sandbox_id), discard, _DISCARD_SECONDS)
 
-    def _take(self, sandbox_id: str, label: str) -> Artifact:
-        request = routes.pack(path=wire.WORKSPACE)
+    def _take(self, sandbox_id: str, label: str, home: bool = False, mark: str = "") -> Artifact:
         limit = self._lifecycle.settings.max_archive_size
         with _failing("No checkpoint was taken"), self.artifacts.incoming() as (file, keep):
-            sha256, size = replies.receive(self._links.get(sandbox_id), request, file, limit)
-            keep(sha256)
+            objects, found = self.artifacts.objects, Manifest({})
+            roots: dict[manifest.Root, str] = {"workspace": wire.WORKSPACE, "home": "~"}
+            for root in list(roots)[: 1 + home]:
+                with tempfile.TemporaryFile() as tar:
+                    request = routes.pack(path=roots[root])
+                    replies.receive(self._links.get(sandbox_id), request, tar, limit)
+                    found.roots[root] = manifest.write_pages(objects, tars.take_in(objects, tar))
+            file.write(data := found.encoded())
+            file.flush()
+            keep(sha256 := hashlib.sha256(data).hexdigest())
 
             def write() -> Record:
                 record = self._lifecycle.living(sandbox_id)
                 artifact = Artifact(
                     id=f"{record.id}.{record.version + 1}",
                     sha256=sha256,
-                    size=size,
+                    size=found.size,
                     label=label,
                     created_at=time.time(),
+                    format=manifest.FORMAT,
+                    home=home,
+                    mark=mark,
                 )
                 return self._lifecycle.commit(record, moves.checkpointed(artifact))
 
@@ -157,8 +180,12 @@ class Checkpoints:
 
     def _stage(self, sandbox_id: str, plan: Restoring) -> None:
         _, artifact = self.find(plan.checkpoint)
-        request = routes.stage(token=plan.token, sha256=artifact.sha256)
-        with _failing("Nothing was restored"), self.artifacts.verified(artifact.sha256) as file:
+        with _failing("Nothing was restored"), tempfile.TemporaryFile() as file:
+            objects, pages = self.artifacts.objects, self.manifest_of(artifact).roots["workspace"]
+            file.writelines(tars.give_out(objects, manifest.read_pages(objects, pages)))
+            file.seek(0)
+            sha256 = hashlib.file_digest(file, "sha256").hexdigest()
+            request = routes.stage(token=plan.token, sha256=sha256)
             link = self._links.get(sandbox_id)
             ask(link, request, TRANSFER_SECONDS, lambda: replies.chunks_of(file))
 

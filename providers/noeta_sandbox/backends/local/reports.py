@@ -33,6 +33,8 @@ def checkpoint(artifact: Artifact) -> Checkpoint:
         sandbox_id=artifact.id.rpartition(".")[0],
         sha256=artifact.sha256,
         size=artifact.size,
+        home=artifact.home,
+        mark=artifact.mark,
         label=artifact.label,
         created_at=moment(artifact.created_at),
     )

@@ -75,7 +75,8 @@ class Api:
             f"{url}{protocol.API}{path}",
             params=query,
             headers=self._headers,
-            content=body.model_dump_json() if body else b"",
+            # An older provisioner refuses a field that it does not know.
+            content=body.model_dump_json(exclude_defaults=True) if body else b"",
             extensions={"deadline": time.monotonic() + _CALL_SECONDS, "wake": True},
         )
         wait = None

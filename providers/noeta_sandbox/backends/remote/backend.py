@@ -146,8 +146,10 @@ class RemoteBackend(Backend):
         log = self._api.ask(protocol.Log, "GET", f"{_path(sandbox_id)}/logs", lines=lines)
         return printable(log.text)
 
-    def checkpoint(self, sandbox_id: str, label: str) -> Checkpoint:
-        body = _checked(protocol.NewCheckpoint, label=label)
+    def checkpoint(
+        self, sandbox_id: str, label: str, *, home: bool = False, mark: str = ""
+    ) -> Checkpoint:
+        body = _checked(protocol.NewCheckpoint, label=label, home=home, mark=mark)
         return self._api.ask(
             Checkpoint, "POST", self._held(sandbox_id, "checkpoints"), body, once=True
         )

@@ -78,6 +78,8 @@ class Release(_Request):
 
 class NewCheckpoint(_Request):
     label: Text = ""
+    home: bool = False
+    mark: Name = ""
 
 
 class Restoration(_Request):

@@ -18,6 +18,7 @@ from noeta_sandbox.basics import forking
 from noeta_sandbox.basics.debug import ignoring
 from noeta_sandbox.basics.units import format_duration
 from noeta_sandbox.errors import CheckpointError
+from noeta_sandbox.store.objects import Objects
 from noeta_sandbox.views import UNNAMED, Reaped
 
 _ARCHIVE = re.compile("[0-9a-f]{64}")
@@ -34,6 +35,10 @@ class Artifacts:
     def _folder(self) -> Path:
         """Named after the ledger, which may have to ask a cluster for its id."""
         return self._locate()
+
+    @property
+    def objects(self) -> Objects:
+        return Objects(self._folder / "objects")
 
     @contextmanager
     def incoming(self) -> Iterator[tuple[IO[bytes], Callable[[str], None]]]:

@@ -1,0 +1,1 @@
+"""What checkpoints hold: content by its hash, and a manifest for each."""
