@@ -10,10 +10,13 @@ import pytest
 
 from noeta_sandbox import CheckpointError, ProtocolError
 from noeta_sandbox.backends.local.checkpoints import Checkpoints
+from noeta_sandbox.backends.local.restores import Restores
 from tests.support.process_engine import ProcessProvider, send_signal
 from tests.support.processes import in_process
 from tests.support.providers import eventually
 from tests.support.stock import allocate
+
+OWNER = {"take": Checkpoints, "_stage": Restores, "_apply": Restores}
 
 
 def archives(state_dir):
@@ -76,7 +79,7 @@ def test_finishing_an_interrupted_restore_loses_no_later_edit(make_provider, edi
     provider = make_provider(reap_interval=0)
     box = allocate(provider)
     checkpoint = provider.checkpoint(box.id)
-    with mock.patch.object(Checkpoints, "_apply"):  # as if the host died after its commit
+    with mock.patch.object(Restores, "_apply"):  # as if the host died after its commit
         provider.restore(box.id, checkpoint)
     box.out(f"echo later >mine; {edit}")
     provider.attach(box.ref)
@@ -121,7 +124,7 @@ def test_checkpoints_and_restores_stand_a_build_that_rewrites_everything(provide
             assert all(tar.extractfile(m).read().count(0) == 0 for m in tar if m.name == "big")
 
 
-@pytest.mark.parametrize("meeting", ["_stage", "_take"])
+@pytest.mark.parametrize("meeting", ["_stage", "take"])
 @pytest.mark.slow
 def test_two_restores_at_once_take_turns_and_lose_nothing(make_provider, meeting):
     """Providers share nothing but the ledger, as processes do."""
@@ -131,7 +134,7 @@ def test_two_restores_at_once_take_turns_and_lose_nothing(make_provider, meeting
         box.out(f"echo {text} >file")
         saved.append(providers[0].checkpoint(box.id))
     box.out("echo edit >file")
-    real, barrier, met = getattr(Checkpoints, meeting), threading.Barrier(2), set()
+    real, barrier, met = getattr(OWNER[meeting], meeting), threading.Barrier(2), set()
 
     def step_then_meet(checkpoints, *arguments):
         result = real(checkpoints, *arguments)
@@ -140,7 +143,7 @@ def test_two_restores_at_once_take_turns_and_lose_nothing(make_provider, meeting
             barrier.wait(30)
         return result
 
-    with mock.patch.object(Checkpoints, meeting, step_then_meet), ThreadPoolExecutor() as pool:
+    with mock.patch.object(OWNER[meeting], meeting, step_then_meet), ThreadPoolExecutor() as pool:
         replaced = list(pool.map(lambda p, c: p.restore(box.id, c), providers, saved))
     states = [box.out("cat file")]
     for checkpoint in replaced:
@@ -150,7 +153,7 @@ def test_two_restores_at_once_take_turns_and_lose_nothing(make_provider, meeting
 
 
 def die_in_restore(state_dir, sandbox_id, checkpoint_id, step):
-    with mock.patch.object(Checkpoints, step, lambda *_: os.kill(os.getpid(), signal.SIGKILL)):
+    with mock.patch.object(OWNER[step], step, lambda *_: os.kill(os.getpid(), signal.SIGKILL)):
         ProcessProvider(state_dir=state_dir, reap_interval=0).restore(sandbox_id, checkpoint_id)
 
 
@@ -160,7 +163,7 @@ def test_dead_hosts_archives_go_but_not_the_one_that_was_committed(make_provider
     box = allocate(provider)
     saved = provider.checkpoint(box.id).checkpoint_id
     staged = "find /var/lib/noeta-sandbox -name '*.staged' | wc -l"
-    for step in ("_take", "_take", "_apply"):
+    for step in ("take", "take", "_apply"):
         with in_process(die_in_restore, state_dir, box.id, saved, step) as host:
             assert host.wait() == -signal.SIGKILL
         assert box.out(f"touch later; {staged}") == "1"

@@ -16,6 +16,7 @@ from noeta_sandbox.backends.local.names import Names
 from noeta_sandbox.backends.local.pool import Pool
 from noeta_sandbox.backends.local.reaper import Reaper
 from noeta_sandbox.backends.local.reconcile import RELEASED, Lifecycle, loss_of
+from noeta_sandbox.backends.local.restores import Restores
 from noeta_sandbox.basics.debug import ignoring
 from noeta_sandbox.basics.text import printable
 from noeta_sandbox.basics.units import format_duration
@@ -58,7 +59,8 @@ class LocalBackend(Backend):
         self._links = Links(self._lifecycle)
         artifacts = Artifacts(lambda: settings.state_dir / "checkpoints" / ledger.id)
         self._checkpoints = Checkpoints(self._lifecycle, self._links, artifacts)
-        self._reaper = Reaper(self._lifecycle, self._links, self._checkpoints)
+        self._restores = Restores(self._lifecycle, self._links, self._checkpoints)
+        self._reaper = Reaper(self._lifecycle, self._links, self._checkpoints, self._restores)
         self._names = Names(self._lifecycle)
         self._pool = Pool(self._lifecycle, self._links)
         self._pool.run_in_background()
@@ -92,7 +94,7 @@ class LocalBackend(Backend):
             if is_cold := record.state == "creating":
                 self._await_daemon(record)
             if checkpoint_id:
-                self._checkpoints.fill(record.id, checkpoint_id)
+                self._restores.fill(record.id, checkpoint_id)
             if is_cold:
                 self._lifecycle.update(record.id, moves.started())
                 self._pool.note_cold_start(blueprint, prepared)
@@ -117,7 +119,7 @@ class LocalBackend(Backend):
         # so those are for each call to report.
         with ignoring(*_MAY_PASS):
             self._links.get(record.id).greet(self.settings.start_timeout)
-            self._checkpoints.finish_restore(record)
+            self._restores.finish(record)
         self.reap_in_background()
 
     def way_to(self, sandbox_id: str) -> Way:
@@ -167,13 +169,14 @@ class LocalBackend(Backend):
     def checkpoint(
         self, sandbox_id: str, label: str, *, home: bool = False, mark: str = ""
     ) -> Checkpoint:
+        self._restores.finish(self._lifecycle.usable(sandbox_id))
         return reports.checkpoint(self._checkpoints.take(sandbox_id, label, home=home, mark=mark))
 
     def checkpoints(self, sandbox_id: str) -> builtins.list[Checkpoint]:
         return [reports.checkpoint(one) for one in self._lifecycle.find(sandbox_id).checkpoints]
 
     def restore(self, sandbox_id: str, checkpoint_id: str) -> Checkpoint:
-        return reports.checkpoint(self._checkpoints.restore(sandbox_id, checkpoint_id))
+        return reports.checkpoint(self._restores.restore(sandbox_id, checkpoint_id))
 
     def delete_checkpoint(self, checkpoint_id: str) -> None:
         self._checkpoints.delete(checkpoint_id)

@@ -9,6 +9,7 @@ from collections.abc import Callable
 from noeta_sandbox.backends.local.checkpoints import Checkpoints
 from noeta_sandbox.backends.local.links import Drained, Links
 from noeta_sandbox.backends.local.reconcile import LIFETIME_OVER, RELEASED, Lifecycle, loss_of
+from noeta_sandbox.backends.local.restores import Restores
 from noeta_sandbox.backends.local.strays import Strays
 from noeta_sandbox.basics.debug import ignoring
 from noeta_sandbox.basics.units import format_duration
@@ -44,10 +45,13 @@ class _Round:
 
 
 class Reaper:
-    def __init__(self, lifecycle: Lifecycle, links: Links, checkpoints: Checkpoints) -> None:
+    def __init__(
+        self, lifecycle: Lifecycle, links: Links, checkpoints: Checkpoints, restores: Restores
+    ) -> None:
         self._lifecycle = lifecycle
         self._links = links
         self._checkpoints = checkpoints
+        self._restores = restores
         self.strays = Strays(lifecycle)
         self._background = Loop("noeta-reaper")
 
@@ -130,7 +134,7 @@ class Reaper:
         if record.restoring and record.engine == lifecycle.engine.name:
             if not dry_run:
                 with self._links.visiting(record.id):
-                    self._checkpoints.finish_restore(record)
+                    self._restores.finish(record)
             return Reaped(record.id, "restored", "its restore was interrupted")
         return None
 
