@@ -18,6 +18,9 @@ from noeta_sandbox.basics import forking
 from noeta_sandbox.basics.debug import ignoring
 from noeta_sandbox.basics.units import format_duration
 from noeta_sandbox.errors import CheckpointError
+from noeta_sandbox.store.disk import make_durable
+from noeta_sandbox.store.layout import Layout
+from noeta_sandbox.store.leases import Leases
 from noeta_sandbox.store.objects import Objects
 from noeta_sandbox.views import UNNAMED, Reaped
 
@@ -37,35 +40,41 @@ class Artifacts:
         return self._locate()
 
     @property
-    def objects(self) -> Objects:
-        return Objects(self._folder / "objects")
+    def _layout(self) -> Layout:
+        return Layout(self._folder)
 
     @contextmanager
-    def incoming(self) -> Iterator[tuple[IO[bytes], Callable[[str], None]]]:
-        """A new file, and a function that keeps it under a hash.
+    def opened(self) -> Iterator[Objects]:
+        """Nothing that is found in the store inside the block is freed before the block ends."""
+        (layout := self._layout).make()
+        with Leases(layout.leases).held() as lease:
+            yield Objects(layout, lease)
 
-        Commit the reference inside the block: until it ends, nothing is swept.
-        """
-        for folder in (self._folder.parent.parent, self._folder.parent, self._folder):
-            folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-        with forking.file_lock(self._folder, fcntl.LOCK_SH) as folder_fd:
-            descriptor, partial = tempfile.mkstemp(_PARTIAL, dir=self._folder)
+    def holds(self, sha256: str) -> bool:
+        """Asked inside `opened`: whether a new manifest may name all that this one does."""
+        with ignoring(OSError), (self._layout.manifests / sha256).open("rb"):
+            return True
+        return False
 
-            def keep(sha256: str) -> None:
-                os.fsync(descriptor)
-                self._note(sha256).unlink(missing_ok=True)
-                os.replace(partial, self._folder / sha256)
-                os.fsync(folder_fd)
+    def keep(self, objects: Objects, data: bytes) -> str:
+        """Stores a manifest and what was added for it. Commit its hash before `opened` ends."""
+        layout, sha256 = self._layout, hashlib.sha256(data).hexdigest()
+        (new := objects.scratch / "manifest").touch(mode=0o600)
+        new.write_bytes(data)
+        objects.publish(new)
+        new.replace(layout.manifests / sha256)
+        make_durable([layout.manifests])
+        return sha256
 
-            try:
-                with open(descriptor, "r+b") as file:
-                    yield file, keep
-            finally:
-                Path(partial).unlink(missing_ok=True)
+    def stamps(self, sandbox_id: str) -> Path:
+        """The file for a sandbox's stamps, which may vanish. Write it in `Objects.scratch` first."""
+        return self._layout.stamps / sandbox_id
 
     @contextmanager
     def verified(self, sha256: str) -> Iterator[IO[bytes]]:
         path = self._folder / sha256
+        if not path.exists():
+            path = self._layout.manifests / sha256
         if not path.exists():
             raise CheckpointError(
                 f"The checkpoint's archive {path} is missing. Use the state_dir that took it."

@@ -1,53 +1,105 @@
 """Files that are named by the SHA-256 of their content, which is always computed here."""
 
 import hashlib
+import itertools
 import os
-import tempfile
 from collections.abc import Iterable, Iterator
 from pathlib import Path
+from typing import IO
 
+from noeta_sandbox.basics.debug import ignoring
 from noeta_sandbox.errors import CheckpointError
+from noeta_sandbox.store.disk import make_durable
+from noeta_sandbox.store.layout import Layout
+from noeta_sandbox.store.leases import names_in
 
 CHUNK = 1024**2
 
 
 class Objects:
-    def __init__(self, folder: Path) -> None:
-        self._folder = folder
+    """The store as one lease sees it. What is added is private, and ends with it, unless published.
+
+    Threads may add and read at once.
+    """
+
+    def __init__(self, layout: Layout, lease: Path) -> None:
+        self._layout = layout
+        #: For the holder's own files too. It is on the store's file system, and never left behind.
+        self.scratch = lease
+        self._numbers = itertools.count()
+        self._new: dict[str, str] = {}
+        self._found: set[str] = set()
 
     def add(self, chunks: Iterable[bytes]) -> str:
-        self._folder.mkdir(mode=0o700, exist_ok=True)
-        descriptor, partial = tempfile.mkstemp(".partial", dir=self._folder)
-        digest = hashlib.sha256()
-        try:
-            with open(descriptor, "wb") as file:
-                for chunk in chunks:
-                    digest.update(chunk)
-                    file.write(chunk)
-                file.flush()
-                os.fsync(descriptor)
-            path = self._path(name := digest.hexdigest())
-            path.parent.mkdir(exist_ok=True)
-            os.replace(partial, path)
-        finally:
-            Path(partial).unlink(missing_ok=True)
+        rest, digest, held, size = iter(chunks), hashlib.sha256(), [], 0
+        for chunk in rest:
+            digest.update(chunk)
+            held.append(bytes(chunk))
+            if (size := size + len(chunk)) > CHUNK:
+                break
+        is_whole = size <= CHUNK
+        if is_whole and self._has(digest.hexdigest()):
+            return digest.hexdigest()
+        path = f"{self.scratch}/{next(self._numbers)}"
+        with open(path, "xb", opener=_private) as file:
+            file.writelines(held)
+            for chunk in rest:
+                digest.update(chunk)
+                file.write(chunk)
+        name = digest.hexdigest()
+        if (not is_whole and self._has(name)) or self._new.setdefault(name, path) != path:
+            os.unlink(path)
         return name
 
     def read(self, name: str) -> Iterator[bytes]:
         """Raises at the end if the content was not what its name says."""
-        path, digest = self._path(name), hashlib.sha256()
-        if not path.exists():
-            raise CheckpointError(
-                f"The checkpoint's file {path} is missing. Use the state_dir that took it."
-            )
-        with path.open("rb") as file:
+        digest = hashlib.sha256()
+        with self._open(name) as file:
             while chunk := file.read(CHUNK):
                 digest.update(chunk)
                 yield chunk
         if digest.hexdigest() != name:
-            raise CheckpointError(
-                f"The checkpoint's file {path} is damaged. Use another checkpoint."
-            )
+            raise self._fault(name, "is damaged. Use another checkpoint.")
 
-    def _path(self, name: str) -> Path:
-        return self._folder / name[:2] / name[2:]
+    def publish(self, *also: Path) -> None:
+        """An object gets its name only when it is on the disk, since others then count on it."""
+        make_durable([*self._new.values(), *also])
+        folders = {f"{self._layout.objects}/{name[:2]}" for name in (*self._new, *self._found)}
+        for folder in folders:
+            with ignoring(FileExistsError):
+                os.mkdir(folder, 0o700)
+        for name in list(self._new):
+            os.replace(self._new.pop(name), self._layout.object(name))
+        make_durable([*folders, self._layout.objects])
+
+    def _has(self, name: str) -> bool:
+        """A stored copy counts only if it is sound. Otherwise ours will replace it."""
+        if name in self._new or name in self._found:
+            return True
+        try:
+            file = open(self._layout.object(name), "rb", buffering=0)  # noqa: SIM115
+        except OSError:
+            return False
+        with file, ignoring(OSError):
+            if hashlib.file_digest(file, "sha256").hexdigest() == name:
+                self._found.add(name)
+        return name in self._found
+
+    def _open(self, name: str) -> IO[bytes]:
+        usual = self._new.get(name) or self._layout.object(name)
+        # A sweep may take it out of use, and put it back, between two of these.
+        for path in (usual, f"{self._layout.condemned}/{name}", usual):
+            with ignoring(FileNotFoundError):
+                return open(path, "rb", buffering=0)
+        raise self._fault(name, "is missing. Use the state_dir that took it.")
+
+    def _fault(self, name: str, what: str) -> CheckpointError:
+        # Without stamps, each sandbox's next checkpoint reads every file, which mends this one.
+        for cache in names_in(self._layout.stamps):
+            with ignoring(OSError):
+                (self._layout.stamps / cache).unlink()
+        return CheckpointError(f"The checkpoint's file {self._layout.object(name)} {what}")
+
+
+def _private(path: str, flags: int) -> int:
+    return os.open(path, flags, 0o600)

@@ -1,7 +1,6 @@
 """A sandbox's checkpoints, as the ledger records them."""
 
 import contextlib
-import hashlib
 import time
 from collections.abc import Iterator
 
@@ -17,6 +16,7 @@ from noeta_sandbox.records.models import Artifact, Record
 from noeta_sandbox.store import manifest, tars
 from noeta_sandbox.store.artifacts import Artifacts
 from noeta_sandbox.store.manifest import Manifest
+from noeta_sandbox.store.objects import Objects
 
 _MAX_LABEL = 200
 
@@ -32,11 +32,9 @@ class Checkpoints:
             raise CheckpointError(f"A label has at most {_MAX_LABEL} characters. Shorten it.")
         if not is_unicode(label):
             raise CheckpointError(f"The label {label!r} is not UTF-8 text. Change it.")
-        with failing("No checkpoint was taken"), self.artifacts.incoming() as (file, keep):
-            found = self._capture.of(sandbox_id, self.artifacts.objects, home=home)
-            file.write(data := found.encoded())
-            file.flush()
-            keep(sha256 := hashlib.sha256(data).hexdigest())
+        with failing("No checkpoint was taken"), self.artifacts.opened() as objects:
+            found = self._capture.of(sandbox_id, objects, home=home)
+            sha256 = self.artifacts.keep(objects, found.encoded())
 
             def write() -> Record:
                 record = self._lifecycle.living(sandbox_id)
@@ -54,8 +52,8 @@ class Checkpoints:
 
             return retrying(write).checkpoints[-1]
 
-    def manifest_of(self, artifact: Artifact) -> Manifest:
-        objects = self.artifacts.objects
+    def manifest_of(self, artifact: Artifact, objects: Objects) -> Manifest:
+        """Good for as long as `objects` is open, which is where a tar's files are put."""
         with self.artifacts.verified(artifact.sha256) as file:
             if artifact.format == 1:
                 entries = tars.take_in(objects, file)

@@ -113,11 +113,12 @@ class Restores:
 
     def _stage(self, sandbox_id: str, plan: Restoring) -> None:
         _, artifact = self._checkpoints.find(plan.checkpoint)
-        with failing("Nothing was restored"), tempfile.TemporaryFile() as file:
-            objects, pages = (
-                self._checkpoints.artifacts.objects,
-                self._checkpoints.manifest_of(artifact).roots["workspace"],
-            )
+        with (
+            failing("Nothing was restored"),
+            self._checkpoints.artifacts.opened() as objects,
+            tempfile.TemporaryFile() as file,
+        ):
+            pages = self._checkpoints.manifest_of(artifact, objects).roots["workspace"]
             file.writelines(tars.give_out(objects, manifest.read_pages(objects, pages)))
             file.seek(0)
             sha256 = hashlib.file_digest(file, "sha256").hexdigest()
