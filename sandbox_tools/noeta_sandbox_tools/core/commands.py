@@ -80,6 +80,11 @@ class Command:
     def disk_used(self) -> int:
         return sum(output.disk_used for output in self.outputs)
 
+    @property
+    def mark(self) -> int | None:
+        """What its processes bear, once it has started."""
+        return self._tree.mark if self._tree else None
+
     def kill(self, grace: float = 0) -> None:
         """Does nothing after the end, so what a finished command left running is spared."""
         if not self._stop.done():

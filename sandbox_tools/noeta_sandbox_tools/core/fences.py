@@ -35,6 +35,9 @@ class Fences:
             return
         if self.is_stale(ticket):
             raise Stale
+        self.raise_mark(ticket)
+
+    def raise_mark(self, ticket: Ticket) -> None:
         if ticket.number > self._mark(ticket.task):
             self._marks[ticket.task] = ticket.number
             for command, held in self._running.items():

@@ -108,6 +108,16 @@ class Processes:
             return size
         return 0
 
+    def living_marks(self) -> set[int]:
+        return {process.mark for process in _scan()}
+
+    async def kill_marked(self, marks: Iterable[int]) -> None:
+        """Ends what the commands with these marks left running, or raises."""
+        living = self.living_marks().intersection(marks)
+        await asyncio.gather(*(self._kill(mark, None) for mark in living))
+        if living and living & self.living_marks():
+            raise OSError(errno.EBUSY, "A process outlived SIGKILL. Stop the sandbox to end it")
+
     async def terminate_all(self, grace: float) -> None:
         """Lets servers and databases close their files before the container stops."""
         deadline = self._loop.time() + grace

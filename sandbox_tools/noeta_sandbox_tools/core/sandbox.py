@@ -12,6 +12,7 @@ from noeta_sandbox_tools.core.fences import Fences
 from noeta_sandbox_tools.core.jobs import Jobs
 from noeta_sandbox_tools.core.journal import Journal
 from noeta_sandbox_tools.core.operations import Operations
+from noeta_sandbox_tools.core.origins import Origins
 from noeta_sandbox_tools.core.pipes import Inputs
 from noeta_sandbox_tools.core.presence import Presence
 from noeta_sandbox_tools.core.processes import Processes, find_bash
@@ -52,6 +53,7 @@ class Core:
         self.processes = Processes()
         self.presence = Presence(idle_timeout)
         self.fences = Fences(f"{state_dir}/fences")
+        self.origins = Origins(self.processes)
         self.inputs = Inputs()
         self.jobs = Jobs()
         self.workspace = Workspace(state_dir, self.scratch, self.presence.is_connected)

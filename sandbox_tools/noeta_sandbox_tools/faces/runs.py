@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 from noeta_sandbox_tools import wire
 from noeta_sandbox_tools.core import jobs
 from noeta_sandbox_tools.core.commands import Command
+from noeta_sandbox_tools.core.fences import Ticket
 from noeta_sandbox_tools.core.output import Output, scratch_file
 from noeta_sandbox_tools.faces.face import Face, serves
 from noeta_sandbox_tools.server.http import MAX_DOCUMENT, Request, Response
@@ -54,6 +55,7 @@ class RunsFace(Face):
             if pipe:
                 pipe.last_until(command.finished)
             self.core.fences.guard(request.ticket, command)
+            self.core.origins.note(request.ticket, command)
             return command
 
         command = self.once(request, start)
@@ -191,9 +193,11 @@ class RunsFace(Face):
         env = await self.core.profile.env()
 
         async def start() -> routes.Job:
+            self.core.fences.admit(request.ticket)  # an `end_work` may have come between
             output = Output(jobs.OUTPUT_LIMIT, self.core.scratch)
             label = spec.get("label", "")
             job = self.core.jobs.start(label, lambda: self._command(spec, env, stdin, [output]))
+            self.core.origins.note(request.ticket, job.command)
             self.core.presence.busy_until(job.command.finished, is_job=True)
             await asyncio.sleep(0)  # for it to be spawned
             if job.command.start_error:
@@ -226,6 +230,14 @@ class RunsFace(Face):
         await asyncio.shield(found.command.finished)
         await found.command.kill_leftovers()
         return found.describe()
+
+    @serves(routes.end_work)
+    async def _end_work(self, request: Request, *, spans: dict[str, tuple[int, int]]) -> None:
+        if not all(0 <= since <= until <= wire.LAST_TICKET for since, until in spans.values()):
+            raise ValueError("a span is two numbers of tickets, the lower one first")
+        for task, (_, until) in spans.items():
+            self.core.fences.raise_mark(Ticket(task, until))
+        await self.core.origins.end({task: range(*span) for task, span in spans.items()})
 
     def _job(self, name: str) -> jobs.Job:
         if job := self.core.jobs.by_id.get(name):

@@ -61,7 +61,7 @@ class Request:
         match json.loads(self.headers.get(wire.TICKET_HEADER, "null")):
             case None:
                 return None
-            case [str(task), int(number)] if 0 <= number < 2**63:
+            case [str(task), int(number)] if 0 <= number <= wire.LAST_TICKET:
                 return Ticket(task, number)
         raise ValueError("a ticket is a task and a number")
 
