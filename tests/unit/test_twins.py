@@ -2,6 +2,7 @@
 
 import inspect
 import types
+from unittest import mock
 
 import pytest
 from noeta.sdk import SandboxHandle
@@ -22,7 +23,8 @@ def compare(blocking, twin):
         theirs = getattr(twin, name)
         if inspect.ismethod(ours):
             streams = inspect.isgeneratorfunction(inspect.unwrap(ours))
-            assert (inspect.isasyncgenfunction if streams else inspect.iscoroutinefunction)(theirs)
+            is_async = inspect.isasyncgenfunction if streams else inspect.iscoroutinefunction
+            assert is_async(theirs) or hasattr(theirs(), "__aenter__")
             assert inspect.unwrap(theirs) is inspect.unwrap(ours), name
             assert theirs.__doc__ == ours.__doc__
             names.append(name)
@@ -33,7 +35,7 @@ def compare(blocking, twin):
 
 @pytest.fixture
 def handle(monkeypatch):
-    access = types.SimpleNamespace(link=None, max_archive_size=0)
+    access = types.SimpleNamespace(link=None, provider=mock.Mock(), max_archive_size=0)
     monkeypatch.setattr(Access, "of", lambda _: access)
     return SandboxHandle("http://sandbox", "sb-1", None)
 

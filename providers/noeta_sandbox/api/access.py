@@ -1,13 +1,17 @@
 """A handle's `auth`: the key for the SDK's adapters, and the way to the provider for ours."""
 
-from collections.abc import Callable
-from typing import Protocol
+from collections.abc import Callable, Mapping
+from contextlib import AbstractContextManager
+from typing import TYPE_CHECKING, Protocol
 
 from noeta.sdk import SandboxHandle
 
 from noeta_sandbox.backends.base import Way
 from noeta_sandbox.errors import ConfigError
 from noeta_sandbox.views import Checkpoint, Pulled, Pushed
+
+if TYPE_CHECKING:
+    from noeta_sandbox.api.sandbox import Sandbox
 
 
 class Keeper(Protocol):
@@ -17,11 +21,19 @@ class Keeper(Protocol):
 
     def push(self, sandbox_id: str, *, dry_run: bool = ...) -> Pushed: ...
 
-    def checkpoint(self, sandbox_id: str, *, label: str = ...) -> Checkpoint: ...
+    def checkpoint(self, sandbox_id: str, *, label: str = ..., home: bool = ...) -> Checkpoint: ...
 
     def checkpoints(self, sandbox_id: str) -> list[Checkpoint]: ...
 
     def restore(self, sandbox_id: str, checkpoint: Checkpoint | str) -> Checkpoint: ...
+
+    def fork(
+        self,
+        sandbox_id: str,
+        checkpoint: Checkpoint | str | None = ...,
+        *,
+        labels: Mapping[str, str] | None = ...,
+    ) -> AbstractContextManager["Sandbox"]: ...
 
 
 class Access:

@@ -13,6 +13,7 @@ from typing import Self
 
 from noeta.sdk import MountSpec, SandboxHandle, SandboxSpec, decode_exec_env_ref
 
+from noeta_sandbox.api import forks
 from noeta_sandbox.api.access import Access
 from noeta_sandbox.api.named import Named
 from noeta_sandbox.api.rewinds import guard_rewinds
@@ -85,7 +86,7 @@ class Provider:
         for name in ("resources", "env"):
             require(getattr(spec, name), Mapping, f"The spec's `{name}`")
         tags = Tags(labels=checked_labels(labels))
-        self._allocators[root_task_id] = os.getpid()
+        self._note_allocator(root_task_id)
         outfit = self._copies.outfit(spec)
         spec, copies = plan(
             outfit.spec, self._backend.shares_files, self._exclude + _patterns(exclude)
@@ -132,12 +133,8 @@ class Provider:
         spec = _spec(image, workspace, mounts, resources, env)
         task_id = f"direct-{secrets.token_hex(6)}"
         handle = self.allocate(task_id, spec, checkpoint=checkpoint, labels=labels, exclude=exclude)
-        try:
-            with Sandbox(handle) as sandbox:
-                yield sandbox
-        finally:
-            if not self._is_a_parents(task_id):
-                self._endings.leave(handle.sandbox_id, task_id)
+        with self._for_a_block(handle, task_id) as sandbox:
+            yield sandbox
 
     async_sandbox = async_block(sandbox)
 
@@ -167,6 +164,25 @@ class Provider:
             yield sandbox
 
     async_open = async_block(open)
+
+    @contextmanager
+    def fork(
+        self,
+        sandbox_id: str,
+        checkpoint: Checkpoint | str | None = None,
+        *,
+        labels: Mapping[str, str] | None = None,
+    ) -> Iterator[Sandbox]:
+        """A new sandbox like this one, with its `/workspace` and `$HOME`, or with a checkpoint's.
+
+        It never writes to your folders, and is destroyed when the block ends.
+        """
+        task_id = forks.new_task()
+        handle = forks.fork_from(self, sandbox_id, task_id, _id_of(checkpoint or ""), labels)
+        with self._for_a_block(handle, task_id) as sandbox:
+            yield sandbox
+
+    async_fork = async_block(fork)
 
     def pull(self, sandbox_id: str, dry_run: bool = False, *, undo: bool = False) -> Pulled:
         """Brings changes back to the folders that were copied in. Your own edits stay.
@@ -212,9 +228,12 @@ class Provider:
         """The end of the daemon's own log."""
         return self._backend.logs(sandbox_id, lines)
 
-    def checkpoint(self, sandbox_id: str, *, label: str = "") -> Checkpoint:
-        """Saves `/workspace`. Commands keep running, so a file being written is saved as it is."""
-        return self._copies.checkpoint(sandbox_id, label)
+    def checkpoint(self, sandbox_id: str, *, label: str = "", home: bool = False) -> Checkpoint:
+        """Saves `/workspace`, and with `home` also `$HOME`.
+
+        Commands keep running, so a file being written is saved as it is.
+        """
+        return self._copies.checkpoint(sandbox_id, label, home=bool(home))
 
     def checkpoints(self, sandbox_id: str) -> builtins.list[Checkpoint]:
         """Oldest first. They outlive their sandbox by `keep_history`."""
@@ -238,10 +257,22 @@ class Provider:
     def __exit__(self, *exception: object) -> None:
         self.close()
 
+    @contextmanager
+    def _for_a_block(self, handle: SandboxHandle, task_id: str) -> Iterator[Sandbox]:
+        try:
+            with Sandbox(handle) as sandbox:
+                yield sandbox
+        finally:
+            if not self._is_a_parents(task_id):
+                self._endings.leave(handle.sandbox_id, task_id)
+
     def _handle(self, sandbox_id: str) -> SandboxHandle:
         base_url = f"{self._gateway.start()}/{sandbox_id}"
         access = Access(self, self._backend.way_to(sandbox_id), self._gateway.bypass_proxy)
         return SandboxHandle(base_url, sandbox_id, access, wire.WORKSPACE)
+
+    def _note_allocator(self, task_id: str) -> None:
+        self._allocators[task_id] = os.getpid()
 
     def _is_a_parents(self, task_id: str) -> bool:
         """A forked child that exits leaves its parent's blocks, and shuts its `Client` down."""

@@ -3,7 +3,7 @@
 import contextlib
 import functools
 from collections.abc import AsyncIterator, Callable, Mapping
-from typing import ParamSpec, Self
+from typing import Concatenate, ParamSpec, Self
 
 from noeta.sdk import SandboxHandle
 
@@ -85,9 +85,12 @@ class Sandbox:
         """Sends your later edits to the folders that were copied in. The sandbox's own stay."""
         return self._access.provider.push(self.id, dry_run=dry_run)
 
-    def checkpoint(self, label: str = "") -> Checkpoint:
-        """Saves `/workspace`. Commands keep running, so a file being written is saved as it is."""
-        return self._access.provider.checkpoint(self.id, label=label)
+    def checkpoint(self, label: str = "", *, home: bool = False) -> Checkpoint:
+        """Saves `/workspace`, and with `home` also `$HOME`.
+
+        Commands keep running, so a file being written is saved as it is.
+        """
+        return self._access.provider.checkpoint(self.id, label=label, home=home)
 
     def checkpoints(self) -> list[Checkpoint]:
         """This sandbox's checkpoints, oldest first."""
@@ -96,6 +99,15 @@ class Sandbox:
     def restore(self, checkpoint: Checkpoint | str) -> Checkpoint:
         """Makes `/workspace` equal to a checkpoint, and returns a new one of what it replaced."""
         return self._access.provider.restore(self.id, checkpoint)
+
+    def fork(
+        self, checkpoint: Checkpoint | str | None = None, *, labels: Mapping[str, str] | None = None
+    ) -> contextlib.AbstractContextManager["Sandbox"]:
+        """A new sandbox like this one, with its `/workspace` and `$HOME`, or with a checkpoint's.
+
+        It never writes to your folders, and is destroyed when its `with` block ends.
+        """
+        return self._access.provider.fork(self.id, checkpoint, labels=labels)
 
     def close(self) -> None:
         """Closes the ports that `url` opened. The sandbox stays."""
@@ -114,6 +126,28 @@ class Sandbox:
 
     def __repr__(self) -> str:
         return f"<Sandbox {self.id}>"
+
+
+def _awaited_block(
+    method: Callable[Concatenate[Sandbox, P], contextlib.AbstractContextManager[Sandbox]],
+) -> Callable[
+    Concatenate[Twin[Sandbox], P], contextlib.AbstractAsyncContextManager["AsyncSandbox"]
+]:
+    @functools.wraps(method)
+    def twin(
+        self: Twin[Sandbox], /, *given: P.args, **named: P.kwargs
+    ) -> contextlib.AbstractAsyncContextManager["AsyncSandbox"]:
+        return _as_async(method(self._blocking, *given, **named))
+
+    return twin
+
+
+@contextlib.asynccontextmanager
+async def _as_async(
+    block: contextlib.AbstractContextManager[Sandbox],
+) -> AsyncIterator["AsyncSandbox"]:
+    async with entered(block) as box, AsyncSandbox(box.handle) as same:
+        yield same
 
 
 class AsyncSandbox(Twin[Sandbox]):
@@ -139,6 +173,7 @@ class AsyncSandbox(Twin[Sandbox]):
     checkpoint = awaited(Sandbox.checkpoint, on_thread=True)
     checkpoints = awaited(Sandbox.checkpoints, on_thread=True)
     restore = awaited(Sandbox.restore, on_thread=True)
+    fork = _awaited_block(Sandbox.fork)
     close = awaited(Sandbox.close)
 
     async def __aenter__(self) -> Self:
@@ -158,8 +193,8 @@ def async_block(
 
     @functools.wraps(method, assigned=["__module__"])
     async def twin(*given: P.args, **named: P.kwargs) -> AsyncIterator[AsyncSandbox]:
-        async with entered(method(*given, **named)) as box, AsyncSandbox(box.handle) as same:
-            yield same
+        async with _as_async(method(*given, **named)) as box:
+            yield box
 
     twin.__name__ = twin.__qualname__ = f"async_{method.__name__}"
     twin.__doc__ = f"`{method.__name__}` for `async with`. A cancelled block ends like any other."

@@ -69,6 +69,16 @@ class Backend(Protocol):
         and the task that it stands for. If the name is taken, this raises `VersionConflict`.
         """
 
+    def fork(
+        self,
+        source_id: str,
+        task_id: str,
+        checkpoint_id: str = "",
+        request: str = "",
+        labels: Mapping[str, str] | None = None,
+    ) -> str:
+        """As `allocate`, in the source's shape. Without a checkpoint, with its files of now."""
+
     def holder(self, name: str) -> Holder | None:
         """Clears away an unfinished sandbox whose maker has fallen silent."""
 

@@ -17,6 +17,7 @@ from noeta_sandbox.cli.common import describe
 from noeta_sandbox.cli.cp import cp
 from noeta_sandbox.cli.demo import demo
 from noeta_sandbox.cli.doctor import doctor
+from noeta_sandbox.cli.fork import fork
 from noeta_sandbox.cli.gc import gc
 from noeta_sandbox.cli.log import verbose_option
 from noeta_sandbox.cli.manage import history, logs, ls, rm, stop
@@ -48,7 +49,7 @@ class _Commands(click.Group):
     commands=[
         *(build, demo, doctor, gc, prune, serve),
         *(run, exec_, shell, cp, pull, push, port, mcp),
-        *(ls, logs, history, stop, rm, checkpoint, restore),
+        *(ls, logs, history, stop, rm, checkpoint, restore, fork),
     ],
     context_settings={"help_option_names": ["-h", "--help"]},
 )

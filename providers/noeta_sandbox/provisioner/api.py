@@ -89,6 +89,11 @@ def _routes(service: Service) -> APIRouter:
         """As `allocate_once`, with a name or labels. A name that is taken is a 409."""
         return await threaded(service.allocate, request, request_id)
 
+    @router.put("/allocations/{request_id}/fork")
+    async def fork(request_id: protocol.RequestId, request: protocol.Fork) -> Grant:
+        """As `allocate_once`, in the shape of another sandbox and with its files."""
+        return await threaded(service.fork, request, request_id)
+
     @router.post("/names/lookup")
     async def look_up(request: protocol.Lookup) -> protocol.Found:
         """The sandbox that has the name, if any."""

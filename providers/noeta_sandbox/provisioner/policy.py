@@ -9,9 +9,10 @@ from fnmatch import fnmatchcase
 from noeta.sdk import MountSpec, SandboxSpec
 
 from noeta_sandbox.backends.local.blueprint import draw
+from noeta_sandbox.engines.image_context import default_tag
 from noeta_sandbox.errors import AccessDenied, QuotaExceeded, VersionConflict
 from noeta_sandbox.provisioner.settings import ProvisionerSettings
-from noeta_sandbox.records.models import Record
+from noeta_sandbox.records.models import Blueprint, Record
 from noeta_sandbox.settings import Settings
 
 
@@ -43,6 +44,13 @@ class Policy:
                     f"The provisioner allows {name} up to {most}, not {asked}. Ask for less, or "
                     f"ask its operator to raise NOETA_SANDBOX_MAX_{name.upper()}."
                 )
+
+    def check_fork(self, shape: Blueprint) -> None:
+        """The source may be from before the policy, or have been made past the provisioner."""
+        is_ours = shape.image.rpartition(":")[0] == default_tag().rpartition(":")[0]
+        mounts = tuple(MountSpec(m.source, m.target, "ro", m.kind) for m in shape.mounts)
+        limits = shape.model_dump(include={"memory", "cpus", "pids", "shm_size", "sudo"})
+        self.check(SandboxSpec("" if is_ours else shape.image, mounts, limits))
 
     def _check_mount(self, mount: MountSpec) -> None:
         if mount.kind == "local-path":

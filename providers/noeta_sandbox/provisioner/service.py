@@ -6,6 +6,7 @@ from noeta_sandbox.backends.base import Backend
 from noeta_sandbox.backends.local.backend import LocalBackend
 from noeta_sandbox.backends.remote.protocol import (
     Allocation,
+    Fork,
     Grant,
     NewCheckpoint,
     TaggedAllocation,
@@ -58,6 +59,18 @@ class Service:
         if not request_id:
             return self.grant(make())
         return self.grant(self.allocations.once(request_id, task_id, make, reuse=not checkpoint))
+
+    def fork(self, request: Fork, request_id: str) -> Grant:
+        self._require_archives()
+        source, task_id = checked_sandbox_id(request.source), request.task_id
+        checkpoint = checked_checkpoint_id(request.checkpoint) if request.checkpoint else ""
+        self._policy.check_fork(self.backend.shape_of_fork(source))
+
+        def make() -> str:
+            with self._quota.room(task_id):
+                return self.backend.fork(source, task_id, checkpoint, request_id, request.labels)
+
+        return self.grant(self.allocations.once(request_id, task_id, make, reuse=False))
 
     def attach(self, sandbox_id: str) -> Grant:
         self.backend.attach(sandbox_id)

@@ -13,6 +13,8 @@ from noeta_sandbox_tools.wire import STATE_DIR
 
 State = Literal["creating", "active", "released", "destroying", "destroyed"]
 
+#: Where a sandbox keeps its own repository of each git worktree that is bound.
+REPOSITORIES = f"{STATE_DIR}/git"
 LOST = "its container or volume was removed by another program"
 
 # No task names a sandbox until `allocate` returns, so one still being created by now is litter.
@@ -133,6 +135,13 @@ class Record(Stored):
     #: Void once `last_used_at` is later.
     stopped_at: float | None = None
     tags: Tags = UNTAGGED
+    #: The sandbox that it is a fork of.
+    source: str = ""
+
+    @property
+    def was_copied_into(self) -> bool:
+        """Whether it has files that some host could pull. A fork's copies are its own."""
+        return bool(self.blueprint.writable_copies) and not self.source
 
     @property
     def ended(self) -> bool:

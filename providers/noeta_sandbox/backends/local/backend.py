@@ -1,16 +1,17 @@
 """The backend that drives an engine itself, written once for any engine and ledger."""
 
 import builtins
+import contextlib
 import functools
 import logging
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 
 from noeta.sdk import SandboxSpec
 
 from noeta_sandbox.backends.base import Backend, Holder, Keep, Way, undone_on_failure
-from noeta_sandbox.backends.local import reports
+from noeta_sandbox.backends.local import forks, reports
 from noeta_sandbox.backends.local.blueprint import draw
-from noeta_sandbox.backends.local.checkpoints import Checkpoints
+from noeta_sandbox.backends.local.checkpoints import Checkpoints, failing
 from noeta_sandbox.backends.local.links import Drained, Links
 from noeta_sandbox.backends.local.names import Names
 from noeta_sandbox.backends.local.pool import Pool
@@ -20,6 +21,7 @@ from noeta_sandbox.backends.local.restores import Restores
 from noeta_sandbox.basics.debug import ignoring
 from noeta_sandbox.basics.text import printable
 from noeta_sandbox.basics.units import format_duration
+from noeta_sandbox.basics.waiting import Workers
 from noeta_sandbox.calls.replies import ask
 from noeta_sandbox.engines.base import Engine
 from noeta_sandbox.errors import (
@@ -37,9 +39,12 @@ from noeta_sandbox.errors import (
 )
 from noeta_sandbox.ledger.base import Ledger
 from noeta_sandbox.records import moves
-from noeta_sandbox.records.models import UNTAGGED, Record, Tags
+from noeta_sandbox.records.models import UNTAGGED, Blueprint, Record, Tags
+from noeta_sandbox.records.tags import checked_labels
 from noeta_sandbox.settings import DEFAULT_RETAIN, Settings
 from noeta_sandbox.store.artifacts import Artifacts
+from noeta_sandbox.store.manifest import Manifest
+from noeta_sandbox.store.objects import Objects
 from noeta_sandbox.views import Checkpoint, HistoryEntry, Reaped, SandboxInfo
 from noeta_sandbox_tools import wire
 from noeta_sandbox_tools.wire import routes
@@ -91,17 +96,54 @@ class LocalBackend(Backend):
                 task_id, prepared, request=request, pending=pending, tags=tags.model_dump()
             ) or self._lifecycle.begin(task_id, prepared, request=request, tags=tags)
         with undone_on_failure(self.destroy, record.id, "it failed to start"):
-            if is_cold := record.state == "creating":
-                self._await_daemon(record)
+            self._await_daemon(record)
             if checkpoint_id:
-                self._restores.fill(record.id, checkpoint_id)
-            if is_cold:
-                self._lifecycle.update(record.id, moves.started())
-                self._pool.note_cold_start(blueprint, prepared)
-            if not request:
-                self._give_out(record)
-            self.reap_in_background()
-            return record.id
+                with self._store("Nothing was restored") as objects:
+                    self._restores.fill(record.id, objects, self._saved(checkpoint_id, objects))
+            return self._complete(record, blueprint)
+
+    def fork(
+        self,
+        source_id: str,
+        task_id: str,
+        checkpoint_id: str = "",
+        request: str = "",
+        labels: Mapping[str, str] | None = None,
+    ) -> str:
+        source = self._lifecycle.find(source_id)
+        if checkpoint_id:
+            self._checkpoints.find(checkpoint_id)
+        else:
+            self._restores.finish(self._lifecycle.usable(source_id))
+        self._lifecycle.require_engine(source)
+        blueprint = forks.blueprint_of(source)
+        tags = Tags(labels=checked_labels({**source.tags.labels, **(labels or {})}))
+        record = self._pool.claim(
+            task_id,
+            blueprint,
+            request=request,
+            pending=True,
+            tags=tags.model_dump(),
+            source=source_id,
+        ) or self._lifecycle.begin(task_id, blueprint, request=request, tags=tags, source=source_id)
+        with undone_on_failure(self.destroy, record.id, "it failed to start"):
+            starting = Workers(1).submit(functools.partial(self._await_daemon, record))
+            try:
+                with self._store("No fork was made") as objects:
+                    if checkpoint_id:
+                        content = self._saved(checkpoint_id, objects)
+                    else:
+                        content = self._checkpoints.present(source_id, objects, home=True)
+                    starting.result()
+                    self._restores.fill(record.id, objects, content)
+            finally:
+                starting.exception()  # a start that went on would outlive the undoing
+            limit, has_home = self.settings.max_archive_size, "home" in content.roots
+            forks.carry_over(self._links, source, record, limit, has_home=has_home)
+            return self._complete(record, blueprint)
+
+    def shape_of_fork(self, source_id: str) -> Blueprint:
+        return forks.blueprint_of(self._lifecycle.find(source_id))
 
     def holder(self, name: str) -> Holder | None:
         return self._names.holder(name)
@@ -129,11 +171,11 @@ class LocalBackend(Backend):
         return Way(link, record.task_id, self.settings.max_archive_size)
 
     def was_copied_into(self, sandbox_id: str) -> bool:
-        return bool(self._links.record_of(sandbox_id).blueprint.writable_copies)
+        return self._links.record_of(sandbox_id).was_copied_into
 
     def release(self, task_id: str, keep: Keep) -> None:
         records = [r for r in self.ledger.live(task_id) if not r.pooled]
-        copied = [record for record in records if record.blueprint.writable_copies]
+        copied = [record for record in records if record.was_copied_into]
         # Of several, the caller may have compared only those that its own machine made.
         unknown = copied if keep is Keep.IF_COPIED_INTO or len(copied) > 1 else []
         for record in records:
@@ -211,7 +253,26 @@ class LocalBackend(Backend):
     def reap_in_background(self) -> None:
         self._reaper.run_in_background()
 
+    @contextlib.contextmanager
+    def _store(self, consequence: str) -> Iterator[Objects]:
+        with failing(consequence), self._checkpoints.artifacts.opened() as objects:
+            yield objects
+
+    def _saved(self, checkpoint_id: str, objects: Objects) -> Manifest:
+        return self._checkpoints.manifest_of(self._checkpoints.find(checkpoint_id)[1], objects)
+
+    def _complete(self, record: Record, asked: Blueprint) -> str:
+        if record.state == "creating":
+            self._lifecycle.update(record.id, moves.started())
+            self._pool.note_cold_start(asked, record.blueprint)
+        if not record.request:
+            self._give_out(record)
+        self.reap_in_background()
+        return record.id
+
     def _await_daemon(self, record: Record) -> None:
+        if record.state != "creating":
+            return  # it came from the pool
         try:
             self._links.await_first_start(record)
         except SandboxTimeout as error:

@@ -52,6 +52,10 @@ class Checkpoints:
 
             return retrying(write).checkpoints[-1]
 
+    def present(self, sandbox_id: str, objects: Objects, *, home: bool) -> Manifest:
+        """The sandbox's files now. No record names them, so they last while `objects` is open."""
+        return self._capture.of(sandbox_id, objects, home=home)
+
     def manifest_of(self, artifact: Artifact, objects: Objects) -> Manifest:
         """Good for as long as `objects` is open, which is where a tar's files are put."""
         with self.artifacts.verified(artifact.sha256) as file:

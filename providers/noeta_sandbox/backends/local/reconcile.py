@@ -68,6 +68,7 @@ class Lifecycle:
         pooled: bool = False,
         request: str = "",
         tags: Tags = UNTAGGED,
+        source: str = "",
     ) -> Record:
         """Always a new sandbox, whatever an earlier task of this id has left."""
         now, lifetime = time.time(), self.settings.max_lifetime
@@ -86,6 +87,7 @@ class Lifecycle:
             pending=bool(request),
             request=request,
             tags=tags,
+            source=source,
             retain=self.settings.retain,
             keep_history=self.settings.keep_history,
             created_at=now,

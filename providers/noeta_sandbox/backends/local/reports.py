@@ -53,6 +53,8 @@ def _expiry(record: Record) -> float:
 
 def _detail(event: Event) -> str:
     if "blueprint" in event.sets and not event.sets.get("reason"):
+        if source := event.sets.get("source"):
+            return f"a fork of {source}"
         copies = Blueprint.model_validate(event.sets["blueprint"]).writable_copies
         return COPIED_IN + ", ".join(copies) if copies else ""
     if event.artifact:

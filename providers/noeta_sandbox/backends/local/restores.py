@@ -22,6 +22,7 @@ from noeta_sandbox.errors import (
 from noeta_sandbox.records import moves
 from noeta_sandbox.records.models import Artifact, Record, Restoring
 from noeta_sandbox.store import manifest, tars
+from noeta_sandbox.store.objects import Objects
 from noeta_sandbox_tools.wire import routes
 
 _DISCARD_SECONDS = 10
@@ -51,10 +52,13 @@ class Restores:
         self._apply(sandbox_id, plan)
         return replaced
 
-    def fill(self, sandbox_id: str, checkpoint_id: str) -> None:
-        """For a sandbox that is still being created, and so has nothing to lose."""
-        plan = _plan(checkpoint_id)
-        self._stage(sandbox_id, plan)
+    def fill(self, sandbox_id: str, objects: Objects, content: manifest.Manifest) -> None:
+        """For a sandbox that is still being created, and so has nothing to lose.
+
+        A fork's `content` is of no checkpoint.
+        """
+        plan = _plan("")
+        self._send(sandbox_id, plan, objects, content)
         self._apply(sandbox_id, plan)
 
     def finish(self, record: Record) -> None:
@@ -113,12 +117,14 @@ class Restores:
 
     def _stage(self, sandbox_id: str, plan: Restoring) -> None:
         _, artifact = self._checkpoints.find(plan.checkpoint)
-        with (
-            failing("Nothing was restored"),
-            self._checkpoints.artifacts.opened() as objects,
-            tempfile.TemporaryFile() as file,
-        ):
-            pages = self._checkpoints.manifest_of(artifact, objects).roots["workspace"]
+        with failing("Nothing was restored"), self._checkpoints.artifacts.opened() as objects:
+            self._send(sandbox_id, plan, objects, self._checkpoints.manifest_of(artifact, objects))
+
+    def _send(
+        self, sandbox_id: str, plan: Restoring, objects: Objects, content: manifest.Manifest
+    ) -> None:
+        with tempfile.TemporaryFile() as file:
+            pages = content.roots["workspace"]
             file.writelines(tars.give_out(objects, manifest.read_pages(objects, pages)))
             file.seek(0)
             sha256 = hashlib.file_digest(file, "sha256").hexdigest()

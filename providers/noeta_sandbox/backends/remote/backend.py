@@ -1,11 +1,12 @@
 """The backend that is a client of `noeta-sandbox serve`."""
 
 import builtins
+import contextlib
 import functools
 import os
 import secrets
 import time
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import TypeVar
 
 from noeta.sdk import SandboxSpec
@@ -81,6 +82,26 @@ class RemoteBackend(Backend):
         )
         if tags != UNTAGGED:
             body = protocol.TaggedAllocation(**dict(body), **dict(tags))
+        return self._obtain(request, body)
+
+    def fork(
+        self,
+        source_id: str,
+        task_id: str,
+        checkpoint_id: str = "",
+        request: str = "",
+        labels: Mapping[str, str] | None = None,
+    ) -> str:
+        body = _checked(
+            protocol.Fork,
+            task_id=task_id,
+            source=protocol.checked_sandbox_id(source_id),
+            checkpoint=checkpoint_id or None,
+            labels=dict(labels or {}),
+        )
+        return self._obtain(request, body)
+
+    def _obtain(self, request: str, body: protocol.Allocation | protocol.Fork) -> str:
         grant = self._request(request or secrets.token_hex(16), body)
         with undone_on_failure(self.destroy, grant.sandbox_id, "its allocation was given up"):
             if not request:
@@ -169,9 +190,12 @@ class RemoteBackend(Backend):
         self._links.leave()
         self._api.endpoint.close()
 
-    def _request(self, request: str, body: protocol.Allocation) -> Grant:
+    def _request(self, request: str, body: protocol.Allocation | protocol.Fork) -> Grant:
         path = f"/allocations/{request}"
         try:
+            if isinstance(body, protocol.Fork):
+                with self._needing("forks"):
+                    return self._api.ask(Grant, "PUT", f"{path}/fork", body)
             if isinstance(body, protocol.TaggedAllocation):
                 return self._ask_of_tags(Grant, "PUT", f"{path}/tagged", body)
             return self._api.ask(Grant, "PUT", path, body)
@@ -188,11 +212,16 @@ class RemoteBackend(Backend):
             raise
 
     def _ask_of_tags(self, answer: type[T], method: str, path: str, body: BaseModel) -> T:
-        try:
+        with self._needing("names and labels"):
             return self._api.ask(answer, method, path, body)
+
+    @contextlib.contextmanager
+    def _needing(self, feature: str) -> Iterator[None]:
+        try:
+            yield
         except NoSuchRoute as error:
             raise ConfigError(
-                f"The provisioner at {self._api.endpoint.url} is too old for names and labels. "
+                f"The provisioner at {self._api.endpoint.url} is too old for {feature}. "
                 "Ask its operator to upgrade it."
             ) from error
 

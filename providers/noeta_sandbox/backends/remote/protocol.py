@@ -52,6 +52,13 @@ class TaggedAllocation(Allocation):
     )
 
 
+class Fork(_Request):
+    task_id: Name
+    source: Name = Field(description="The id of the sandbox to fork.")
+    checkpoint: Name | None = Field(default=None, description="Null for its files as they are.")
+    labels: dict[str, str] = {}
+
+
 class Search(_Request):
     labels: dict[str, str]
 

@@ -15,6 +15,7 @@ from noeta_sandbox.backends.local.blueprint import checked_mounts
 from noeta_sandbox.basics.debug import ignoring
 from noeta_sandbox.calls.files import Files
 from noeta_sandbox.errors import ConfigError
+from noeta_sandbox.records.models import REPOSITORIES
 from noeta_sandbox.workspaces.git.checkouts import Checkout, cut_off, named_by, stage
 from noeta_sandbox.workspaces.git.identity import Identity
 from noeta_sandbox.workspaces.git.running import GitFailed
@@ -76,7 +77,7 @@ class Outfit:
     def _bind(self, checkout: Checkout, target: str, read_only: bool) -> list[MountSpec]:
         """A file of ours covers the `.git`, which the sandbox then cannot point elsewhere."""
         name = hashlib.sha256(os.fsencode(target)).hexdigest()[:12]
-        place, objects = f"{wire.STATE_DIR}/git/{name}", str(checkout.common / "objects")
+        place, objects = f"{REPOSITORIES}/{name}", str(checkout.common / "objects")
         pointer = self._pointer(name, place)
         if not self._backend.shares_files(pointer):
             raise ConfigError(

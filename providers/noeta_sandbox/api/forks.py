@@ -1,0 +1,42 @@
+"""Making a sandbox in the shape of another."""
+
+import secrets
+from collections.abc import Mapping
+from typing import TYPE_CHECKING
+
+from noeta.sdk import SandboxHandle, SandboxSpec
+
+from noeta_sandbox.backends.base import undone_on_failure
+from noeta_sandbox.records.tags import checked_labels
+
+if TYPE_CHECKING:
+    from noeta_sandbox.api.provider import Provider
+
+
+def fork_from(
+    provider: "Provider",
+    source_id: str,
+    task_id: str,
+    checkpoint_id: str = "",
+    labels: Mapping[str, str] | None = None,
+) -> SandboxHandle:
+    """A running sandbox for the task, which `release` and `destroy` end like any other.
+
+    It has the source's image, user, variables, limits, egress, labels and read-only mounts, and
+    the files of the checkpoint: without one, the source's `/workspace` and `$HOME` as they are.
+    Other mounts are copied as the source has them now, and none is ever pulled. With a checkpoint
+    the source may have been destroyed, and those copies are then empty.
+
+    Any process can call this. If it raises, it leaves nothing behind.
+    """
+    labels = checked_labels(labels)
+    provider._note_allocator(task_id)
+    sandbox_id = provider._backend.fork(source_id, task_id, checkpoint_id, labels=labels)
+    with undone_on_failure(provider._backend.destroy, sandbox_id, "its allocation was given up"):
+        # Root's identity for git is outside $HOME, and a checkpoint may have no $HOME.
+        provider._copies.outfit(SandboxSpec("")).apply(sandbox_id)
+        return provider._handle(sandbox_id)
+
+
+def new_task() -> str:
+    return f"fork-{secrets.token_hex(6)}"
