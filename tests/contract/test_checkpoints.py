@@ -58,3 +58,24 @@ def test_a_deleted_or_unknown_checkpoint_changes_nothing(provider, box):
         with pytest.raises(CheckpointError, match="There is no checkpoint"):
             provider.restore(box.id, missing)
     assert provider.checkpoints(box.id) == []
+
+
+def test_a_revert_undoes_its_steps_and_keeps_what_came_between(provider):
+    box, backend, steps = allocate(provider), provider._backend, []
+    box.out(r"echo 0 | tee ours both $'caf\351' ~/setting >/dev/null")
+    for work, between in [
+        (r"echo 1 | tee ours both $'caf\351' ~/setting", r"echo user | tee both $'caf\351'"),
+        ("mkdir made; touch made/ours ~/new", "touch made/theirs"),
+    ]:
+        before = backend.checkpoint(box.id, "", home=True)
+        box.out(f"({work}) >/dev/null")
+        after = backend.checkpoint(box.id, "", home=True)
+        box.out(f"({between}) >/dev/null")
+        steps.append((before.checkpoint_id, after.checkpoint_id))
+    state = "cat ours both ~/setting; ls made; ls ~"
+    done = backend.revert(box.id, steps, "undo", "a mark")
+    assert box.out(state).split() == ["0", "user", "0", "theirs", "setting"]
+    assert done.conflicts == ["/workspace/both", r"/workspace/caf\udce9"]
+    assert (done.replaced.label, done.replaced.mark) == ("undo", "a mark")
+    provider.restore(box.id, done.replaced)
+    assert box.out(state).split() == ["1", "user", "1", "ours", "theirs", "new", "setting"]

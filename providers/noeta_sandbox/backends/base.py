@@ -4,7 +4,7 @@ import builtins
 import contextlib
 import enum
 import logging
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import NamedTuple, Protocol
 
 from noeta.sdk import SandboxSpec
@@ -38,6 +38,17 @@ class Way(NamedTuple):
     link: Callable[[], Link]
     task_id: str
     max_archive_size: int
+
+
+#: The ids of the checkpoints before and after some work. None is the next step's start, or now.
+Step = tuple[str, str | None]
+
+
+class Reverted(BaseModel):
+    #: What was there before.
+    replaced: Checkpoint
+    #: What others changed too, and keeps their change: `/workspace/a`, `~/b`, or a whole `.git`.
+    conflicts: list[str]
 
 
 class Holder(BaseModel):
@@ -119,6 +130,14 @@ class Backend(Protocol):
     def checkpoints(self, sandbox_id: str) -> builtins.list[Checkpoint]: ...
 
     def restore(self, sandbox_id: str, checkpoint_id: str) -> Checkpoint: ...
+
+    def revert(
+        self, sandbox_id: str, steps: Sequence[Step], label: str = "", mark: str = ""
+    ) -> Reverted:
+        """Undoes what changed within the steps, which are in the order of time, and nothing else.
+
+        `label` and `mark` are for the checkpoint of what it replaces.
+        """
 
     def delete_checkpoint(self, checkpoint_id: str) -> None: ...
 

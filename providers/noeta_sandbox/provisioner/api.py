@@ -11,7 +11,7 @@ from fastapi.exceptions import RequestValidationError
 from fastapi.security import HTTPBearer
 from starlette.exceptions import HTTPException
 
-from noeta_sandbox.backends.base import ON_REQUEST, Keep
+from noeta_sandbox.backends.base import ON_REQUEST, Keep, Reverted
 from noeta_sandbox.backends.remote import protocol
 from noeta_sandbox.backends.remote.failures import Failure
 from noeta_sandbox.backends.remote.protocol import Grant
@@ -171,6 +171,11 @@ def _routes(service: Service) -> APIRouter:
     async def restore(name: SandboxId, request: protocol.Restoration) -> Checkpoint:
         """Returns a new checkpoint of what it replaced."""
         return await threaded(service.restore, name, request.checkpoint)
+
+    @router.post("/sandboxes/{sandbox_id}/revert")
+    async def revert(name: SandboxId, request: protocol.Reversion) -> Reverted:
+        """Undoes what changed within the steps, and keeps what changed outside of them."""
+        return await threaded(service.revert, name, request)
 
     @router.delete("/checkpoints/{checkpoint_id}", status_code=204)
     async def delete_checkpoint(checkpoint_id: str) -> None:

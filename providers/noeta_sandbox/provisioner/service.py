@@ -2,13 +2,14 @@
 
 from noeta.sdk import MountSpec, SandboxSpec
 
-from noeta_sandbox.backends.base import Backend
+from noeta_sandbox.backends.base import Backend, Reverted
 from noeta_sandbox.backends.local.backend import LocalBackend
 from noeta_sandbox.backends.remote.protocol import (
     Allocation,
     Fork,
     Grant,
     NewCheckpoint,
+    Reversion,
     TaggedAllocation,
     checked_checkpoint_id,
     checked_sandbox_id,
@@ -97,6 +98,10 @@ class Service:
 
     def restore(self, sandbox_id: str, checkpoint_id: str) -> Checkpoint:
         return self.backend.restore(sandbox_id, self._archived(checkpoint_id))
+
+    def revert(self, sandbox_id: str, request: Reversion) -> Reverted:
+        steps = [(self._archived(one), end and self._archived(end)) for one, end in request.steps]
+        return self.backend.revert(sandbox_id, steps, request.label, request.mark)
 
     def _archived(self, checkpoint_id: str) -> str:
         self._require_archives()

@@ -91,6 +91,22 @@ class Restoring(Stored):
     checkpoint: str
     #: Names this one attempt to the daemon.
     token: str
+    #: What a restore puts back.
+    target: Artifact | None = None
+    #: Or what a revert undoes: the checkpoints before and after each step.
+    steps: tuple[tuple[Artifact, Artifact | None], ...] = ()
+    #: What it replaces. Without one, the daemon was given a whole tar.
+    base: Artifact | None = None
+
+    @property
+    def needs(self) -> list[Artifact]:
+        """What must be kept until it is over, even if its checkpoint is deleted."""
+        ends = (end for step in self.steps for end in step)
+        return list(filter(None, (self.target, self.base, *ends)))
+
+    @property
+    def home(self) -> bool:
+        return any(artifact.home for artifact in self.needs)
 
 
 class Tags(Stored):

@@ -104,7 +104,7 @@ def checkpoint_deleted(checkpoint_id: str) -> Move:
 
 
 def restoring(plan: Restoring) -> Move:
-    return _move(_STARTED, "restoring", restoring=plan.model_dump())
+    return _move(_STARTED, "restoring", restoring=plan.model_dump(mode="json"))
 
 
 def restored() -> Move:

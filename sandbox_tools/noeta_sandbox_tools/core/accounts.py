@@ -18,7 +18,7 @@ _CALLS = {
     "aarch64": {"setgroups": 159, "setresuid": 147, "setresgid": 149, "capset": 91, "capget": 90},
 }
 _CAPABILITIES_V3 = 0x20080522
-_DAC_OVERRIDE, _FOWNER, _KILL = 1 << 1, 1 << 3, 1 << 5
+_CHOWN, _DAC_OVERRIDE, _FOWNER, _KILL = 1 << 0, 1 << 1, 1 << 3, 1 << 5
 _libc = ctypes.CDLL(None, use_errno=True)
 
 
@@ -55,13 +55,13 @@ def has_root() -> bool:
 
 
 def over_all_files(steps: Iterator[T]) -> Iterator[T]:
-    """Each step may read and remove any user's files, and what it makes is still ours."""
+    """Each step may read, take and remove any user's files, and what it makes is still ours."""
     return _overriding(steps) if os.getuid() and has_root() else steps
 
 
 def _overriding(steps: Iterator[T]) -> Iterator[T]:
     while True:
-        _use_capabilities(_KILL | _DAC_OVERRIDE | _FOWNER)
+        _use_capabilities(_KILL | _CHOWN | _DAC_OVERRIDE | _FOWNER)
         try:
             step = next(steps)
         except StopIteration:

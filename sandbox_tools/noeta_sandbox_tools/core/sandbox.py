@@ -56,7 +56,7 @@ class Core:
         self.origins = Origins(self.processes)
         self.inputs = Inputs()
         self.jobs = Jobs()
-        self.workspace = Workspace(state_dir, self.scratch, self.presence.is_connected)
+        self.workspace = Workspace(state_dir, self.scratch, self.presence.is_connected, self.locate)
         self.browser = Browser(self.processes, env, f"{state_dir}/browser")
 
     @functools.cached_property

@@ -1,16 +1,17 @@
-"""Replacing the workspace with an archive, in two steps that a crash cannot split.
+"""Restoring from a patch or an archive, in two steps that a crash cannot split.
 
-Staging only stores and checks the archive. It stays until it has been applied in full, so a restore
+Staging only stores and checks it. It stays until it has been applied in full, so a restore
 that a crash cut short can be applied again.
 """
 
 import asyncio
+import contextlib
 import errno
 import hashlib
 import os
 import re
 from collections.abc import AsyncIterable, Callable, Iterator
-from typing import Literal
+from typing import IO, Literal
 
 from noeta_sandbox_tools import wire
 from noeta_sandbox_tools.core.background import cooperatively
@@ -27,7 +28,14 @@ def mounts_below(root: str) -> set[str]:
 
 
 class Workspace:
-    def __init__(self, state_dir: str, scratch: str, is_connected: Callable[[str], bool]) -> None:
+    def __init__(
+        self,
+        state_dir: str,
+        scratch: str,
+        is_connected: Callable[[str], bool],
+        locate: Callable[[str], str],
+    ) -> None:
+        self._locate = locate
         self._folder = f"{state_dir}/restore"
         self._scratch = scratch
         self._is_connected = is_connected
@@ -37,24 +45,42 @@ class Workspace:
         self.whole = asyncio.Lock()
 
     async def stage(self, token: str, sha256: str, host: str, chunks: AsyncIterable[bytes]) -> None:
+        """A tar of the whole workspace, which is all that the hosts of earlier releases send."""
         from noeta_sandbox_tools.core.accounts import over_all_files
         from noeta_sandbox_tools.wire import archive
 
         async with self.whole:
             await cooperatively(over_all_files(_check_removable()))
+        digest = hashlib.sha256()
+        with self._staging(token, host) as file:
+            async for chunk in chunks:
+                digest.update(chunk)
+                file.write(chunk)
+            if digest.hexdigest() != sha256:
+                raise OSError(errno.EBADMSG, "The archive changed on its way")
+            await cooperatively(archive.members(file))
+
+    async def stage_patch(self, token: str, host: str, chunks: AsyncIterable[bytes]) -> None:
+        from noeta_sandbox_tools.core.accounts import over_all_files
+        from noeta_sandbox_tools.core.staged_patch import StagedPatch
+
+        with self._staging(token, host) as file:
+            async for chunk in chunks:
+                file.write(chunk)
+            file.flush()
+            await cooperatively(over_all_files(StagedPatch(file, token, self._locate).check()))
+
+    @contextlib.contextmanager
+    def _staging(self, token: str, host: str) -> Iterator[IO[bytes]]:
         for folder in (self._folder, self._scratch):
             os.makedirs(folder, exist_ok=True)
-        partial, digest = f"{self._scratch}/{os.urandom(8).hex()}.partial", hashlib.sha256()
+        partial = f"{self._scratch}/{os.urandom(8).hex()}.partial"
         try:
             with open(partial, "w+b") as file:
-                async for chunk in chunks:
-                    digest.update(chunk)
-                    file.write(chunk)
-                if digest.hexdigest() != sha256:
-                    raise OSError(errno.EBADMSG, "The archive changed on its way")
-                await cooperatively(archive.members(file))
-            os.rename(partial, self._path(token, "staged"))
-            self._hosts[token] = host
+                yield file
+            if not os.path.exists(self._path(token, "done")):
+                os.rename(partial, self._path(token, "staged"))
+                self._hosts[token] = host
         finally:
             with ignoring(FileNotFoundError):
                 os.unlink(partial)
@@ -62,6 +88,7 @@ class Workspace:
     async def state_of(self, token: str) -> Literal["absent", "staged", "done"]:
         async with self.whole:
             if os.path.exists(self._path(token, "done")):
+                self.discard(token)  # a kill may have come between the two
                 return "done"
             return "staged" if os.path.exists(self._path(token, "staged")) else "absent"
 
@@ -71,27 +98,39 @@ class Workspace:
         tokens = (name.removesuffix(".staged") for name in names if name.endswith(".staged"))
         return [t for t in tokens if t.isalnum() and not self._is_connected(self._hosts.get(t, ""))]
 
-    async def apply(self, token: str) -> None:
+    async def apply(self, token: str) -> list[str]:
+        """Returns the paths that a patch left alone, also when it is asked again."""
         from noeta_sandbox_tools.core.accounts import over_all_files
-        from noeta_sandbox_tools.wire import archive, tree  # tarfile would slow every start
+        from noeta_sandbox_tools.core.staged_patch import StagedPatch
+        from noeta_sandbox_tools.wire import patches
 
         staged, done = self._path(token, "staged"), self._path(token, "done")
         async with self.whole:
-            if os.path.exists(done):
-                return
-            with open(staged, "rb") as file, tree.opened(wire.WORKSPACE) as top:
-                # A record names one restore at a time, and now that is this one.
-                for orphan in set(self.orphans()) - {token}:
-                    self.discard(orphan)
-                mounts = mounts_below(wire.WORKSPACE)
-                for steps in (
-                    tree.empty(top, wire.WORKSPACE, mounts, force=True),
-                    archive.unpack(file, wire.WORKSPACE, mounts, scratch=self._scratch, force=True),
-                ):
+            if not os.path.exists(done):
+                with open(staged, "rb") as file:
+                    # A record names one restore at a time, and now that is this one.
+                    for orphan in set(self.orphans()) - {token}:
+                        self.discard(orphan)
+                    patch = StagedPatch(file, token, self._locate)
+                    steps = patch.apply() if patches.is_patch(file) else self._unpack(file)
                     await cooperatively(over_all_files(steps))
-            self._hosts.pop(token, None)
-            os.rename(staged, done)
-            os.truncate(done, 0)
+                partial = f"{self._scratch}/{token}.left"
+                os.makedirs(self._scratch, exist_ok=True)
+                # Empty if nothing was left, which needs no room on a full disk.
+                with open(partial, "wb") as note:
+                    note.writelines(os.fsencode(path) + b"\0" for path in patch.left())
+                os.rename(partial, done)
+            self.discard(token)
+            with open(done, "rb") as note:
+                return [os.fsdecode(path) for path in note.read().split(b"\0")[:-1]]
+
+    def _unpack(self, file: IO[bytes]) -> Iterator[None]:
+        from noeta_sandbox_tools.wire import archive, tree  # tarfile would slow every start
+
+        mounts = mounts_below(wire.WORKSPACE)
+        with tree.opened(wire.WORKSPACE) as top:
+            yield from tree.empty(top, wire.WORKSPACE, mounts, force=True)
+        yield from archive.unpack(file, wire.WORKSPACE, mounts, scratch=self._scratch, force=True)
 
     def discard(self, token: str) -> None:
         self._hosts.pop(token, None)

@@ -65,14 +65,19 @@ class TreesFace(Face):
         host = request.headers.get(wire.HOST_HEADER, "")
         await self.core.workspace.stage(token, sha256, host, request.connection.body())
 
+    @serves(routes.stage_patch)
+    async def _stage_patch(self, request: Request, *, token: str) -> None:
+        host = request.headers.get(wire.HOST_HEADER, "")
+        await self.core.workspace.stage_patch(token, host, request.connection.body())
+
     @serves(routes.staging)
     async def _staging(self, request: Request, *, token: str) -> routes.Staging:
         state = await self.core.workspace.state_of(token)
-        return {"state": state, "orphans": self.core.workspace.orphans()}
+        return {"state": state, "orphans": self.core.workspace.orphans(), "patches": True}
 
     @serves(routes.apply_staged)
-    async def _apply(self, request: Request, *, token: str) -> None:
-        await self.core.workspace.apply(token)
+    async def _apply(self, request: Request, *, token: str) -> routes.Applied:
+        return {"left": await self.core.workspace.apply(token)}
 
     @serves(routes.discard_staged)
     async def _discard(self, request: Request, *, token: str) -> None:

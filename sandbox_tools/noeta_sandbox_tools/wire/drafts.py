@@ -12,7 +12,7 @@ from typing import IO, NamedTuple
 from noeta_sandbox_tools.wire.debug import ignored, ignoring
 
 CHUNK = 1024**2
-_PREFIX = ".noeta-"
+PREFIX = ".noeta-"
 # Both are Linux's own, and a host may be a Mac. To write in a folder, one need not read it.
 _NAMELESS = getattr(os, "O_TMPFILE", 0)
 FOR_WRITING = getattr(os, "O_PATH", os.O_RDONLY) | os.O_DIRECTORY
@@ -38,7 +38,7 @@ class Folder(NamedTuple):
 
     @contextlib.contextmanager
     def temporary_name(self) -> Iterator[str]:
-        name = _PREFIX + os.urandom(6).hex()
+        name = PREFIX + os.urandom(6).hex()
         if self.scratch:
             with ignoring(OSError):  # a full disk there must not stop a write here
                 os.symlink(f"{self.path}/{name}", f"{self.scratch}/{name}")
@@ -121,7 +121,7 @@ def sweep(scratch: str) -> None:
     for name in os.listdir(scratch):
         path = f"{scratch}/{name}"
         with ignoring(OSError):
-            if name.startswith(_PREFIX) and (noted := os.readlink(path)).endswith(f"/{name}"):
+            if name.startswith(PREFIX) and (noted := os.readlink(path)).endswith(f"/{name}"):
                 os.unlink(noted)
         with ignoring(OSError):
             os.unlink(path)

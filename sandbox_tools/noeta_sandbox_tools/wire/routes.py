@@ -61,15 +61,24 @@ class Staging(TypedDict):
     state: Literal["absent", "staged", "done"]
     #: The tokens of archives whose hosts have left.
     orphans: NotRequired[list[Annotated[str, ".{0,64}"]]]
+    #: Whether this daemon has `stage_patch`.
+    patches: NotRequired[bool]
 
 
-# Restoring the workspace from a tar, which is first staged under a token.
+class Applied(TypedDict):
+    #: Paths that held neither the patch's old nor its new content, and were left alone.
+    left: NotRequired[list[str]]
+
+
+# Restoring from a patch, or the workspace from a tar. Either is first staged under a token.
+@route("PUT /v2/restore/patch", mutates=False)
+def stage_patch(*, token: str) -> None: ...
 @route("PUT /v2/restore", mutates=False)
 def stage(*, token: str, sha256: str) -> None: ...
 @route("GET /v2/restore", mutates=False)
 def staging(*, token: str) -> Staging: ...
 @route("POST /v2/restore", mutates=True)
-def apply_staged(*, token: str) -> None: ...
+def apply_staged(*, token: str) -> Applied: ...
 @route("DELETE /v2/restore", mutates=False)
 def discard_staged(*, token: str) -> None: ...
 

@@ -4,11 +4,19 @@ import builtins
 import contextlib
 import functools
 import logging
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 
 from noeta.sdk import SandboxSpec
 
-from noeta_sandbox.backends.base import Backend, Holder, Keep, Way, undone_on_failure
+from noeta_sandbox.backends.base import (
+    Backend,
+    Holder,
+    Keep,
+    Reverted,
+    Step,
+    Way,
+    undone_on_failure,
+)
 from noeta_sandbox.backends.local import forks, reports
 from noeta_sandbox.backends.local.blueprint import draw
 from noeta_sandbox.backends.local.checkpoints import Checkpoints, failing
@@ -219,6 +227,14 @@ class LocalBackend(Backend):
 
     def restore(self, sandbox_id: str, checkpoint_id: str) -> Checkpoint:
         return reports.checkpoint(self._restores.restore(sandbox_id, checkpoint_id))
+
+    def revert(
+        self, sandbox_id: str, steps: Sequence[Step], label: str = "", mark: str = ""
+    ) -> Reverted:
+        replaced, left = self._restores.revert(sandbox_id, steps, label, mark)
+        # As text that JSON can carry, whatever bytes a name has.
+        conflicts = [path.encode(errors="backslashreplace").decode() for path in left]
+        return Reverted(replaced=reports.checkpoint(replaced), conflicts=conflicts)
 
     def delete_checkpoint(self, checkpoint_id: str) -> None:
         self._checkpoints.delete(checkpoint_id)

@@ -1,32 +1,38 @@
-"""Putting a checkpoint back. Once that is committed, some host will finish it."""
+"""Putting files back. Once that is committed, some host will finish it or undo it."""
 
 import contextlib
-import hashlib
+import functools
+import logging
 import secrets
-import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 
+from noeta_sandbox.backends.base import Step
+from noeta_sandbox.backends.local import planning
 from noeta_sandbox.backends.local.checkpoints import Checkpoints, failing
 from noeta_sandbox.backends.local.links import Links
+from noeta_sandbox.backends.local.planning import Planner
 from noeta_sandbox.backends.local.reconcile import Lifecycle
-from noeta_sandbox.basics.debug import ignored, ignoring
-from noeta_sandbox.calls import replies
-from noeta_sandbox.calls.replies import TRANSFER_SECONDS, ask
+from noeta_sandbox.backends.local.staging import Staging
+from noeta_sandbox.basics.debug import ignoring
 from noeta_sandbox.errors import (
     CheckpointError,
-    OutcomeUnknown,
+    IncompatibleSandbox,
     ProtocolError,
     SandboxError,
     VersionConflict,
 )
 from noeta_sandbox.records import moves
 from noeta_sandbox.records.models import Artifact, Record, Restoring
-from noeta_sandbox.store import manifest, tars
+from noeta_sandbox.store import manifest, patches, tars
+from noeta_sandbox.store.manifest import Manifest, Page
 from noeta_sandbox.store.objects import Objects
-from noeta_sandbox_tools.wire import routes
+from noeta_sandbox.store.patches import Changes
 
-_DISCARD_SECONDS = 10
+_log = logging.getLogger("noeta_sandbox")
+
 _MAX_DISCARDS = 100
+_MAX_STEPS = 1000
+_NOTHING = "Nothing was restored"
 
 
 class Restores:
@@ -38,55 +44,179 @@ class Restores:
     def restore(self, sandbox_id: str, checkpoint_id: str) -> Artifact:
         """Returns the checkpoint of what was replaced."""
         self.finish(self._lifecycle.usable(sandbox_id))
-        self._checkpoints.find(checkpoint_id)
-        plan = _plan(checkpoint_id)
-        self._discard_orphans(sandbox_id, plan)
+        with self._planner() as planner:
+            plan = _plan(checkpoint_id, target=self._find(checkpoint_id))
+            replaced, left = self._run(sandbox_id, plan, planner, _label(plan), "")
+        if left:
+            _log.warning(
+                "A program wrote to %.2000r in sandbox %s during the restore, so that stays as it "
+                "is. For an exact restore, stop the program and restore again.",
+                left,
+                sandbox_id,
+            )
+        return replaced
+
+    def revert(
+        self, sandbox_id: str, steps: Sequence[Step], label: str, mark: str
+    ) -> tuple[Artifact, list[str]]:
+        """Returns the checkpoint of what was there before, and the paths that were left alone."""
+        if not 0 < len(steps) <= _MAX_STEPS:
+            raise CheckpointError(
+                f"From 1 to {_MAX_STEPS} steps can be undone at once, not {len(steps)}."
+            )
+        self.finish(self._lifecycle.usable(sandbox_id))
+        with self._planner() as planner:
+            found = [(self._find(one), self._find(end) if end else None) for one, end in steps]
+            return self._run(sandbox_id, _plan(steps[0][0], steps=found), planner, label, mark)
+
+    def fill(self, sandbox_id: str, objects: Objects, content: Manifest) -> None:
+        """For a sandbox that is still being created, and so has nothing to lose.
+
+        A fork's `content` is of no checkpoint.
+        """
+        record = self._lifecycle.living(sandbox_id)
+        staging = Staging(self._links, sandbox_id, _token())
+        if staging.look().get("patches"):
+            # What is mounted is the user's, or goes back to them. Only a fork's copies are its own.
+            mounts = [
+                m.target for m in record.blueprint.mounts if m.kind != "copy" or not record.source
+            ]
+            whole = patches.whole(objects, content)
+            staging.put_patch(lambda: patches.encoded(objects, whole, mounts))
+        elif "home" in content.roots:
+            raise _too_old()
+        else:
+            staging.put_tar(_tar(objects, content.roots["workspace"]))
+        staging.apply()
+
+    def finish(self, record: Record) -> None:
+        if (plan := record.restoring) is None:
+            return None
+        staging = Staging(self._links, record.id, plan.token)
+        state = staging.look()["state"]
+        if state == "done" and not plan.steps:
+            return self._close(record.id, plan, moves.restored())
+        if state == "absent" and not plan.base:
+            return self._close(record.id, plan, moves.restore_failed())
+        # A failure is in the history; raised, it would keep the session from resuming.
+        with ignoring(CheckpointError, ProtocolError), self._planner() as planner:
+            with self._undone_on_failure(staging, plan, planner):
+                changes = self._restage(staging, plan, planner, is_done=state == "done")
+            self._apply(staging, plan, planner, changes)
+        return None
+
+    def _run(
+        self, sandbox_id: str, plan: Restoring, planner: Planner, label: str, mark: str
+    ) -> tuple[Artifact, list[str]]:
+        staging = Staging(self._links, sandbox_id, plan.token)
+        seen = staging.look()
+        # The record is read after their hosts have left, so none can be committed later.
+        self._discard_unless_committed(sandbox_id, seen.get("orphans", [])[:_MAX_DISCARDS])
+        planned = planning.Planned({}, [])
         try:
-            self._stage(sandbox_id, plan)
-            replaced = self._commit_in_turn(sandbox_id, plan)
+            if not seen.get("patches"):
+                self._stage_tar(staging, plan, planner)
+            while True:  # if another restore gets in first, what it leaves is what we must save
+                if (record := self._lifecycle.usable(sandbox_id)).restoring:
+                    self.finish(record)
+                    continue
+                replaced = self._checkpoints.take(sandbox_id, label, home=plan.home, mark=mark)
+                if seen.get("patches"):
+                    plan = plan.model_copy(update={"base": _bare(replaced)})
+                    with failing(_NOTHING):
+                        planned = planner.plan(plan, replaced)
+                    self._stage(staging, planner, planned.changes)
+                if self._commit_if_first(record, plan):
+                    break
         except BaseException:
             with ignoring(SandboxError, OSError):
                 self._discard_unless_committed(sandbox_id, [plan.token])
             raise
         # Before that commit nothing has changed. After it, someone will finish the restore.
-        self._apply(sandbox_id, plan)
-        return replaced
+        left = self._apply(staging, plan, planner, planned.changes)
+        return replaced, sorted({*planned.conflicts, *left})
 
-    def fill(self, sandbox_id: str, objects: Objects, content: manifest.Manifest) -> None:
-        """For a sandbox that is still being created, and so has nothing to lose.
+    def _restage(
+        self, staging: Staging, plan: Restoring, planner: Planner, *, is_done: bool
+    ) -> Changes:
+        """The user or another host may have written since the plan's own checkpoint."""
+        take = functools.partial(self._checkpoints.take, staging.sandbox_id, _label(plan))
+        if not plan.base:
+            take()
+            return {}
+        base = plan.base if plan.steps else take(home=plan.home)
+        changes = planner.plan(plan, base).changes
+        if not is_done:
+            if plan.steps and planning.units_in(changes):
+                units = planner.disturbed(changes, base, take(home=plan.home))
+                self._stage(staging, planner, planning.turned(changes, units.__contains__))
+            else:
+                self._stage(staging, planner, changes)
+        return changes
 
-        A fork's `content` is of no checkpoint.
-        """
-        plan = _plan("")
-        self._send(sandbox_id, plan, objects, content)
-        self._apply(sandbox_id, plan)
+    def _stage(self, staging: Staging, planner: Planner, changes: Changes) -> None:
+        with failing(_NOTHING):
+            staging.put_patch(lambda: patches.encoded(planner.objects, changes))
 
-    def finish(self, record: Record) -> None:
-        if (plan := record.restoring) is None:
-            return
-        match self._staging(record.id, plan)["state"]:
-            case "done":
-                self._close(record.id, plan, moves.restored())
-            case "staged":
-                # The user or another host may have written since the restore's own checkpoint.
-                # A failure is in the history; raised, it would keep the session from resuming.
-                with ignoring(CheckpointError, ProtocolError):
-                    with self._abandoned_on_failure(record.id, plan):
-                        self._checkpoints.take(record.id, f"before restoring {plan.checkpoint}")
-                    self._apply(record.id, plan)
-            case _:
-                self._close(record.id, plan, moves.restore_failed())
+    def _stage_tar(self, staging: Staging, plan: Restoring, planner: Planner) -> None:
+        """For a daemon that knows no patches."""
+        if plan.target is None or plan.home:
+            raise _too_old()
+        with failing(_NOTHING):
+            staging.put_tar(_tar(planner.objects, planner.roots(plan.target)["workspace"]))
 
-    def _commit_in_turn(self, sandbox_id: str, plan: Restoring) -> Artifact:
-        """If another restore gets in first, what it leaves is what this one must save."""
-        while True:
-            record = self._lifecycle.usable(sandbox_id)
-            if record.restoring:
-                self.finish(record)
-                continue
-            replaced = self._checkpoints.take(sandbox_id, f"before restoring {plan.checkpoint}")
-            if self._commit_if_first(record, plan):
-                return replaced
+    def _apply(
+        self, staging: Staging, plan: Restoring, planner: Planner, changes: Changes
+    ) -> list[str]:
+        with self._undone_on_failure(staging, plan, planner):
+            try:
+                left = staging.apply()
+            except FileNotFoundError:
+                # Cut off for a moment before the commit, this host was taken to have left.
+                if self._lifecycle.living(staging.sandbox_id).restoring != plan:
+                    raise
+                if plan.base:
+                    self._stage(staging, planner, changes)
+                else:
+                    self._stage_tar(staging, plan, planner)
+                left = staging.apply()
+            if plan.steps and (units := planning.units_among(left)):
+                self._take_back(staging.sandbox_id, planner, changes, units.__contains__)
+                left = [*units, *(path for path in left if not planning.units_among([path]))]
+        self._close(staging.sandbox_id, plan, moves.restored())
+        return left
+
+    @contextlib.contextmanager
+    def _undone_on_failure(
+        self, staging: Staging, plan: Restoring, planner: Planner
+    ) -> Iterator[None]:
+        sandbox_id = staging.sandbox_id
+        try:
+            with failing("The restore failed; what it replaced is in the last checkpoint"):
+                yield
+        except (CheckpointError, ProtocolError):
+            if self._lifecycle.living(sandbox_id).restoring == plan:
+                if staging.look()["state"] == "done":  # by another host
+                    self._close(sandbox_id, plan, moves.restored())
+                elif plan.base:
+                    staging.discard()  # first, for the room that it takes
+                    with ignoring(CheckpointError, ProtocolError), failing(_NOTHING):
+                        changes = planner.plan(plan, plan.base).changes
+                        self._take_back(sandbox_id, planner, changes, lambda _: True)
+                self._close(sandbox_id, plan, moves.restore_failed())
+            self._discard_unless_committed(sandbox_id, [plan.token])
+            raise
+
+    def _take_back(
+        self, sandbox_id: str, planner: Planner, changes: Changes, turns: Callable[[str], bool]
+    ) -> None:
+        staging = Staging(self._links, sandbox_id, _token())
+        self._stage(staging, planner, planning.turned(changes, turns, alone=True))
+        try:
+            staging.apply()
+        except OSError:
+            staging.discard()
+            raise
 
     def _commit_if_first(self, seen: Record, plan: Restoring) -> bool:
         """Unless another restore was committed since `seen`."""
@@ -100,71 +230,56 @@ class Restores:
                 self._lifecycle.commit(record, moves.restoring(plan))
                 return True
 
-    def _staging(self, sandbox_id: str, plan: Restoring) -> routes.Staging:
-        return ask(self._links.get(sandbox_id), routes.staging(token=plan.token), TRANSFER_SECONDS)
-
-    def _discard_orphans(self, sandbox_id: str, plan: Restoring) -> None:
-        """The record is read after their hosts have left, so none can be committed later."""
-        orphans = self._staging(sandbox_id, plan).get("orphans", [])
-        self._discard_unless_committed(sandbox_id, orphans[:_MAX_DISCARDS])
-
     def _discard_unless_committed(self, sandbox_id: str, tokens: list[str]) -> None:
         for token in tokens:
             committed = self._lifecycle.living(sandbox_id).restoring
             if not committed or committed.token != token:
-                discard = routes.discard_staged(token=token)
-                ask(self._links.get(sandbox_id), discard, _DISCARD_SECONDS)
-
-    def _stage(self, sandbox_id: str, plan: Restoring) -> None:
-        _, artifact = self._checkpoints.find(plan.checkpoint)
-        with failing("Nothing was restored"), self._checkpoints.artifacts.opened() as objects:
-            self._send(sandbox_id, plan, objects, self._checkpoints.manifest_of(artifact, objects))
-
-    def _send(
-        self, sandbox_id: str, plan: Restoring, objects: Objects, content: manifest.Manifest
-    ) -> None:
-        with tempfile.TemporaryFile() as file:
-            pages = content.roots["workspace"]
-            file.writelines(tars.give_out(objects, manifest.read_pages(objects, pages)))
-            file.seek(0)
-            sha256 = hashlib.file_digest(file, "sha256").hexdigest()
-            request = routes.stage(token=plan.token, sha256=sha256)
-            link = self._links.get(sandbox_id)
-            ask(link, request, TRANSFER_SECONDS, lambda: replies.chunks_of(file))
-
-    def _apply(self, sandbox_id: str, plan: Restoring) -> None:
-        request = routes.apply_staged(token=plan.token)
-        with (
-            self._abandoned_on_failure(sandbox_id, plan),
-            failing("The restore failed; what it replaced is in the last checkpoint"),
-        ):
-            try:
-                ask(self._links.get(sandbox_id), request, TRANSFER_SECONDS)
-            except OutcomeUnknown:  # its token makes this one safe to repeat
-                ignored()
-                ask(self._links.get(sandbox_id), request, TRANSFER_SECONDS)
-            except FileNotFoundError:
-                # Cut off for a moment before the commit, this host was taken to have left.
-                if self._lifecycle.living(sandbox_id).restoring != plan:
-                    raise
-                self._stage(sandbox_id, plan)
-                ask(self._links.get(sandbox_id), request, TRANSFER_SECONDS)
-        self._close(sandbox_id, plan, moves.restored())
-
-    @contextlib.contextmanager
-    def _abandoned_on_failure(self, sandbox_id: str, plan: Restoring) -> Iterator[None]:
-        try:
-            yield
-        except (CheckpointError, ProtocolError):
-            self._close(sandbox_id, plan, moves.restore_failed())
-            self._discard_unless_committed(sandbox_id, [plan.token])
-            raise
+                Staging(self._links, sandbox_id, token).discard()
 
     def _close(self, sandbox_id: str, plan: Restoring, move: moves.Move) -> None:
         while (record := self._lifecycle.living(sandbox_id)).restoring == plan:
             with ignoring(VersionConflict):
                 self._lifecycle.commit(record, move)
 
+    def _find(self, checkpoint_id: str) -> Artifact:
+        return _bare(self._checkpoints.find(checkpoint_id)[1])
 
-def _plan(checkpoint_id: str) -> Restoring:
-    return Restoring(checkpoint=checkpoint_id, token=secrets.token_hex(8))
+    @contextlib.contextmanager
+    def _planner(self) -> Iterator[Planner]:
+        with contextlib.ExitStack() as stack:
+            with failing(_NOTHING):
+                objects = stack.enter_context(self._checkpoints.artifacts.opened())
+            yield Planner(self._checkpoints, objects)
+
+
+def _plan(
+    checkpoint_id: str,
+    target: Artifact | None = None,
+    steps: Sequence[tuple[Artifact, Artifact | None]] = (),
+) -> Restoring:
+    return Restoring(checkpoint=checkpoint_id, token=_token(), target=target, steps=tuple(steps))
+
+
+def _tar(objects: Objects, pages: list[Page]) -> Iterator[bytes]:
+    return tars.give_out(objects, manifest.read_pages(objects, pages))
+
+
+def _too_old() -> IncompatibleSandbox:
+    return IncompatibleSandbox(
+        "This sandbox keeps the daemon of the release that made it, which can neither restore "
+        "$HOME nor undo a turn. You need a new sandbox; start one from a checkpoint of this one "
+        "to take the files along."
+    )
+
+
+def _token() -> str:
+    return secrets.token_hex(8)
+
+
+def _label(plan: Restoring) -> str:
+    return f"before restoring {plan.checkpoint}"
+
+
+def _bare(artifact: Artifact) -> Artifact:
+    """A plan may name many, and a record must stay small."""
+    return artifact.model_copy(update={"label": "", "mark": ""})

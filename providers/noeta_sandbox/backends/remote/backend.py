@@ -6,13 +6,21 @@ import functools
 import os
 import secrets
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import TypeVar
 
 from noeta.sdk import SandboxSpec
 from pydantic import BaseModel, ValidationError
 
-from noeta_sandbox.backends.base import Backend, Holder, Keep, Way, undone_on_failure
+from noeta_sandbox.backends.base import (
+    Backend,
+    Holder,
+    Keep,
+    Reverted,
+    Step,
+    Way,
+    undone_on_failure,
+)
 from noeta_sandbox.backends.remote import protocol
 from noeta_sandbox.backends.remote.api import Api
 from noeta_sandbox.backends.remote.links import RemoteLinks
@@ -181,6 +189,12 @@ class RemoteBackend(Backend):
     def restore(self, sandbox_id: str, checkpoint_id: str) -> Checkpoint:
         body = _checked(protocol.Restoration, checkpoint=checkpoint_id)
         return self._api.ask(Checkpoint, "POST", self._held(sandbox_id, "restore"), body, once=True)
+
+    def revert(
+        self, sandbox_id: str, steps: Sequence[Step], label: str = "", mark: str = ""
+    ) -> Reverted:
+        body = _checked(protocol.Reversion, steps=steps, label=label, mark=mark)
+        return self._api.ask(Reverted, "POST", self._held(sandbox_id, "revert"), body, once=True)
 
     def delete_checkpoint(self, checkpoint_id: str) -> None:
         name = protocol.checked_checkpoint_id(checkpoint_id)

@@ -93,6 +93,14 @@ class Restoration(_Request):
     checkpoint: Name
 
 
+class Reversion(_Request):
+    steps: list[tuple[Name, Name | None]] = Field(
+        description="The checkpoints before and after each piece of work to undo. Null: now."
+    )
+    label: Text = ""
+    mark: Name = ""
+
+
 class Grant(BaseModel):
     """The way into one sandbox, at `/sandboxes/{sandbox_id}`."""
 

@@ -1,0 +1,376 @@
+"""Applying a patch to a folder that others may be changing. Each `None` is a pause.
+
+A path is replaced only while it holds its step's old or new content, which are both in
+checkpoints. So a later write is never lost, and a patch that was cut short can be applied again.
+"""
+
+import contextlib
+import errno
+import hashlib
+import os
+import stat
+from collections.abc import Callable, Collection, Generator, Iterable, Iterator
+
+from noeta_sandbox_tools.core.accounts import has_root
+from noeta_sandbox_tools.wire import drafts, tree
+from noeta_sandbox_tools.wire.debug import ignored, ignoring
+from noeta_sandbox_tools.wire.patches import State, Step
+
+# Without setuid and setgid, which would make a trap of a file that root restores.
+_FILE_BITS, _FOLDER_BITS = 0o1777, 0o3777
+_READING = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK
+_CREATING = os.O_WRONLY | os.O_CREAT | os.O_EXCL
+
+_Action = Callable[[Step, int, str], Iterable[None]]
+
+
+class _Changed(OSError):
+    def __init__(self) -> None:
+        super().__init__(errno.ESTALE, "It has changed since the checkpoint")
+
+
+class Patching:
+    def __init__(
+        self, root: str, mounts: Collection[str], content: tuple[int, int], token: str
+    ) -> None:
+        """`content` is an open file, and where in it the patch's content begins."""
+        self._root = root
+        self._mounts = mounts
+        self._source, self._start = content
+        # The same at each attempt, so that the next one finds what a killed one left.
+        self._temporary = drafts.PREFIX + token
+        self._is_filling = False
+        self._steps: list[Step] = []
+        #: The paths that were left alone, as someone has changed them.
+        self.left: set[str] = set()
+
+    def add(self, step: Step) -> None:
+        if not any(f"{step.path}/".startswith(f"{mount}/") for mount in self._mounts):
+            self._steps.append(step)
+
+    def remove_all_else(self) -> Iterator[None]:
+        """For a new sandbox, which has only what its image gave it."""
+        self._is_filling = True
+        steps = {step.path: step for step in self._steps}
+        with tree.opened(self._root) as top:
+            for entry in tree.entries(top, self._root, self._mounts):
+                if entry and not entry.is_left:
+                    found = State(entry.status.st_mode, entry.status.st_mtime_ns)
+                    step = steps.get(entry.name) or Step("", entry.name, None, None)
+                    steps[entry.name] = step._replace(old=found)
+                yield None
+        self._steps = sorted(steps.values(), key=lambda step: step.path.replace("/", "\0"))
+
+    def check(self) -> Iterator[None]:
+        """Refuses now what would otherwise stop the work halfway."""
+        steps = [
+            step for step in self._steps if not (_is_folder(step.old) and _is_folder(step.new))
+        ]
+        disk = os.statvfs(self._root)
+        if self._steps and disk.f_flag & os.ST_RDONLY:
+            raise PermissionError(errno.EROFS, "This folder is read-only", self._root)
+        if disk.f_blocks and _room_for(steps, disk.f_frsize) > disk.f_bavail:
+            raise OSError(errno.ENOSPC, "The disk has no room for the files", self._root)
+        with contextlib.closing(_Cursor(self._root)) as cursor:
+            for path in dict.fromkeys(step.path.rpartition("/")[0] for step in steps):
+                yield None
+                with self._unless_changed(path):
+                    folder = cursor.at(path)
+                    if os.access(".", os.W_OK, dir_fd=folder, effective_ids=True):
+                        continue
+                    if os.fstat(folder).st_uid != os.getuid():
+                        raise PermissionError(errno.EACCES, "This folder belongs to another user")
+                    if not path:
+                        raise PermissionError(errno.EACCES, "This folder is read-only")
+
+    def apply(self) -> Iterator[None]:
+        folders = [step for step in self._steps if _is_folder(step.old) or _is_folder(step.new)]
+        with tree.opened(self._root) as top:
+            self._remove_temporary(top)
+        try:
+            yield from self._each(self._open_up, folders, needed=False)
+            yield from self._each(self._remove, filter(_goes, reversed(self._steps)))
+            yield from self._each(self._place, (step for step in self._steps if step.new))
+        except OSError:
+            yield from self._each(self._close_up, reversed(folders), needed=False)
+            raise
+        # Last and deepest first, as a folder may be read-only, and each new entry touches it.
+        yield from self._each(self._close_up, reversed(folders), needed=False)
+
+    def _each(self, act: _Action, steps: Iterable[Step], needed: bool = True) -> Iterator[None]:
+        with contextlib.closing(_Cursor(self._root)) as cursor:
+            for step in steps:
+                parent, _, name = step.path.rpartition("/")
+                with self._unless_changed(step.path, step if needed else None):
+                    try:
+                        folder = cursor.at(parent)
+                    except OSError as error:
+                        if act == self._remove and error.errno in tree.CHANGED:
+                            continue  # it went with its folder
+                        raise
+                    yield from act(step, folder, name)
+                yield None
+
+    @contextlib.contextmanager
+    def _unless_changed(self, path: str, step: Step | None = None) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            if error.errno not in tree.CHANGED:
+                error.filename = f"{self._root}/{path}".rstrip("/")
+                raise
+            ignored()
+            if step:
+                self.left.add(path)
+
+    def _open_up(self, step: Step, parent: int, name: str) -> Iterable[None]:
+        with tree.opened(name, tree.FOLDER, parent) as folder:
+            status = os.fstat(folder)
+            if status.st_uid == os.getuid() and ~status.st_mode & stat.S_IRWXU:
+                os.fchmod(folder, status.st_mode | stat.S_IRWXU)
+            self._remove_temporary(folder)
+        return ()
+
+    def _close_up(self, step: Step, parent: int, name: str) -> Iterable[None]:
+        state = step.new if _is_folder(step.new) else step.old
+        assert state is not None
+        with tree.opened(name, tree.FOLDER, parent) as folder:
+            if os.fstat(folder).st_uid != os.getuid() and has_root():
+                with ignoring(OSError):  # not every file system has owners
+                    os.fchown(folder, os.getuid(), os.getgid())
+            with ignoring(PermissionError):  # another user's, in which we may only write
+                _dress(folder, state)
+        return ()
+
+    def _remove(self, step: Step, parent: int, name: str) -> Iterator[None]:
+        if (status := _status(parent, name)) is None:
+            return
+        if step.new and stat.S_ISDIR(status.st_mode) == step.new.is_folder:
+            return  # an earlier attempt got further
+        if not stat.S_ISDIR(status.st_mode):
+            yield from self._require_saved(step, parent, name, status)
+            _require_same(parent, name, status)
+            os.unlink(name, dir_fd=parent)
+        elif not _is_folder(step.old):
+            raise _Changed
+        elif not any(mount.startswith(f"{step.path}/") for mount in self._mounts):
+            with tree.opened(name, tree.FOLDER, parent) as folder:
+                for other in os.listdir(folder):  # no checkpoint has a socket, which holds nothing
+                    if stat.S_ISSOCK(os.lstat(other, dir_fd=folder).st_mode):
+                        os.unlink(other, dir_fd=folder)
+            os.rmdir(name, dir_fd=parent)
+
+    def _place(self, step: Step, parent: int, name: str) -> Iterator[None]:
+        new, status = step.new, _status(parent, name)
+        assert new is not None
+        if status and stat.S_ISSOCK(status.st_mode):
+            os.unlink(name, dir_fd=parent)
+            status = None
+        if new.is_folder:
+            if not (status and stat.S_ISDIR(status.st_mode)):
+                os.mkdir(name, 0o700, dir_fd=parent)
+            return
+        if status and self._is_filling:
+            is_alike = _looks_like(status, new) and not new.first
+            if is_alike and (yield from _holds(parent, name, status, new)):
+                return
+        elif status:
+            yield from self._require_saved(step, parent, name, status)
+            is_alone = status.st_nlink == 1 and status.st_uid == os.getuid() and not new.first
+            if step.offset is None and stat.S_ISREG(status.st_mode) and is_alone:
+                with tree.opened(name, _READING, parent) as file:
+                    _require_same(parent, name, status)
+                    return _dress(file, new)
+        try:
+            yield from self._draft(step, new, parent, name)
+            _require_same(parent, name, status)
+            os.rename(self._temporary, name, src_dir_fd=parent, dst_dir_fd=parent)
+        except BaseException:
+            self._remove_temporary(parent)
+            raise
+        if new.first:  # between two names of one file, a rename does nothing
+            self._remove_temporary(parent)
+        return None
+
+    def _draft(self, step: Step, new: State, parent: int, name: str) -> Iterator[None]:
+        draft = self._temporary
+        if new.first and self._link(new, parent):
+            return
+        if stat.S_ISREG(new.mode):
+            with contextlib.ExitStack() as files:
+                file = os.open(draft, _CREATING, 0o600, dir_fd=parent)
+                files.callback(os.close, file)
+                if step.offset is None:
+                    itself = files.enter_context(tree.opened(name, _READING, parent))
+                    for offset, length in new.stretches():
+                        yield from _copy(itself, offset, file, offset, length)
+                else:
+                    position = self._start + step.offset
+                    for offset, length in new.stretches():
+                        yield from _copy(self._source, position, file, offset, length)
+                        position += length
+                if new.holes:
+                    os.ftruncate(file, new.size)
+                _dress(file, new)
+            return
+        if stat.S_ISLNK(new.mode):
+            os.symlink(new.content, draft, dir_fd=parent)
+            os.utime(draft, ns=(new.mtime_ns,) * 2, dir_fd=parent, follow_symlinks=False)
+        else:
+            os.mkfifo(draft, 0o600, dir_fd=parent)
+            with tree.opened(draft, _READING, parent) as fifo:
+                _dress(fifo, new)
+
+    def _link(self, new: State, parent: int) -> bool:
+        """Not if the first name has changed, or cannot be linked. This one then gets a copy."""
+        path, _, first = new.first.rpartition("/")
+        with ignoring(OSError), contextlib.closing(_Cursor(self._root)) as cursor:
+            folder = cursor.at(path)
+            if new.first not in self.left and _looks_like(os.lstat(first, dir_fd=folder), new):
+                to = self._temporary
+                os.link(first, to, src_dir_fd=folder, dst_dir_fd=parent, follow_symlinks=False)
+                return True
+        return False
+
+    def _require_saved(
+        self, step: Step, parent: int, name: str, status: os.stat_result
+    ) -> Iterator[None]:
+        if self._is_filling:
+            return
+        for state in filter(None, (step.old, step.new)):
+            if (yield from _holds(parent, name, status, state)):
+                return
+        raise _Changed
+
+    def _remove_temporary(self, folder: int) -> None:
+        if _status(folder, self._temporary):
+            os.unlink(self._temporary, dir_fd=folder)
+
+
+class _Cursor:
+    """The open folders down to a path, none of them reached through a symlink."""
+
+    def __init__(self, root: str) -> None:
+        self._folders = [os.open(root, drafts.FOR_WRITING)]
+        self._parts: list[str] = []
+
+    def at(self, path: str) -> int:
+        parts = path.split("/") if path else []
+        while self._parts != parts[: len(self._parts)]:
+            self._parts.pop()
+            os.close(self._folders.pop())
+        for part in parts[len(self._parts) :]:
+            self._folders.append(os.open(part, tree.FOLDER, dir_fd=self._folders[-1]))
+            self._parts.append(part)
+        return self._folders[-1]
+
+    def close(self) -> None:
+        while self._folders:
+            os.close(self._folders.pop())
+
+
+def _is_folder(state: State | None) -> bool:
+    return state is not None and state.is_folder
+
+
+def _goes(step: Step) -> bool:
+    """Whether the old one must be removed, as no rename can put the new one in its place."""
+    return step.old is not None and (step.new is None or step.old.is_folder != step.new.is_folder)
+
+
+def _room_for(steps: list[Step], block: int) -> int:
+    """In blocks, at the fullest moment: a new file is whole before the old one goes."""
+
+    def blocks(state: State | None) -> int:
+        return -(-state.stored_size // block) if state and not state.first else 0
+
+    used = most = -sum(blocks(step.old) for step in steps if _goes(step))
+    for step in steps:
+        if step.offset is not None:
+            used += blocks(step.new)
+            most = max(most, used)
+            used -= 0 if _goes(step) else blocks(step.old)
+    return most
+
+
+def _status(parent: int, name: str) -> os.stat_result | None:
+    try:
+        return os.lstat(name, dir_fd=parent)
+    except FileNotFoundError:
+        return None
+
+
+def _require_same(parent: int, name: str, seen: os.stat_result | None) -> None:
+    before, now = (
+        one and (one.st_ino, one.st_size, one.st_mtime_ns, one.st_ctime_ns)
+        for one in (seen, _status(parent, name))
+    )
+    # Making a link to a file changes its ctime.
+    if before != now and not (
+        before and now and seen and seen.st_nlink > 1 and before[:3] == now[:3]
+    ):
+        raise _Changed
+
+
+def _looks_like(status: os.stat_result, state: State) -> bool:
+    """To the second, since some file systems keep no more."""
+    return (
+        not (status.st_mode ^ state.mode) & ~(stat.S_ISUID | stat.S_ISGID)
+        and status.st_mtime_ns // 10**9 == state.mtime_ns // 10**9
+        and (status.st_size == state.size or not stat.S_ISREG(state.mode))
+    )
+
+
+def _holds(
+    parent: int, name: str, status: os.stat_result, state: State
+) -> Generator[None, None, bool]:
+    if stat.S_IFMT(status.st_mode) != stat.S_IFMT(state.mode):
+        return False
+    if stat.S_ISLNK(state.mode):
+        return os.readlink(name, dir_fd=parent) == state.content
+    if not stat.S_ISREG(state.mode):
+        return True
+    if status.st_size != state.size:
+        return False
+    digest = hashlib.sha256()
+    with ignoring(PermissionError), tree.opened(name, _READING, parent) as file:
+        for offset, length in state.stretches():
+            for chunk in drafts.chunks(file, length, offset):
+                digest.update(chunk)
+                yield None
+        for offset, length in state.holes:
+            if not (yield from _is_hollow(file, offset, offset + length)):
+                return False
+        return digest.hexdigest() == state.content
+    return False
+
+
+def _is_hollow(file: int, position: int, end: int) -> Generator[None, None, bool]:
+    while True:
+        try:
+            position = os.lseek(file, position, os.SEEK_DATA)
+        except OSError as error:
+            if error.errno != errno.ENXIO:
+                raise
+            return True
+        if not (chunk := next(drafts.chunks(file, end - position, position), b"")):
+            return True
+        if chunk.count(0) < len(chunk):
+            return False
+        position += len(chunk)
+        yield None
+
+
+def _copy(source: int, start: int, file: int, offset: int, length: int) -> Iterator[None]:
+    done = 0
+    while done < length:
+        if not (chunk := os.pread(source, min(length - done, drafts.CHUNK), start + done)):
+            raise _Changed
+        done += os.pwrite(file, chunk, offset + done)
+        if done < length:
+            yield None
+
+
+def _dress(descriptor: int, state: State) -> None:
+    os.utime(descriptor, ns=(state.mtime_ns,) * 2)
+    os.fchmod(descriptor, state.mode & (_FOLDER_BITS if state.is_folder else _FILE_BITS))
