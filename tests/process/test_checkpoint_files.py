@@ -1,7 +1,6 @@
 import hashlib
 import os
 import signal
-import tarfile
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from unittest import mock
@@ -11,6 +10,7 @@ import pytest
 from noeta_sandbox import CheckpointError, ProtocolError
 from noeta_sandbox.backends.local.checkpoints import Checkpoints
 from noeta_sandbox.backends.local.restores import Restores
+from tests.support.manifests import stored
 from tests.support.process_engine import ProcessProvider, send_signal
 from tests.support.processes import in_process
 from tests.support.providers import eventually
@@ -110,7 +110,7 @@ done &
 
 
 @pytest.mark.slow
-def test_checkpoints_and_restores_stand_a_build_that_rewrites_everything(provider, state_dir):
+def test_checkpoints_and_restores_stand_a_build_that_rewrites_everything(provider):
     box = allocate(provider)
     box.out("mkdir -p out/sub; touch out/sub/{1..200}; echo kept >still")
     quiet = provider.checkpoint(box.id)
@@ -118,10 +118,10 @@ def test_checkpoints_and_restores_stand_a_build_that_rewrites_everything(provide
     for _ in range(5):
         provider.restore(box.id, provider.restore(box.id, quiet))
         assert box.out("cat still") == "kept"
-    for path in archives(state_dir):
-        with tarfile.open(path) as tar:
-            assert "out/passwd" not in tar.getnames()
-            assert all(tar.extractfile(m).read().count(0) == 0 for m in tar if m.name == "big")
+    for checkpoint in provider.checkpoints(box.id):
+        files = stored(provider, checkpoint)
+        assert "out/passwd" not in files
+        assert b"\0" not in files.get("big", b"")
 
 
 @pytest.mark.parametrize("meeting", ["_stage", "take"])

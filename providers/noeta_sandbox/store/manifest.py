@@ -7,15 +7,17 @@ alone. A page is an object, so checkpoints share those in which nothing changed.
 import itertools
 import json
 import stat
-import zlib
 from collections.abc import Iterable, Iterator
 from typing import Literal, NamedTuple, Self
 
+from noeta_sandbox.errors import ProtocolError
 from noeta_sandbox.store.objects import Objects
+from noeta_sandbox_tools.wire import survey
 
 Root = Literal["workspace", "home"]
 FORMAT = 2
-_USUAL_PAGE, _LONGEST_PAGE = 128, 4096
+_KINDS = frozenset({stat.S_IFREG, stat.S_IFDIR, stat.S_IFLNK, stat.S_IFIFO})
+_NO_NAMES = frozenset({"", ".", ".."})
 
 
 class Entry(NamedTuple):
@@ -74,13 +76,51 @@ def order(path: str) -> str:
     return path.replace("/", "\0")
 
 
+class Walk:
+    """Refuses entries that are not a tree: each comes once, in order, and inside a folder."""
+
+    def __init__(self) -> None:
+        self._key = ""
+        #: The last folder that is still open, with a slash.
+        self._inside = ""
+
+    def step(self, path: str, mode: int, target: str) -> None:
+        kind = mode & ~0o7777
+        if kind not in _KINDS or bool(target) != (kind == stat.S_IFLNK):
+            raise _no_tree(path, "is no file, folder, link or FIFO")
+        self.pass_over(path, path, ends_in_folder=kind == stat.S_IFDIR)
+
+    def pass_over(self, first: str, last: str, *, ends_in_folder: bool) -> None:
+        """For a row of entries that was checked before."""
+        start = first.rfind("/") + 1
+        if first[start:] in _NO_NAMES or not self._inside.startswith(first[:start]):
+            raise _no_tree(first, "is in no folder")
+        if order(first) <= self._key:
+            raise _no_tree(first, "is out of order")
+        self._key = order(last)
+        self._inside = f"{last}/" if ends_in_folder else last[: last.rfind("/") + 1]
+
+
+def check(entries: Iterable[Entry]) -> None:
+    walk, files = Walk(), dict[str, Entry]()
+    for entry in entries:
+        walk.step(entry.path, entry.mode, "" if entry.is_file else entry.content)
+        if entry.first and files.get(entry.first) != entry._replace(path=entry.first, first=""):
+            raise _no_tree(entry.path, "is a link to nothing")
+        if entry.is_file:
+            files[entry.path] = entry
+
+
+def _no_tree(path: str, fault: str) -> ProtocolError:
+    return ProtocolError(f"The sandbox's list of files is not valid: {path!r:.200} {fault}.")
+
+
 def write_pages(objects: Objects, entries: Iterable[Entry]) -> list[Page]:
     pages: list[Page] = []
     held: list[Entry] = []
     for entry in entries:
         held.append(entry)
-        is_last = not zlib.crc32(entry.path.encode(errors="surrogateescape")) % _USUAL_PAGE
-        if is_last or len(held) == _LONGEST_PAGE:
+        if survey.ends_page(entry.path, len(held)):
             pages.append(write_page(objects, held))
             held = []
     return [*pages, write_page(objects, held)] if held else pages

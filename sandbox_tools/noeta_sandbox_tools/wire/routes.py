@@ -57,6 +57,16 @@ def pack(*, path: str) -> Frames[Sent]: ...
 def unpack(*, path: str) -> None: ...
 
 
+Root = Literal["workspace", "home"]
+
+
+# Taking a checkpoint, as `survey.py` has it. The body holds the digests of pages, or paths.
+@route("POST /v2/survey", mutates=False)
+def survey(*, root: Root) -> Frames[Sent]: ...
+@route("POST /v2/contents", mutates=False)
+def send_files(*, root: Root) -> Frames[Sent]: ...
+
+
 class Staging(TypedDict):
     state: Literal["absent", "staged", "done"]
     #: The tokens of archives whose hosts have left.

@@ -2,27 +2,79 @@
 
 import tempfile
 
+from noeta_sandbox.backends.local.intake import Intake
 from noeta_sandbox.backends.local.links import Links
-from noeta_sandbox.calls import replies
+from noeta_sandbox.basics.debug import ignored
+from noeta_sandbox.calls import replies, surveys
+from noeta_sandbox.errors import IncompatibleSandbox
 from noeta_sandbox.settings import Settings
-from noeta_sandbox.store import manifest, tars
-from noeta_sandbox.store.manifest import Manifest
+from noeta_sandbox.store import manifest, stamps, tars
+from noeta_sandbox.store.artifacts import Artifacts
+from noeta_sandbox.store.manifest import Manifest, Page, Root
 from noeta_sandbox.store.objects import Objects
+from noeta_sandbox.store.stamps import Known, Seen
 from noeta_sandbox_tools import wire
 from noeta_sandbox_tools.wire import routes
 
+# A file that was gone when its turn came may only have been renamed, and a new survey finds it.
+_SURVEYS = 3
+
 
 class Capture:
-    def __init__(self, links: Links, settings: Settings) -> None:
+    def __init__(self, links: Links, settings: Settings, artifacts: Artifacts) -> None:
         self._links = links
         self._settings = settings
+        self._artifacts = artifacts
 
     def of(self, sandbox_id: str, objects: Objects, *, home: bool) -> Manifest:
-        found, limit = Manifest({}), self._settings.max_archive_size
-        roots: dict[manifest.Root, str] = {"workspace": wire.WORKSPACE, "home": "~"}
-        for root in list(roots)[: 1 + home]:
-            with tempfile.TemporaryFile() as tar:
-                request = routes.pack(path=roots[root])
-                replies.receive(self._links.get(sandbox_id), request, tar, limit)
-                found.roots[root] = manifest.write_pages(objects, tars.take_in(objects, tar))
-        return found
+        """For a look at the present: it is good while `objects` is open, and leaves nothing."""
+        return self._read(sandbox_id, objects, self._known(sandbox_id), home)[0]
+
+    def kept(self, sandbox_id: str, objects: Objects, *, home: bool) -> tuple[Manifest, str]:
+        """With the hash that it is stored under."""
+        known = self._known(sandbox_id)
+        found, seen = self._read(sandbox_id, objects, known, home)
+        sha256 = self._artifacts.keep(objects, found.encoded())
+        if (now := known | {root: Known(sha256, pages) for root, pages in seen.items()}) != known:
+            stamps.save(self._artifacts.stamps(sandbox_id), now, objects.scratch)
+        return found, sha256
+
+    def _known(self, sandbox_id: str) -> dict[Root, Known]:
+        return stamps.load(self._artifacts.stamps(sandbox_id), self._artifacts.holds)
+
+    def _read(
+        self, sandbox_id: str, objects: Objects, known: dict[Root, Known], home: bool
+    ) -> tuple[Manifest, dict[Root, list[Seen]]]:
+        surveyor = surveys.Surveyor(self._links.get(sandbox_id), self._settings.max_archive_size)
+        roots: list[Root] = ["workspace", "home"] if home else ["workspace"]
+        seen = {root: known[root].pages if root in known else [] for root in roots}
+        try:
+            for root in roots:
+                for _ in range(_SURVEYS):
+                    intake = Intake(surveyor, objects, root, seen[root])
+                    seen[root] = intake.run()
+                    if not intake.is_outdated:
+                        break
+        except IncompatibleSandbox as error:
+            if home:
+                raise IncompatibleSandbox(
+                    "This sandbox keeps the daemon of the release that made it, which cannot put "
+                    "$HOME in a checkpoint. You need a new sandbox; restore a checkpoint of this "
+                    "one's /workspace there."
+                ) from error
+            ignored()
+            return Manifest({"workspace": self._by_tar(sandbox_id, objects)}), {}
+        surveyor.warn_of_torn_files()
+        found = Manifest({root: [each.page for each in pages] for root, pages in seen.items()})
+        if found.size > surveyor.limit:
+            raise surveys.too_large(surveyor.limit)
+        return found, seen
+
+    def _by_tar(self, sandbox_id: str, objects: Objects) -> list[Page]:
+        """From a daemon that has no surveys."""
+        link, limit = self._links.get(sandbox_id), self._settings.max_archive_size
+        with tempfile.TemporaryFile(dir=objects.scratch) as tar:
+            replies.receive(link, routes.pack(path=wire.WORKSPACE), tar, limit)
+            entries = tars.take_in(objects, tar)
+        manifest.check(entries)
+        return manifest.write_pages(objects, entries)

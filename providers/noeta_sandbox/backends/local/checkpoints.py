@@ -24,7 +24,7 @@ _MAX_LABEL = 200
 class Checkpoints:
     def __init__(self, lifecycle: Lifecycle, links: Links, artifacts: Artifacts) -> None:
         self._lifecycle = lifecycle
-        self._capture = Capture(links, lifecycle.settings)
+        self._capture = Capture(links, lifecycle.settings, artifacts)
         self.artifacts = artifacts
 
     def take(self, sandbox_id: str, label: str, *, home: bool = False, mark: str = "") -> Artifact:
@@ -33,8 +33,7 @@ class Checkpoints:
         if not is_unicode(label):
             raise CheckpointError(f"The label {label!r} is not UTF-8 text. Change it.")
         with failing("No checkpoint was taken"), self.artifacts.opened() as objects:
-            found = self._capture.of(sandbox_id, objects, home=home)
-            sha256 = self.artifacts.keep(objects, found.encoded())
+            found, sha256 = self._capture.kept(sandbox_id, objects, home=home)
 
             def write() -> Record:
                 record = self._lifecycle.living(sandbox_id)

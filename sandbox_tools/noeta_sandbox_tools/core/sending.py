@@ -1,0 +1,164 @@
+"""Sending the files that a checkpoint lacks, while programs go on writing to them."""
+
+import binascii
+import contextlib
+import errno
+import os
+import re
+import stat
+import time
+from collections.abc import Container, Iterable, Iterator
+
+from noeta_sandbox_tools.wire import drafts, survey, tree
+from noeta_sandbox_tools.wire.debug import ignored, ignoring
+from noeta_sandbox_tools.wire.survey import Part
+
+_SECOND = 10**9
+# Within this time of a change, the next may get the same ctime. The kernel's clock for files
+# moves at least every 10 ms, and some file systems keep only whole or even seconds.
+_TICK, _COARSE_TICK = _SECOND // 50, 3 * _SECOND
+# A file that changed so lately may well change again.
+_BUSY = 2 * _SECOND
+# No more readings of one file are begun after so many bytes, once it has had two.
+_MOST_EFFORT = 256 * drafts.CHUNK
+_SHARED_MAPPING = re.compile(rb" .w.s \w+ \w+:\w+ (\d+)")
+
+
+def files(root: str, paths: Iterable[str]) -> Iterator[bytes]:
+    """An empty chunk is a pause in long work."""
+    began = time.time_ns()  # whoever maps a file after this changes its ctime with the first write
+    mapped: set[int] = set()
+    for inodes in _mapped_for_writing():
+        mapped.update(inodes)
+        yield b""
+    with tree.opened(root) as top, contextlib.closing(_Opener(top)) as opener:
+        for path in paths:
+            try:
+                if (file := opener.open(path)) is None:
+                    yield survey.part(Part.GONE)
+                    continue
+                try:
+                    yield from _parts(file, began, mapped)
+                finally:
+                    os.close(file)
+            except OSError as error:
+                error.filename = f"{root}/{path}"
+                raise
+
+
+def _mapped_for_writing() -> Iterator[Iterable[int]]:
+    """Each process's inodes. A write to a mapped page that is already dirty changes no stamp."""
+    for process in filter(str.isdigit, os.listdir("/proc")):
+        with ignoring(OSError), open(f"/proc/{process}/maps", "rb") as table:
+            yield map(int, _SHARED_MAPPING.findall(table.read()))
+
+
+def _parts(file: int, began: int, mapped: Container[int]) -> Iterator[bytes]:
+    effort = 0
+    for attempt in range(1, survey.MAX_READINGS + 1):
+        before = os.fstat(file)
+        stamp, age = survey.stamp(before), began - before.st_ctime_ns
+        reading = _Reading(file, before.st_size, checked=age < _BUSY or attempt > 1)
+        for offset, chunk in reading.chunks():
+            yield survey.part(Part.CONTENT, chunk, offset)
+        after = os.fstat(file)
+        if reading.size == before.st_size and survey.stamp(after) == stamp:
+            tick = _TICK if before.st_ctime_ns % _SECOND else _COARSE_TICK
+            is_settled = age > tick and before.st_ino not in mapped
+            verdict = Part.SETTLED if is_settled else Part.UNSETTLED
+            break
+        # A log that has only grown since is sound. An empty file that has was being rewritten.
+        if reading.checked and 0 < reading.size == before.st_size:
+            again = _Reading(file, reading.size, checked=True)
+            yield from (b"" for _ in again.chunks())
+            if (again.size, again.checksum) == (reading.size, reading.checksum):
+                verdict = Part.UNSETTLED
+                break
+        effort += reading.sent
+        if attempt == survey.MAX_READINGS or (attempt > 1 and effort > _MOST_EFFORT):
+            verdict = Part.TORN
+            break
+        yield survey.part(Part.AGAIN)
+    yield survey.part(verdict, stamp.encode(), reading.size)
+
+
+class _Reading:
+    """One pass over the data in a file's first `size` bytes."""
+
+    def __init__(self, file: int, size: int, *, checked: bool) -> None:
+        self._file = file
+        #: Less afterwards, if the file ended sooner.
+        self.size = size
+        self.checked = checked
+        self.checksum = self.sent = 0
+
+    def chunks(self) -> Iterator[tuple[int, bytes]]:
+        for offset, end in self._stretches():
+            at = offset
+            for chunk in drafts.chunks(self._file, end - offset, offset):
+                if self.checked:
+                    self.checksum = binascii.crc32(chunk, self.checksum)
+                yield at, chunk
+                at += len(chunk)
+            self.sent += at - offset
+            if at < end:
+                self.size = at
+                return
+
+    def _stretches(self) -> Iterator[tuple[int, int]]:
+        """Seeking also waits for a write that has set the ctime, and is still copying its data."""
+        end = 0
+        for _ in range(survey.MAX_HOLES - 1):
+            try:
+                start = os.lseek(self._file, end, os.SEEK_DATA)
+                end = min(os.lseek(self._file, start, os.SEEK_HOLE), self.size)
+            except OSError as error:
+                if error.errno == errno.ENXIO:  # no data from here on
+                    self.size = min(self.size, max(end, os.fstat(self._file).st_size))
+                    return
+                ignored()  # the file system knows nothing of holes
+                break
+            if start < self.size:
+                yield start, end
+            if end == self.size:
+                return
+        yield end, self.size
+
+
+class _Opener:
+    """Steps down from open folders, so a path may be of any length and passes no symlink."""
+
+    def __init__(self, top: int) -> None:
+        self._folders = [top]
+        self._names: list[str] = []
+
+    def open(self, path: str) -> int | None:
+        *names, base = path.split("/")
+        while self._names != names[: len(self._names)]:
+            self._leave()
+        try:
+            for name in names[len(self._names) :]:
+                self._folders.append(os.open(name, tree.FOLDER, dir_fd=self._folders[-1]))
+                self._names.append(name)
+            # Opening a FIFO would wake a writer that waits at its other end.
+            if not stat.S_ISREG(os.lstat(base, dir_fd=self._folders[-1]).st_mode):
+                return None
+            flags = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK
+            file = os.open(base, flags, dir_fd=self._folders[-1])
+        except OSError as error:
+            if error.errno not in tree.CHANGED:
+                raise
+            ignored()
+            return None
+        if stat.S_ISREG(os.fstat(file).st_mode):
+            return file
+        os.close(file)
+        return None
+
+    def close(self) -> None:
+        while self._names:
+            self._leave()
+
+    def _leave(self) -> None:
+        self._names.pop()
+        os.close(self._folders.pop())

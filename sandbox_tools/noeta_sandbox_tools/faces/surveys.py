@@ -1,0 +1,55 @@
+"""Native routes for taking a checkpoint. The daemon remembers nothing between them."""
+
+import os
+import time
+from collections.abc import AsyncGenerator, Iterator
+
+from noeta_sandbox_tools import wire
+from noeta_sandbox_tools.core import sending, surveying
+from noeta_sandbox_tools.core.accounts import over_all_files
+from noeta_sandbox_tools.faces.face import Face, serves
+from noeta_sandbox_tools.server.http import Request, Response
+from noeta_sandbox_tools.wire import routes, survey
+
+# A frame goes out when it has this many bytes or has taken this long. Then others get a turn.
+_FRAME_BYTES, _FRAME_SECONDS = 512 * 1024, 0.01
+
+
+class SurveysFace(Face):
+    @serves(routes.survey)
+    async def _survey(self, request: Request, *, root: routes.Root) -> Response:
+        body, size = await request.read(), survey.DIGEST_SIZE
+        known = {body[at : at + size] for at in range(0, len(body), size)}
+        parts = surveying.pages(self._folder(root), known, is_home=root == "home")
+        return Response(self._frames(parts))
+
+    @serves(routes.send_files)
+    async def _send_files(self, request: Request, *, root: routes.Root) -> Response:
+        paths = os.fsdecode(await request.read()).split("\0")[:-1]
+        return Response(self._frames(sending.files(self._folder(root), paths)))
+
+    def _folder(self, root: routes.Root) -> str:
+        return self.core.locate("~") if root == "home" else wire.WORKSPACE
+
+    async def _frames(self, parts: Iterator[bytes]) -> AsyncGenerator[bytes, None]:
+        try:
+            async with self.core.workspace.whole:
+                for frame in over_all_files(_framed(parts)):
+                    yield frame
+        except OSError as error:
+            yield wire.end_frame(wire.os_failure(error))
+        else:
+            yield wire.end_frame(routes.Sent())
+
+
+def _framed(parts: Iterator[bytes]) -> Iterator[bytes]:
+    while True:
+        held: list[bytes] = []
+        size, due = 0, time.monotonic() + _FRAME_SECONDS
+        for part in parts:
+            held.append(part)
+            if (size := size + len(part)) >= _FRAME_BYTES or time.monotonic() > due:
+                break
+        if not held:
+            return
+        yield b"".join([wire.FRAME_HEADER.pack(wire.DATA, size), *held])
