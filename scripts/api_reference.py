@@ -27,6 +27,7 @@ _FIRST = (
         "Checkpoint",
         "Pulled",
         "Pushed",
+        "Rewound",
     ),
 )
 _OPENING = """\

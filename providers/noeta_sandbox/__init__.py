@@ -41,6 +41,7 @@ if TYPE_CHECKING:
     from noeta_sandbox.integrations.noeta.cleanup import Cleanup
     from noeta_sandbox.integrations.noeta.client import sandboxed_client
     from noeta_sandbox.integrations.noeta.fencing import fence
+    from noeta_sandbox.integrations.noeta.rewinding import Rewound
     from noeta_sandbox.views import Checkpoint, Pulled, Pushed, SandboxInfo
 
 __all__ = [
@@ -73,6 +74,7 @@ __all__ = [
     "QuotaExceeded",
     "RemoteProvider",
     "Result",
+    "Rewound",
     "Sandbox",
     "SandboxError",
     "SandboxGone",
@@ -104,6 +106,7 @@ _LAZY = {
     "Cleanup": "integrations.noeta.cleanup",
     "NativeBrowser": "integrations.noeta.adapters",
     "NativeExecEnv": "integrations.noeta.adapters",
+    "Rewound": "integrations.noeta.rewinding",
     "fence": "integrations.noeta.fencing",
     "sandboxed_client": "integrations.noeta.client",
 }

@@ -36,6 +36,8 @@ class SandboxInfo:
     """The name that `open` made it under, if any."""
     labels: dict[str, str] = field(default_factory=dict, hash=False)
     """The labels that it was made with."""
+    self_contained: bool = False
+    """Whether it has no writable folder or volume of yours, mounted or copied."""
 
 
 @dataclass(frozen=True)

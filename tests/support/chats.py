@@ -4,17 +4,20 @@ import re
 
 from noeta.sdk import HostConfig, TextBlock
 
-from noeta_sandbox import sandboxed_client
-from tests.support.sessions import Model, bash, options, sandbox_of
+from noeta_sandbox import Sandbox, sandboxed_client
+from tests.support.sessions import Model, bash, goals, options, sandbox_of
 
 
 class Chat:
     """One store, and as many clients on it as a test opens."""
 
+    checkpoint_turns = False
+
     def __init__(self, provider, folder):
         self.provider, self.folder, self.model = provider, folder, Model()
 
     def client(self, workspace=None, on_gone="replace", agent=None, **config):
+        checkpoint_turns = config.pop("checkpoint_turns", self.checkpoint_turns)
         store = str(self.folder / "noeta.db")
         return sandboxed_client(
             agent or options(),
@@ -22,6 +25,7 @@ class Chat:
             provider=self.model,
             workspace_dir=workspace,
             host_config=HostConfig(write_mode="apply", storage_path=store, **config),
+            checkpoint_turns=checkpoint_turns,
             **{"on_gone": on_gone} if on_gone else {},
         )
 
@@ -53,3 +57,20 @@ class Chat:
 
     def destroy(self):
         self.provider.destroy(self.box)
+
+
+class UndoChat(Chat):
+    """Turns are counted from 0, dead ones too."""
+
+    checkpoint_turns = True
+
+    def rewind(self, client, turn, task=None):
+        task = task or self.task
+        return client.rewind(task, message_seq=goals(client, task)[turn])
+
+    def fork(self, client, turn, task=None):
+        task = task or self.task
+        return client.fork(task, message_seq=goals(client, task)[turn]).task_id
+
+    def run(self, command):
+        return Sandbox(self.provider.attach(self.box)).run(command).stdout.decode()

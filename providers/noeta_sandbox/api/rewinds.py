@@ -41,7 +41,7 @@ def guard_rewinds() -> None:
             return unguarded_fork(self, task_id, **arguments)
         from noeta_sandbox.api import sdk
 
-        outcome, is_news = sdk.fork_into(self, task_id, move, **arguments)
+        outcome, is_news = sdk.fork_into(self, task_id, move.payload, **arguments)
         if is_news:
             sdk.tell_model(self, self.events(outcome.task_id)[-1], MOVED, once="fork")
         return outcome

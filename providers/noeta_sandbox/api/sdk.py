@@ -13,6 +13,7 @@ from noeta.core import _decision_handlers, engine
 from noeta.core._decision_handlers import put_messages
 from noeta.core.fold import fold
 from noeta.execution.session_pack import PackContribution, SessionBuildContext
+from noeta.protocols.wake import HumanResponseReceived
 from noeta.runtime.env import scrub_env
 from noeta.runtime.exec_env import ExclusiveCreateExists, ExclusiveCreateFailed, TreeSnapshot
 from noeta.runtime.subproc import RunOutcome
@@ -22,6 +23,9 @@ from noeta.sdk import (
     DriveOutcome,
     EventEnvelope,
     Message,
+    NotForkableError,
+    SandboxHandle,
+    TaskSuspendedPayload,
     TextBlock,
 )
 
@@ -35,6 +39,7 @@ __all__ = [
     "RunOutcome",
     "SessionBuildContext",
     "TreeSnapshot",
+    "adopt",
     "after_each_spill",
     "allocate",
     "before_each_turn",
@@ -42,7 +47,11 @@ __all__ = [
     "build_fs_session_pack",
     "fall_back_on_recorded_sandbox",
     "fork_into",
+    "fork_point",
+    "last_kept",
+    "outcome_of",
     "ref_in_state",
+    "rewind_conversation",
     "rewind_in_sandbox",
     "scrub_env",
     "tell_model",
@@ -98,6 +107,47 @@ def rewind_in_sandbox(
     return outcome
 
 
+def last_kept(client: Client, task_id: str, events: list[EventEnvelope], message_seq: int) -> int:
+    """The last event that stays in a rewind to a message, or to before an earlier rewind."""
+    if any(event.seq == message_seq and event.type == "TaskRewound" for event in events):
+        return message_seq - 1
+    boundary = _private(_private(client, "_driver"), "_rewind_keep_through")
+    kept: int = boundary(task_id, events, message_seq)
+    if any(event.type == "TaskWoken" and event.seq == kept + 1 for event in events):
+        return kept
+    # The opening turn. The SDK would go back to before the task had a sandbox or a model.
+    return next(event.seq for event in events if event.type == "MessagesAppended") - 1
+
+
+def rewind_conversation(client: Client, task_id: str, kept: int) -> EventEnvelope:
+    """The SDK's rewind without its undo of Write and Edit. Returns the event that it stored."""
+    driver = copy.copy(_driver_of(client, _REWIND_USES))
+    log, stored = driver._host.event_log, []
+    events = [event for event in log.read(task_id) if event.seq <= kept]
+    if not any(event.type in ("TaskStarted", "TaskForked") for event in events):
+        # Only read, never stored: it makes a task that has not begun wait for a goal.
+        waiting = TaskSuspendedPayload("rewound", HumanResponseReceived(NEXT_GOAL_WAKE_HANDLE))
+        events.append(dataclasses.replace(events[-1], type="TaskSuspended", payload=waiting))
+
+    def system_emit(**event: Any) -> None:
+        stored.append(log.system_emit(**event))
+
+    driver._rewind_keep_through = lambda *_: kept
+    driver._restore_files = lambda *_: None
+    driver._host = Proxy(
+        driver._host, event_log=Proxy(log, read=lambda *_, **__: events, system_emit=system_emit)
+    )
+    driver._outcome = lambda _: None
+    driver.rewind(task_id, message_seq=kept)
+    rewind: EventEnvelope = stored[0]
+    return rewind
+
+
+def outcome_of(client: Client, task_id: str) -> DriveOutcome:
+    outcome: DriveOutcome = _private(_private(client, "_driver"), "_outcome")(task_id)
+    return outcome
+
+
 def fall_back_on_recorded_sandbox(client: Client, recorded: Callable[[str], str | None]) -> None:
     """For a task whose state names no sandbox, `client` runs it in the one that `recorded` does."""
     host = _private(client, "_host")
@@ -105,20 +155,32 @@ def fall_back_on_recorded_sandbox(client: Client, recorded: Callable[[str], str 
     host._bound_exec_env_ref_for = lambda task: in_state(task) or recorded(task.task_id)
 
 
+def fork_point(client: Client, task_id: str, events: list[EventEnvelope], message_seq: int) -> int:
+    """The last event that a fork at a message inherits. Refuses as the SDK does."""
+    if not _private(_private(client, "_driver"), "_is_user_message_seq")(events, message_seq):
+        reason = f"seq {message_seq} is not a user message on this stream"
+        raise NotForkableError(task_id=task_id, reason=reason)
+    if not any(event.type == "TaskWoken" and event.seq < message_seq for event in events):
+        reason = "the opening message has no prior turn to branch from"
+        raise NotForkableError(task_id=task_id, reason=reason)
+    return last_kept(client, task_id, events, message_seq)
+
+
 def fork_into(
-    client: Client, task_id: str, binding: EventEnvelope, **arguments: Any
+    client: Client, task_id: str, binding: Any, fork_id: str | None = None, **arguments: Any
 ) -> tuple[DriveOutcome, bool]:
-    """The SDK's own fork, born in `binding`'s sandbox. True if the fork point had another."""
+    """The SDK's own fork, born with the payload `binding`. True if the fork point had another."""
     driver = copy.copy(_driver_of(client, _FORK_USES))
-    host, ref, former = driver._host, binding.payload.exec_env_ref, []
+    host, ref, former = driver._host, binding.exec_env_ref, []
 
     def resolve_engine(state: Any) -> Any:
         former.append(state.governance.exec_env_ref)
         state.governance.exec_env_ref = ref  # the SDK goes on to store it as the fork's state
-        return host.resolve_engine(state)
+        engine = host.resolve_engine(state)
+        return Proxy(engine, create_task=functools.partial(engine.create_task, task_id=fork_id))
 
     driver._host = Proxy(host, resolve_engine=resolve_engine)
-    driver._host_binding = lambda _: binding.payload
+    driver._host_binding = lambda _: binding
     return driver.fork(task_id, **arguments), former != [ref]
 
 
@@ -179,6 +241,13 @@ def allocate(client: Client, binding: EventEnvelope) -> str:
     """The ref of a sandbox like `start`'s, which the client announces and releases as its own."""
     manager = _private(_private(client, "_host"), "_sandbox")
     return str(manager.allocate(binding.task_id, host_workspace=binding.payload.workspace_dir))
+
+
+def adopt(client: Client, task_id: str, make: Callable[[], SandboxHandle]) -> str:
+    """As `allocate`, for the sandbox that `make` makes."""
+    manager = copy.copy(_private(_private(client, "_host"), "_sandbox"))  # it shares the tables
+    manager._provider = Proxy(_private(manager, "_provider"), allocate=lambda *_: make())
+    return str(manager.allocate(task_id))
 
 
 def bind(client: Client, former: EventEnvelope, ref: str, *, once: str) -> str:

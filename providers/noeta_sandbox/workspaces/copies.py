@@ -161,12 +161,14 @@ class Copies:
                 backup.retire(keep_files=bool(undone.conflicts))
             return undone
 
-    def checkpoint(self, sandbox_id: str, label: str, *, home: bool = False) -> Checkpoint:
+    def checkpoint(
+        self, sandbox_id: str, label: str, *, home: bool = False, mark: str = ""
+    ) -> Checkpoint:
         """Keeps the bases too: only they tell the work in a checkpoint from what is just old."""
         with self.store.locked(sandbox_id) as copied:
             if copied:
                 self._catch_up(copied)
-            saved = self._backend.checkpoint(sandbox_id, label, home=home)
+            saved = self._backend.checkpoint(sandbox_id, label, home=home, mark=mark)
             if copied:
                 self._checkpointed.remove(sandbox_id)
                 self._checkpointed.save(Copied(sandbox_id, saved.checkpoint_id, copied.copies))

@@ -48,10 +48,11 @@ def refill(
     saved: Checkpoint | None,
 ) -> Refill:
     """`mounts` are those that the sandbox was just made with."""
+    roots = (wire.WORKSPACE, wire.HOME) if saved and saved.home else (wire.WORKSPACE,)
     inside = {
         mount.target: mount
         for mount in checked_mounts(SandboxSpec("", tuple(mounts)))
-        if PurePosixPath(mount.target).is_relative_to(wire.WORKSPACE)
+        if any(map(PurePosixPath(mount.target).is_relative_to, roots))
     }
     workspace = inside.pop(wire.WORKSPACE, None)
     if workspace and (workspace.kind != "local-path" or backend.shares_files(workspace.source)):
@@ -67,5 +68,5 @@ def refill(
             copies.inherit(saved, copied)
     backend.delete_checkpoint(replaced.checkpoint_id)
     # One of its own, since the old one is forgotten with the old sandbox.
-    copies.checkpoint(sandbox_id, f"carried over from {saved.checkpoint_id}")
+    copies.checkpoint(sandbox_id, f"carried over from {saved.checkpoint_id}", home=saved.home)
     return Refill.RESTORED

@@ -15,6 +15,7 @@ def info(record: Record, phase: str) -> SandboxInfo:
         expires_at=moment(_expiry(record)),
         name=record.tags.name,
         labels=dict(record.tags.labels),
+        self_contained=all(mount.read_only for mount in record.blueprint.mounts),
     )
 
 

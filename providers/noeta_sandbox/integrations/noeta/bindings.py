@@ -14,7 +14,7 @@ _BEFORE_BINDING = ("TaskCreated", "AgentBound")
 
 class _Seen(NamedTuple):
     through: int | None = None
-    sandbox_id: str | None = None
+    sandboxes: tuple[str, ...] = ()
     parent: str | None = None
     is_known: bool = False
 
@@ -28,11 +28,15 @@ class Bindings:
 
     def own(self, task_id: str) -> str | None:
         """The sandbox of a root task or a fork. A subtask has none of its own."""
-        return self._read(task_id).sandbox_id
+        return next(reversed(self.all_of(task_id)), None)
+
+    def all_of(self, task_id: str) -> tuple[str, ...]:
+        """Each sandbox that it has had, the present one last."""
+        return self._read(task_id).sandboxes
 
     def used_by(self, task_id: str) -> str | None:
-        seen = self._read(task_id)
-        return self.used_by(seen.parent) if seen.parent else seen.sandbox_id
+        parent = self._read(task_id).parent
+        return self.used_by(parent) if parent else self.own(task_id)
 
     def is_known(self, task_id: str) -> bool:
         """False while the task's first events are still being written."""
@@ -40,13 +44,14 @@ class Bindings:
 
     def _read(self, task_id: str) -> _Seen:
         cell = self._cell(task_id)
-        through, sandbox_id, parent, is_known = cell[0]
+        through, sandboxes, parent, is_known = cell[0]
         for event in () if parent else self._client.events_after(task_id, through):
             if through is None:
                 parent = getattr(event.payload, "parent_task_id", None)
             if is_binding(event) and not parent:
                 sandbox_id = sandbox_id_of(event.payload.exec_env_ref)
+                sandboxes = (*(other for other in sandboxes if other != sandbox_id), sandbox_id)
             through = event.seq
             is_known = is_known or bool(parent) or event.type not in _BEFORE_BINDING
-        cell[0] = seen = _Seen(through, sandbox_id, parent, is_known)
+        cell[0] = seen = _Seen(through, sandboxes, parent, is_known)
         return seen

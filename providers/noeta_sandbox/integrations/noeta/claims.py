@@ -43,7 +43,7 @@ class Claims:
         recent = [stream for stream in streams if stream.last_event_time >= since]
         users = {s.task_id for s in recent if self._sandbox_of(s) == sandbox.sandbox_id}
         users.update([ended] if ended else [])
-        return max(map(self._of, users), default=Claim.NOTHING)
+        return max((claim_of(self._client, user) for user in users), default=Claim.NOTHING)
 
     def _sandbox_of(self, stream: TaskStreamSummary) -> str | None:
         age = max(0, time.time() - stream.last_event_time)
@@ -55,11 +55,12 @@ class Claims:
                 with delaying_forks():
                     return self._bindings.own(stream.task_id)
 
-    def _of(self, task_id: str) -> Claim:
-        with delaying_forks():
-            status, events = self._client.task_status(task_id), self._client.events(task_id)
-        if not status or status.status != "terminal":
-            return Claim.EVERYTHING
-        rewound = max((event.seq for event in events if event.type == "TaskRewound"), default=-1)
-        endings = {event.type for event in events if event.seq > rewound and event.type in ENDINGS}
-        return Claim.NOTHING if endings == {"TaskCompleted"} else Claim.FILES
+
+def claim_of(client: Client, task_id: str) -> Claim:
+    with delaying_forks():
+        status, events = client.task_status(task_id), client.events(task_id)
+    if not status or status.status != "terminal":
+        return Claim.EVERYTHING
+    rewound = max((event.seq for event in events if event.type == "TaskRewound"), default=-1)
+    endings = {event.type for event in events if event.seq > rewound and event.type in ENDINGS}
+    return Claim.NOTHING if endings == {"TaskCompleted"} else Claim.FILES

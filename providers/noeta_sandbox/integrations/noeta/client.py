@@ -1,6 +1,7 @@
 """`sandboxed_client`: a Noeta `Client` with everything wired."""
 
 import dataclasses
+import functools
 import os
 import warnings
 from pathlib import Path
@@ -19,16 +20,19 @@ from noeta.sdk import (
 )
 
 from noeta_sandbox.api.provider import Provider
-from noeta_sandbox.api.rewinds import keep_in_sandbox
+from noeta_sandbox.api.rewinds import bindings_of, keep_in_sandbox
 from noeta_sandbox.basics.arguments import checked
 from noeta_sandbox.errors import ConfigError
 from noeta_sandbox.integrations.noeta import plugin
 from noeta_sandbox.integrations.noeta.adapters import NativeBrowser, NativeExecEnv
+from noeta_sandbox.integrations.noeta.branching import branch
 from noeta_sandbox.integrations.noeta.cleanup import Cleanup
 from noeta_sandbox.integrations.noeta.fencing import fence
 from noeta_sandbox.integrations.noeta.replacing import Replacer
+from noeta_sandbox.integrations.noeta.rewinding import Rewinder
 from noeta_sandbox.integrations.noeta.syncing import Syncer
-from noeta_sandbox.integrations.noeta.turns import Turns
+from noeta_sandbox.integrations.noeta.turn_checkpoints import TurnCheckpoints, TurnEnds, TurnStarts
+from noeta_sandbox.integrations.noeta.turns import Hook, Turns
 from noeta_sandbox_tools import wire
 
 _SKILL_FOLDER_LISTS = ("builtin_skills_dirs", "extra_skill_dirs")
@@ -44,11 +48,13 @@ def sandboxed_client(
     host_config: HostConfig | None = None,
     plugins: PluginSet | None = None,
     on_gone: Literal["raise", "replace"] = "raise",
+    checkpoint_turns: bool = False,
     **client_arguments: Any,
 ) -> Client:
     """Takes the arguments of `Client`, and the provider as `sandbox`. See `docs/client.md`.
 
-    With `on_gone="replace"`, a conversation whose sandbox is gone goes on in a new one.
+    With `on_gone="replace"`, a conversation whose sandbox is gone goes on in a new one. With
+    `checkpoint_turns`, `rewind` and `fork` take the files along: see `docs/undo.md`.
     """
     if on_gone not in ("raise", "replace"):
         raise ConfigError(f'`on_gone` must be "raise" or "replace", not {on_gone!r}.')
@@ -71,6 +77,7 @@ def sandboxed_client(
         sandbox,
         _activating(options),
         on_gone,
+        checkpoint_turns,
         workspace_dir=workspace_dir,
         host_config=config,
         plugins=_with_ours(plugins),
@@ -79,14 +86,29 @@ def sandboxed_client(
 
 
 class _SandboxedClient(Client):
-    def __init__(self, sandbox: Provider, options: Options, on_gone: str, **arguments: Any) -> None:
+    def __init__(
+        self,
+        sandbox: Provider,
+        options: Options,
+        on_gone: str,
+        checkpoint_turns: bool,
+        **arguments: Any,
+    ) -> None:
         super().__init__(options, **arguments)
         try:
             keep_in_sandbox(self)
             mounts = arguments["host_config"].sandbox_spec.mounts
             self.__replacer = Replacer(self, sandbox, mounts) if on_gone == "replace" else None
+            syncer = Syncer(self, sandbox) if sandbox._sync else None
             # In this order, so that the push goes to a sandbox that exists.
-            hooks = [self.__replacer, Syncer(self, sandbox) if sandbox._sync else None]
+            hooks: list[Hook | None] = [self.__replacer, syncer]
+            self.__rewinder = self.__branch = None
+            if checkpoint_turns:
+                saved = TurnCheckpoints(self, sandbox)
+                self.__rewinder = Rewinder(self, sandbox, saved, self.__replacer, syncer)
+                self.__branch = functools.partial(branch, self, sandbox, saved)
+                ends, starts = TurnEnds(self, sandbox, saved), TurnStarts(saved)
+                hooks = [self.__replacer, ends, syncer, self.__rewinder, starts]
             self.__turns = Turns(self, filter(None, hooks)) if any(hooks) else None
         except ConfigError:
             super().shutdown()
@@ -94,7 +116,14 @@ class _SandboxedClient(Client):
         fence(self, sandbox)
         self.__cleanup = Cleanup(self, sandbox)
 
+    def rewind(self, task_id: str, *, message_seq: int) -> DriveOutcome:
+        if self.__rewinder and bindings_of(self, task_id):
+            return self.__rewinder.rewind(task_id, message_seq)
+        return super().rewind(task_id, message_seq=message_seq)
+
     def fork(self, task_id: str, *, message_seq: int) -> DriveOutcome:
+        if self.__branch and bindings_of(self, task_id):
+            return self.__branch(task_id, message_seq)
         if self.__replacer:
             self.__replacer.before_fork(task_id)
         return super().fork(task_id, message_seq=message_seq)

@@ -1,15 +1,18 @@
 """Moving a conversation whose sandbox is gone into a new one."""
 
+import functools
 import logging
 from collections.abc import Iterable
 
 from noeta.sdk import NEXT_GOAL_WAKE_HANDLE, Client, EventEnvelope, MountSpec
 
 from noeta_sandbox.api import sdk
+from noeta_sandbox.api.forks import fork_from
 from noeta_sandbox.api.provider import Provider, sandbox_id_of
 from noeta_sandbox.api.rewinds import MOVED, bind_again, bindings_of, is_binding
 from noeta_sandbox.backends.base import undone_on_failure
 from noeta_sandbox.errors import SandboxGone
+from noeta_sandbox.integrations.noeta.branching import origin_of
 from noeta_sandbox.integrations.noeta.claims import CLOCK_SLACK
 from noeta_sandbox.integrations.noeta.turns import Hook
 from noeta_sandbox.views import Checkpoint
@@ -38,7 +41,7 @@ class Replacer(Hook):
 
     def before(self, task_id: str, *, is_goal: bool) -> None:
         if is_goal:
-            self._ensure(task_id)
+            self.ensure(task_id)
 
     def before_fork(self, task_id: str) -> None:
         """A fork shares its source's sandbox, so the source needs one."""
@@ -46,9 +49,9 @@ class Replacer(Hook):
         if not status or status.parent_task_id:
             return
         if status.status == "terminal" or status.wake_handle == NEXT_GOAL_WAKE_HANDLE:
-            self._ensure(task_id)
+            self.ensure(task_id)
 
-    def _ensure(self, task_id: str) -> None:
+    def ensure(self, task_id: str) -> None:
         bind_again(self._client, task_id)  # for a rewind that was killed half way
         bindings = bindings_of(self._client, task_id)
         if not bindings or bindings[-1].task_id != task_id:
@@ -62,7 +65,7 @@ class Replacer(Hook):
             if heir := self._heir_of(gone.sandbox_id, gone.when.timestamp(), task_id):
                 sdk.tell_model(self._client, bindings[-1], MOVED, once=gone.sandbox_id)
                 sdk.bind(self._client, bindings[-1], heir, once=gone.sandbox_id)
-                self._ensure(task_id)  # that one may be gone too
+                self.ensure(task_id)  # that one may be gone too
             else:
                 self._replace(bindings[-1], gone)
 
@@ -83,10 +86,17 @@ class Replacer(Hook):
         mounts = self._mounts
         if folder := binding.payload.workspace_dir:
             mounts += (MountSpec(folder, wire.WORKSPACE),)
-        ref = sdk.allocate(client, binding)
+        if origin := origin_of(binding):  # a fork is never given the user's folders
+            ref = self._fork_again(binding.task_id, gone, saved.checkpoint_id if saved else origin)
+        else:
+            ref = sdk.allocate(client, binding)
         new_id = sandbox_id_of(ref)
         with undone_on_failure(provider._endings.discard, new_id, _UNUSED):
-            filled = refill(provider._backend, provider._copies, new_id, mounts, saved)
+            filled = (
+                Refill.RESTORED
+                if origin
+                else refill(provider._backend, provider._copies, new_id, mounts, saved)
+            )
             # First, so that no turn can begin in the new sandbox without it.
             sdk.tell_model(client, binding, _notice(gone, filled, saved), once=gone.sandbox_id)
         # Not undone on failure: a write whose answer was lost may have bound the task.
@@ -98,13 +108,22 @@ class Replacer(Hook):
             *(binding.task_id, new_id, gone.sandbox_id, gone.reason, _files(filled, saved)),
         )
 
+    def _fork_again(self, task_id: str, gone: SandboxGone, checkpoint_id: str) -> str:
+        make = functools.partial(fork_from, self._provider, gone.sandbox_id, task_id, checkpoint_id)
+        return sdk.adopt(self._client, task_id, make)
+
 
 def _notice(gone: SandboxGone, filled: Refill, saved: Checkpoint | None) -> str:
+    has_home = filled is Refill.RESTORED and (not saved or saved.home)
+    lost = (
+        ", $HOME and mounted folders, such as"
+        if has_home
+        else " and mounted folders, such as $HOME and"
+    )
     return (
         f"Your sandbox is gone ({gone.reason}), and you are now in a new one. Lost with it: "
-        "running processes, background jobs, browser pages, and all files outside /workspace and "
-        f"mounted folders, such as $HOME and installed packages. {_files(filled, saved)} Look "
-        "before you rely on earlier work."
+        "running processes, background jobs, browser pages, and all files outside /workspace"
+        f"{lost} installed packages. {_files(filled, saved)} Look before you rely on earlier work."
     )
 
 

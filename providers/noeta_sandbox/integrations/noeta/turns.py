@@ -11,6 +11,7 @@ from noeta.sdk import Client, EventEnvelope
 from noeta_sandbox.api import sdk
 from noeta_sandbox.integrations.noeta.background import Background, delaying_forks
 from noeta_sandbox.integrations.noeta.bindings import Bindings
+from noeta_sandbox.transport import ticket
 
 # The client's methods that work in a sandbox on the caller's thread.
 _DRIVING = (
@@ -18,6 +19,7 @@ _DRIVING = (
     *("drive_seeded", "rewind"),
 )
 _AT_WORK = ("TaskStarted", "TaskWoken", "TaskSuspended", "TaskRewound")
+_CUTTING_SHORT = ("TaskCancelled", "TaskFailed")
 _CLOSE_SECONDS = 60
 
 
@@ -30,8 +32,14 @@ class Hook:
         Not before `start`, which makes the task and its sandbox.
         """
 
+    def started(self, task_id: str) -> None:
+        """Before the first turn of a task that has a sandbox of its own. It must not raise."""
+
     def after(self, task_id: str, sandbox_id: str) -> None:
         """Before the call returns or raises, a rewind too. For a worker's turn, soon after it."""
+
+    def cut_short(self, task_id: str, sandbox_id: str) -> None:
+        """In place of `after`: at Ctrl-C, so be quick, or when a worker's task ends unfinished."""
 
 
 @dataclass
@@ -66,16 +74,18 @@ class Turns:
         @functools.wraps(method)
         def driving(*given: Any, **named: Any) -> Any:
             outer, call = self._thread.call, _Call()
-            self._thread.call = call
+            self._thread.call, follow = call, self._after
+            held = ticket.current.get()
             try:
                 return method(*given, **named)
             except KeyboardInterrupt:
-                call.tasks.clear()  # whoever pressed it will not wait
+                follow = self._cut_short
                 raise
             finally:
                 self._thread.call = outer
+                ticket.current.set(held)  # a tool call that was cut off has left its own
                 for sandbox_id, task_id in call.tasks.items():
-                    self._after(task_id, sandbox_id)
+                    follow(task_id, sandbox_id)
 
         return driving
 
@@ -91,21 +101,30 @@ class Turns:
         for hook in self._hooks:
             hook.after(task_id, sandbox_id)
 
+    def _cut_short(self, task_id: str, sandbox_id: str) -> None:
+        for hook in self._hooks:
+            hook.cut_short(task_id, sandbox_id)
+
     def _observe(self, event: EventEnvelope) -> None:
-        if event.type not in _AT_WORK:
+        if event.type not in _AT_WORK + _CUTTING_SHORT:
             return
+        if event.type == "TaskStarted" and self._bindings.own(event.task_id):
+            for hook in self._hooks:
+                hook.started(event.task_id)
         if call := self._thread.call:
-            if sandbox_id := self._bindings.used_by(event.task_id):
+            if event.type in _AT_WORK and (sandbox_id := self._bindings.used_by(event.task_id)):
                 call.tasks.setdefault(sandbox_id, event.task_id)
-        elif event.type == "TaskSuspended":
+        elif event.type in ("TaskSuspended", *_CUTTING_SHORT):
             # Not on the worker's thread, which still holds the lease that the next turn needs.
             self._background.submit(
-                functools.partial(self._after_worker, event.task_id),
+                functools.partial(self._after_worker, event),
                 on_failure=f"What follows a turn of task {event.task_id} failed.",
             )
 
-    def _after_worker(self, task_id: str) -> None:
+    def _after_worker(self, event: EventEnvelope) -> None:
         with delaying_forks():
-            sandbox_id = self._bindings.used_by(task_id)
-        if sandbox_id:
-            self._after(task_id, sandbox_id)
+            used, own = self._bindings.used_by(event.task_id), self._bindings.own(event.task_id)
+        if used and event.type == "TaskSuspended":
+            self._after(event.task_id, used)
+        elif own:
+            self._cut_short(event.task_id, own)
