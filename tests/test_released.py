@@ -5,6 +5,7 @@ import subprocess
 import sys
 import tempfile
 from pathlib import Path
+from unittest import mock
 
 import httpx
 import pytest
@@ -12,7 +13,7 @@ from noeta.sdk import MountSpec, SandboxSpec
 from uv import find_uv_bin
 
 import noeta_sandbox
-from noeta_sandbox import ConfigError, DockerProvider, RemoteProvider, Sandbox, SandboxGone
+from noeta_sandbox import ConfigError, DockerProvider, IncompatibleSandbox, RemoteProvider, Sandbox, SandboxGone
 from noeta_sandbox.engines.image_context import default_tag
 from tests.support.processes import ROOT, result_of, run, say
 from tests.support.providers import cannot_run, state_of
@@ -114,6 +115,35 @@ def test_its_state_folder_opens_whole_and_its_sandbox_still_serves(
         serves_all(box)
     with Sandbox(provider.allocate("new", spec(), checkpoint=saved)) as box:
         assert box.files.read("notes") == b"mine\nfirst\n"
+
+
+def leave_in_mid_restore(state_dir):
+    with DockerProvider(state_dir=state_dir, reap_interval=0) as provider:
+        box = Stock(provider.allocate("task", spec()))
+        box.out("echo first >notes")
+        saved = provider.checkpoint(box.id)
+        box.out("echo second >notes")
+        with mock.patch.object(type(provider._checkpoints), "_apply"):
+            provider.restore(box.id, saved)
+        say([box.id, saved.checkpoint_id])
+
+
+def test_its_restore_is_finished_and_what_its_daemon_cannot_undo_is_refused(
+    released, make_provider, state_dir
+):
+    env = os.environ | {"PYTHONPATH": released}
+    sandbox_id, saved = result_of(leave_in_mid_restore, state_dir, env=env)
+    provider = make_provider(reap_interval=0)
+    box = Stock(provider.attach(sandbox_id))
+    assert box.out("cat notes") == "first"
+    assert provider.history(sandbox_id)[-1].kind == "restored"
+    new = Stock(provider.allocate("new", spec()))
+    provider.restore(new.id, saved)
+    assert new.out("cat notes") == "first"
+    with pytest.raises(IncompatibleSandbox, match="need a new sandbox"):
+        provider.restore(sandbox_id, provider.checkpoint(new.id, home=True))
+    with pytest.raises(IncompatibleSandbox, match="need a new sandbox"):
+        provider._backend.revert(sandbox_id, [(saved, None)])
 
 
 def use_a_provisioner(address, project):

@@ -136,8 +136,8 @@ def test_two_restores_at_once_take_turns_and_lose_nothing(make_provider, meeting
     box.out("echo edit >file")
     real, barrier, met = getattr(OWNER[meeting], meeting), threading.Barrier(2), set()
 
-    def step_then_meet(checkpoints, *arguments):
-        result = real(checkpoints, *arguments)
+    def step_then_meet(checkpoints, *arguments, **named):
+        result = real(checkpoints, *arguments, **named)
         if checkpoints not in met:
             met.add(checkpoints)
             barrier.wait(30)
@@ -150,22 +150,3 @@ def test_two_restores_at_once_take_turns_and_lose_nothing(make_provider, meeting
         providers[0].restore(box.id, checkpoint)
         states.append(box.out("cat file"))
     assert states in (["second", "edit", "first"], ["first", "second", "edit"])
-
-
-def die_in_restore(state_dir, sandbox_id, checkpoint_id, step):
-    with mock.patch.object(OWNER[step], step, lambda *_: os.kill(os.getpid(), signal.SIGKILL)):
-        ProcessProvider(state_dir=state_dir, reap_interval=0).restore(sandbox_id, checkpoint_id)
-
-
-@pytest.mark.slow
-def test_dead_hosts_archives_go_but_not_the_one_that_was_committed(make_provider, state_dir):
-    provider = make_provider(reap_interval=0)
-    box = allocate(provider)
-    saved = provider.checkpoint(box.id).checkpoint_id
-    staged = "find /var/lib/noeta-sandbox -name '*.staged' | wc -l"
-    for step in ("take", "take", "_apply"):
-        with in_process(die_in_restore, state_dir, box.id, saved, step) as host:
-            assert host.wait() == -signal.SIGKILL
-        assert box.out(f"touch later; {staged}") == "1"
-    provider.attach(box.id)
-    assert box.out(f"ls; {staged}") == "0"

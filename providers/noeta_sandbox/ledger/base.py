@@ -27,7 +27,7 @@ class Ledger(Protocol):
     def due(self, now: float) -> list[Record]: ...
 
     def artifacts(self) -> set[str]:
-        """The hash of every checkpoint that a record names."""
+        """The hash of every checkpoint that a record names, or that its restore needs."""
 
     def purge(self, record: Record) -> None:
         """Forgets a destroyed sandbox, unless its record has changed."""

@@ -107,7 +107,8 @@ class KubernetesLedger:
 
     def artifacts(self) -> set[str]:
         records = self._select(f"{LABEL}checkpoints=true", whole=True)
-        return {artifact.sha256 for record in records for artifact in record.checkpoints}
+        named = {artifact.sha256 for record in records for artifact in record.checkpoints}
+        return named.union(*(record.needed_to_restore for record in records))
 
     def purge(self, record: Record) -> None:
         secret = self._fetch(record.id)
@@ -222,7 +223,7 @@ def _manifest(record: Record, events: list[Event]) -> Object:
         "state": record.state,
         "task": _digest(record.task_id),
         "due": str(int(record.due_at)),
-        "checkpoints": str(bool(record.checkpoints)).lower(),
+        "checkpoints": str(bool(record.checkpoints or record.needed_to_restore)).lower(),
     }
     return {
         "metadata": {

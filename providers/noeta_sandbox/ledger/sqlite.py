@@ -116,7 +116,10 @@ class SqliteLedger:
 
     def artifacts(self) -> set[str]:
         with self._database() as database:
-            return {sha256 for (sha256,) in database.execute("SELECT hash FROM artifacts")}
+            named = {sha256 for (sha256,) in database.execute("SELECT hash FROM artifacts")}
+            # Second, as a checkpoint may be deleted after its restore is committed.
+            restoring = _select(database, "due_at <= ?", 0)
+            return named.union(*(record.needed_to_restore for record in restoring))
 
     def purge(self, record: Record) -> None:
         with self._database() as database:

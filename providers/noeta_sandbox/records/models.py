@@ -169,6 +169,12 @@ class Record(Stored):
         return self.state == "destroyed" and self.reason == LOST
 
     @property
+    def needed_to_restore(self) -> set[str]:
+        """The hashes of the checkpoints that an unfinished restore needs."""
+        needs = self.restoring.needs if self.restoring and not self.ended else ()
+        return {artifact.sha256 for artifact in needs}
+
+    @property
     def unfinished(self) -> bool:
         return self.state == "creating" or self.pending
 

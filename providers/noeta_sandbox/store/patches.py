@@ -1,5 +1,6 @@
 """From changes between manifests to the patch that a daemon applies."""
 
+import itertools
 from collections.abc import Iterable, Iterator, Mapping
 
 from noeta_sandbox.store.manifest import Change, Entry, Manifest, Root, order, read_pages
@@ -58,7 +59,7 @@ def encoded(
     if mounts is not None:
         plan = patches.Plan(size, tuple(PLACES[root] for root in changes), tuple(mounts))
     pending = bytearray()
-    for pieces in (patches.head(plan, steps()), *map(objects.read, offsets)):
+    for pieces in itertools.chain([patches.head(plan, steps())], map(objects.read, offsets)):
         for piece in pieces:
             pending += piece
             if len(pending) >= CHUNK:

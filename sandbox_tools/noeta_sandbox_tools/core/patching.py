@@ -6,27 +6,20 @@ checkpoints. So a later write is never lost, and a patch that was cut short can 
 
 import contextlib
 import errno
-import hashlib
+import functools
 import os
 import stat
 from collections.abc import Callable, Collection, Generator, Iterable, Iterator
 
 from noeta_sandbox_tools.core.accounts import has_root
-from noeta_sandbox_tools.wire import drafts, tree
+from noeta_sandbox_tools.core.found import READING, Changed, Found, dress, look
+from noeta_sandbox_tools.wire import drafts, patches, tree
 from noeta_sandbox_tools.wire.debug import ignored, ignoring
 from noeta_sandbox_tools.wire.patches import State, Step
 
-# Without setuid and setgid, which would make a trap of a file that root restores.
-_FILE_BITS, _FOLDER_BITS = 0o1777, 0o3777
-_READING = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK
 _CREATING = os.O_WRONLY | os.O_CREAT | os.O_EXCL
 
 _Action = Callable[[Step, int, str], Iterable[None]]
-
-
-class _Changed(OSError):
-    def __init__(self) -> None:
-        super().__init__(errno.ESTALE, "It has changed since the checkpoint")
 
 
 class Patching:
@@ -38,7 +31,7 @@ class Patching:
         self._mounts = mounts
         self._source, self._start = content
         # The same at each attempt, so that the next one finds what a killed one left.
-        self._temporary = drafts.PREFIX + token
+        self._temporary = drafts.PREFIX + token[: patches.TOKEN_LENGTH]
         self._is_filling = False
         self._steps: list[Step] = []
         #: The paths that were left alone, as someone has changed them.
@@ -139,20 +132,20 @@ class Patching:
                 with ignoring(OSError):  # not every file system has owners
                     os.fchown(folder, os.getuid(), os.getgid())
             with ignoring(PermissionError):  # another user's, in which we may only write
-                _dress(folder, state)
+                dress(folder, state)
         return ()
 
     def _remove(self, step: Step, parent: int, name: str) -> Iterator[None]:
-        if (status := _status(parent, name)) is None:
+        if (found := look(parent, name)) is None:
             return
-        if step.new and stat.S_ISDIR(status.st_mode) == step.new.is_folder:
+        if step.new and found.is_folder == step.new.is_folder:
             return  # an earlier attempt got further
-        if not stat.S_ISDIR(status.st_mode):
-            yield from self._require_saved(step, parent, name, status)
-            _require_same(parent, name, status)
+        if not found.is_folder:
+            yield from self._require_saved(step, found)
+            found.require_same()
             os.unlink(name, dir_fd=parent)
         elif not _is_folder(step.old):
-            raise _Changed
+            raise Changed
         elif not any(mount.startswith(f"{step.path}/") for mount in self._mounts):
             with tree.opened(name, tree.FOLDER, parent) as folder:
                 for other in os.listdir(folder):  # no checkpoint has a socket, which holds nothing
@@ -161,89 +154,108 @@ class Patching:
             os.rmdir(name, dir_fd=parent)
 
     def _place(self, step: Step, parent: int, name: str) -> Iterator[None]:
-        new, status = step.new, _status(parent, name)
+        new, found = step.new, look(parent, name)
         assert new is not None
-        if status and stat.S_ISSOCK(status.st_mode):
+        if found and stat.S_ISSOCK(found.status.st_mode):
             os.unlink(name, dir_fd=parent)
-            status = None
+            found = None
         if new.is_folder:
-            if not (status and stat.S_ISDIR(status.st_mode)):
+            if not (found and found.is_folder):
                 os.mkdir(name, 0o700, dir_fd=parent)
             return
-        if status and self._is_filling:
-            is_alike = _looks_like(status, new) and not new.first
-            if is_alike and (yield from _holds(parent, name, status, new)):
+        if found:
+            yield from self._require_saved(step, found)
+            if (yield from self._is_mended_in_place(step, new, found)):
                 return
-        elif status:
-            yield from self._require_saved(step, parent, name, status)
-            is_alone = status.st_nlink == 1 and status.st_uid == os.getuid() and not new.first
-            if step.offset is None and stat.S_ISREG(status.st_mode) and is_alone:
-                with tree.opened(name, _READING, parent) as file:
-                    _require_same(parent, name, status)
-                    return _dress(file, new)
         try:
-            yield from self._draft(step, new, parent, name)
-            _require_same(parent, name, status)
+            if not (new.first and self._link(new, parent)):
+                yield from self._draft(step, new, parent, found)
+            if found:
+                found.require_same()
+            elif look(parent, name):
+                raise Changed
             os.rename(self._temporary, name, src_dir_fd=parent, dst_dir_fd=parent)
         except BaseException:
             self._remove_temporary(parent)
             raise
-        if new.first:  # between two names of one file, a rename does nothing
-            self._remove_temporary(parent)
-        return None
 
-    def _draft(self, step: Step, new: State, parent: int, name: str) -> Iterator[None]:
+    def _is_mended_in_place(
+        self, step: Step, new: State, found: Found
+    ) -> Generator[None, None, bool]:
+        status = found.status
+        if new.first:
+            with self._first_name(new) as first:
+                return first is not None and os.path.samestat(first.status, status)
+        if self._is_filling:
+            return found.looks_like(new) and (yield from found.holds(new))
+        # A file's other names may be anywhere, and would get its new mode and time too.
+        is_ours_alone = status.st_nlink == 1 and status.st_uid == os.getuid()
+        if not (step.offset is None and stat.S_ISREG(new.mode) and is_ours_alone):
+            return False
+        with found.opened() as file:
+            dress(file, new)
+        return True
+
+    def _draft(self, step: Step, new: State, parent: int, found: Found | None) -> Iterator[None]:
         draft = self._temporary
-        if new.first and self._link(new, parent):
-            return
-        if stat.S_ISREG(new.mode):
-            with contextlib.ExitStack() as files:
-                file = os.open(draft, _CREATING, 0o600, dir_fd=parent)
-                files.callback(os.close, file)
-                if step.offset is None:
-                    itself = files.enter_context(tree.opened(name, _READING, parent))
-                    for offset, length in new.stretches():
-                        yield from _copy(itself, offset, file, offset, length)
-                else:
-                    position = self._start + step.offset
-                    for offset, length in new.stretches():
-                        yield from _copy(self._source, position, file, offset, length)
-                        position += length
-                if new.holes:
-                    os.ftruncate(file, new.size)
-                _dress(file, new)
-            return
         if stat.S_ISLNK(new.mode):
             os.symlink(new.content, draft, dir_fd=parent)
             os.utime(draft, ns=(new.mtime_ns,) * 2, dir_fd=parent, follow_symlinks=False)
-        else:
+        elif stat.S_ISFIFO(new.mode):
             os.mkfifo(draft, 0o600, dir_fd=parent)
-            with tree.opened(draft, _READING, parent) as fifo:
-                _dress(fifo, new)
+            with tree.opened(draft, READING, parent) as fifo:
+                dress(fifo, new)
+        else:
+            file = os.open(draft, _CREATING, 0o600, dir_fd=parent)
+            try:
+                yield from self._write(file, step, new, found)
+                dress(file, new)
+            finally:
+                os.close(file)
+
+    def _write(self, file: int, step: Step, new: State, found: Found | None) -> Iterator[None]:
+        if step.offset is not None:
+            position = self._start + step.offset
+            for offset, length in new.stretches():
+                yield from _copy(self._source, position, file, offset, length)
+                position += length
+        elif found:
+            with found.opened() as itself:
+                for offset, length in new.stretches():
+                    yield from _copy(itself, offset, file, offset, length)
+        else:
+            raise Changed
+        if new.holes:
+            os.ftruncate(file, new.size)
 
     def _link(self, new: State, parent: int) -> bool:
         """Not if the first name has changed, or cannot be linked. This one then gets a copy."""
-        path, _, first = new.first.rpartition("/")
-        with ignoring(OSError), contextlib.closing(_Cursor(self._root)) as cursor:
-            folder = cursor.at(path)
-            if new.first not in self.left and _looks_like(os.lstat(first, dir_fd=folder), new):
-                to = self._temporary
-                os.link(first, to, src_dir_fd=folder, dst_dir_fd=parent, follow_symlinks=False)
+        with ignoring(OSError), self._first_name(new) as first:
+            if first:
+                link = functools.partial(os.link, src_dir_fd=first.parent, dst_dir_fd=parent)
+                link(first.name, self._temporary, follow_symlinks=False)
                 return True
         return False
 
-    def _require_saved(
-        self, step: Step, parent: int, name: str, status: os.stat_result
-    ) -> Iterator[None]:
+    @contextlib.contextmanager
+    def _first_name(self, new: State) -> Iterator[Found | None]:
+        folder, _, name = new.first.rpartition("/")
+        with contextlib.closing(_Cursor(self._root)) as cursor:
+            first = None
+            with ignoring(OSError):
+                first = look(cursor.at(folder), name)
+            yield first if first and first.looks_like(new) and new.first not in self.left else None
+
+    def _require_saved(self, step: Step, found: Found) -> Iterator[None]:
         if self._is_filling:
             return
         for state in filter(None, (step.old, step.new)):
-            if (yield from _holds(parent, name, status, state)):
+            if (yield from found.holds(state)):
                 return
-        raise _Changed
+        raise Changed
 
     def _remove_temporary(self, folder: int) -> None:
-        if _status(folder, self._temporary):
+        if look(folder, self._temporary):
             os.unlink(self._temporary, dir_fd=folder)
 
 
@@ -293,84 +305,11 @@ def _room_for(steps: list[Step], block: int) -> int:
     return most
 
 
-def _status(parent: int, name: str) -> os.stat_result | None:
-    try:
-        return os.lstat(name, dir_fd=parent)
-    except FileNotFoundError:
-        return None
-
-
-def _require_same(parent: int, name: str, seen: os.stat_result | None) -> None:
-    before, now = (
-        one and (one.st_ino, one.st_size, one.st_mtime_ns, one.st_ctime_ns)
-        for one in (seen, _status(parent, name))
-    )
-    # Making a link to a file changes its ctime.
-    if before != now and not (
-        before and now and seen and seen.st_nlink > 1 and before[:3] == now[:3]
-    ):
-        raise _Changed
-
-
-def _looks_like(status: os.stat_result, state: State) -> bool:
-    """To the second, since some file systems keep no more."""
-    return (
-        not (status.st_mode ^ state.mode) & ~(stat.S_ISUID | stat.S_ISGID)
-        and status.st_mtime_ns // 10**9 == state.mtime_ns // 10**9
-        and (status.st_size == state.size or not stat.S_ISREG(state.mode))
-    )
-
-
-def _holds(
-    parent: int, name: str, status: os.stat_result, state: State
-) -> Generator[None, None, bool]:
-    if stat.S_IFMT(status.st_mode) != stat.S_IFMT(state.mode):
-        return False
-    if stat.S_ISLNK(state.mode):
-        return os.readlink(name, dir_fd=parent) == state.content
-    if not stat.S_ISREG(state.mode):
-        return True
-    if status.st_size != state.size:
-        return False
-    digest = hashlib.sha256()
-    with ignoring(PermissionError), tree.opened(name, _READING, parent) as file:
-        for offset, length in state.stretches():
-            for chunk in drafts.chunks(file, length, offset):
-                digest.update(chunk)
-                yield None
-        for offset, length in state.holes:
-            if not (yield from _is_hollow(file, offset, offset + length)):
-                return False
-        return digest.hexdigest() == state.content
-    return False
-
-
-def _is_hollow(file: int, position: int, end: int) -> Generator[None, None, bool]:
-    while True:
-        try:
-            position = os.lseek(file, position, os.SEEK_DATA)
-        except OSError as error:
-            if error.errno != errno.ENXIO:
-                raise
-            return True
-        if not (chunk := next(drafts.chunks(file, end - position, position), b"")):
-            return True
-        if chunk.count(0) < len(chunk):
-            return False
-        position += len(chunk)
-        yield None
-
-
 def _copy(source: int, start: int, file: int, offset: int, length: int) -> Iterator[None]:
     done = 0
     while done < length:
         if not (chunk := os.pread(source, min(length - done, drafts.CHUNK), start + done)):
-            raise _Changed
+            raise Changed
         done += os.pwrite(file, chunk, offset + done)
         if done < length:
             yield None
-
-
-def _dress(descriptor: int, state: State) -> None:
-    os.utime(descriptor, ns=(state.mtime_ns,) * 2)
-    os.fchmod(descriptor, state.mode & (_FOLDER_BITS if state.is_folder else _FILE_BITS))

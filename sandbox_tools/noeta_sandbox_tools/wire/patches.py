@@ -11,6 +11,8 @@ from typing import IO, Any, NamedTuple
 
 #: No tar begins so.
 MAGIC = b"\0patch\n"
+#: A longer token is that of a patch which takes back the one whose token it begins with.
+TOKEN_LENGTH = 16
 
 
 class State(NamedTuple):

@@ -27,6 +27,7 @@ from noeta_sandbox.store import manifest, patches, tars
 from noeta_sandbox.store.manifest import Manifest, Page
 from noeta_sandbox.store.objects import Objects
 from noeta_sandbox.store.patches import Changes
+from noeta_sandbox_tools.wire.patches import TOKEN_LENGTH
 
 _log = logging.getLogger("noeta_sandbox")
 
@@ -181,7 +182,7 @@ class Restores:
                     self._stage_tar(staging, plan, planner)
                 left = staging.apply()
             if plan.steps and (units := planning.units_among(left)):
-                self._take_back(staging.sandbox_id, planner, changes, units.__contains__)
+                self._take_back(staging, planner, changes, units.__contains__)
                 left = [*units, *(path for path in left if not planning.units_among([path]))]
         self._close(staging.sandbox_id, plan, moves.restored())
         return left
@@ -202,15 +203,15 @@ class Restores:
                     staging.discard()  # first, for the room that it takes
                     with ignoring(CheckpointError, ProtocolError), failing(_NOTHING):
                         changes = planner.plan(plan, plan.base).changes
-                        self._take_back(sandbox_id, planner, changes, lambda _: True)
+                        self._take_back(staging, planner, changes, lambda _: True)
                 self._close(sandbox_id, plan, moves.restore_failed())
             self._discard_unless_committed(sandbox_id, [plan.token])
             raise
 
     def _take_back(
-        self, sandbox_id: str, planner: Planner, changes: Changes, turns: Callable[[str], bool]
+        self, done: Staging, planner: Planner, changes: Changes, turns: Callable[[str], bool]
     ) -> None:
-        staging = Staging(self._links, sandbox_id, _token())
+        staging = Staging(self._links, done.sandbox_id, done.token + _token())
         self._stage(staging, planner, planning.turned(changes, turns, alone=True))
         try:
             staging.apply()
@@ -239,7 +240,14 @@ class Restores:
     def _close(self, sandbox_id: str, plan: Restoring, move: moves.Move) -> None:
         while (record := self._lifecycle.living(sandbox_id)).restoring == plan:
             with ignoring(VersionConflict):
-                self._lifecycle.commit(record, move)
+                listed = {one.id for one in self._lifecycle.commit(record, move).checkpoints}
+                unlisted = [one.sha256 for one in plan.needs if not self._exists(one.id, listed)]
+                self._checkpoints.artifacts.let_go(unlisted)
+
+    def _exists(self, checkpoint_id: str, own: set[str]) -> bool:
+        with ignoring(CheckpointError):
+            return checkpoint_id in own or bool(self._checkpoints.find(checkpoint_id))
+        return False
 
     def _find(self, checkpoint_id: str) -> Artifact:
         return _bare(self._checkpoints.find(checkpoint_id)[1])
@@ -273,7 +281,7 @@ def _too_old() -> IncompatibleSandbox:
 
 
 def _token() -> str:
-    return secrets.token_hex(8)
+    return secrets.token_hex(TOKEN_LENGTH // 2)
 
 
 def _label(plan: Restoring) -> str:
