@@ -13,7 +13,14 @@ from noeta.sdk import MountSpec, SandboxSpec
 from uv import find_uv_bin
 
 import noeta_sandbox
-from noeta_sandbox import ConfigError, DockerProvider, IncompatibleSandbox, RemoteProvider, Sandbox, SandboxGone
+from noeta_sandbox import (
+    ConfigError,
+    DockerProvider,
+    IncompatibleSandbox,
+    RemoteProvider,
+    Sandbox,
+    SandboxGone,
+)
 from noeta_sandbox.engines.image_context import default_tag
 from tests.support.processes import ROOT, result_of, run, say
 from tests.support.providers import cannot_run, state_of

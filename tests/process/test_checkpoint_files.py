@@ -1,5 +1,4 @@
 import hashlib
-import os
 import signal
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -11,8 +10,7 @@ from noeta_sandbox import CheckpointError, ProtocolError
 from noeta_sandbox.backends.local.checkpoints import Checkpoints
 from noeta_sandbox.backends.local.restores import Restores
 from tests.support.manifests import stored
-from tests.support.process_engine import ProcessProvider, send_signal
-from tests.support.processes import in_process
+from tests.support.process_engine import send_signal
 from tests.support.providers import eventually
 from tests.support.stock import allocate
 

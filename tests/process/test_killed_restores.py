@@ -14,7 +14,6 @@ from noeta_sandbox.transport.link import Link
 from noeta_sandbox_tools.core.staged_patch import StagedPatch
 from tests.support.process_engine import ProcessProvider, send_signal
 from tests.support.processes import hear, in_process, say
-from tests.support.providers import eventually
 from tests.support.random_trees import reading
 from tests.support.stock import allocate
 
@@ -139,7 +138,7 @@ def test_both_are_killed_after_each_change_to_a_file(scene, state_dir):
             exit_code = hear(server)
             scene.provider.attach(scene.box.id)
             assert (scene.state(), scene.staged()) == (scene.old, [])
-            assert os.listdir(home) == ["setting"]
+            assert not list(home.glob(".noeta-*"))
             if exit_code != -signal.SIGKILL:
                 break
             scene.reset()

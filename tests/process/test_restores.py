@@ -2,7 +2,6 @@
 
 import contextlib
 import random
-import shutil
 import subprocess
 from unittest import mock
 
@@ -11,9 +10,9 @@ from noeta.sdk import MountSpec
 
 from noeta_sandbox import CheckpointError
 from noeta_sandbox.backends.local.staging import Staging
+from tests.support import random_trees
 from tests.support.folders import fill
 from tests.support.processes import run
-from tests.support import random_trees
 from tests.support.random_trees import reading
 from tests.support.stock import Stock, allocate, spec
 
@@ -141,7 +140,10 @@ def test_mounts_below_are_left_alone_and_a_socket_is_no_obstacle(provider, tmp_p
     other = allocate(provider, "other")
     other.out("mkdir -p a/inner; echo theirs >a/inner/file; touch b")
     inner, locked = fill(tmp_path / "inner", {"file": "1"}), fill(tmp_path / "ro", {"file": "1"})
-    mounts = [MountSpec(str(inner), "/workspace/a/inner"), MountSpec(str(locked), "/workspace/c/ro", "ro")]
+    mounts = [
+        MountSpec(str(inner), "/workspace/a/inner"),
+        MountSpec(str(locked), "/workspace/c/ro", "ro"),
+    ]
     box = allocate(provider, mounts=mounts)
     bind = "import socket; [socket.socket(socket.AF_UNIX).bind(p) for p in ('b', 'run/socket')]"
     box.out(f'mkdir run; touch c/later; python3 -c "{bind}"')
