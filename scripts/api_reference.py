@@ -25,6 +25,8 @@ _FIRST = (
         "Job",
         "SandboxInfo",
         "Checkpoint",
+        "Diff",
+        "Difference",
         "Pulled",
         "Pushed",
         "Rewound",

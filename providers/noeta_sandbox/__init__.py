@@ -42,7 +42,7 @@ if TYPE_CHECKING:
     from noeta_sandbox.integrations.noeta.client import sandboxed_client
     from noeta_sandbox.integrations.noeta.fencing import fence
     from noeta_sandbox.integrations.noeta.rewinding import Rewound
-    from noeta_sandbox.views import Checkpoint, Pulled, Pushed, SandboxInfo
+    from noeta_sandbox.views import Checkpoint, Diff, Pulled, Pushed, SandboxInfo
 
 __all__ = [
     "AccessDenied",
@@ -53,6 +53,7 @@ __all__ = [
     "ClaimUnbound",
     "Cleanup",
     "ConfigError",
+    "Diff",
     "DockerProvider",
     "EngineError",
     "EnginePermissionDenied",
@@ -100,6 +101,7 @@ _LAZY = {
     "Job": "calls.jobs",
     "FileInfo": "calls.files",
     "Checkpoint": "views",
+    "Diff": "views",
     "Pulled": "views",
     "Pushed": "views",
     "SandboxInfo": "views",

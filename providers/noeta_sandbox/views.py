@@ -63,6 +63,38 @@ class Checkpoint:
 
 
 @dataclass(frozen=True)
+class Difference:
+    """One path that a diff found changed."""
+
+    path: str
+    """From `/workspace`, or beginning with `~/`. The sandbox chose it, so print it with `repr`."""
+    action: str
+    """`added`, `modified` or `deleted`."""
+    kind: str
+    """What it is, or was before it was deleted: `file`, `folder`, `link` or `fifo`."""
+    size: int
+    """A file's, in bytes."""
+    old_mode: int
+    """As in `os.stat`: the type and the permissions. 0 if it was added."""
+    new_mode: int
+    """The same afterwards. 0 if it was deleted."""
+    target: str = ""
+    """Where a link points."""
+    omitted: str = ""
+    """Why the patch lacks it, if one was asked for."""
+
+
+@dataclass(frozen=True)
+class Diff:
+    """What changed between two checkpoints, or since one."""
+
+    changes: tuple[Difference, ...] = ()
+    """By path, each folder before its content."""
+    patch: str = field(default="", repr=False)
+    """For `git apply`, if it was asked for. It is safe to print."""
+
+
+@dataclass(frozen=True)
 class HistoryEntry:
     """One thing that happened to a sandbox."""
 

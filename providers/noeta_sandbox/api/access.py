@@ -1,14 +1,15 @@
 """A handle's `auth`: the key for the SDK's adapters, and the way to the provider for ours."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING, Protocol
 
 from noeta.sdk import SandboxHandle
 
 from noeta_sandbox.backends.base import Way
+from noeta_sandbox.calls.runs import StrPath
 from noeta_sandbox.errors import ConfigError
-from noeta_sandbox.views import Checkpoint, Pulled, Pushed
+from noeta_sandbox.views import Checkpoint, Diff, Pulled, Pushed
 
 if TYPE_CHECKING:
     from noeta_sandbox.api.sandbox import Sandbox
@@ -26,6 +27,17 @@ class Keeper(Protocol):
     def checkpoints(self, sandbox_id: str) -> list[Checkpoint]: ...
 
     def restore(self, sandbox_id: str, checkpoint: Checkpoint | str) -> Checkpoint: ...
+
+    def diff(
+        self,
+        sandbox_id: str,
+        old: Checkpoint | str,
+        new: Checkpoint | str | None = ...,
+        *,
+        patch: bool = ...,
+        home: bool = ...,
+        paths: Iterable[StrPath] = ...,
+    ) -> Diff: ...
 
     def fork(
         self,

@@ -7,13 +7,13 @@ import os
 import secrets
 import weakref
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from pathlib import Path
-from typing import Self
+from typing import IO, Self
 
 from noeta.sdk import MountSpec, SandboxHandle, SandboxSpec, decode_exec_env_ref
 
-from noeta_sandbox.api import forks
+from noeta_sandbox.api import forks, readings
 from noeta_sandbox.api.access import Access
 from noeta_sandbox.api.named import Named
 from noeta_sandbox.api.rewinds import guard_rewinds
@@ -31,7 +31,7 @@ from noeta_sandbox.gateway.loopback import LoopbackGateway
 from noeta_sandbox.records.models import Tags
 from noeta_sandbox.records.tags import checked_labels
 from noeta_sandbox.settings.patterns import parse_patterns
-from noeta_sandbox.views import Checkpoint, HistoryEntry, Pulled, Pushed, Reaped, SandboxInfo
+from noeta_sandbox.views import Checkpoint, Diff, HistoryEntry, Pulled, Pushed, Reaped, SandboxInfo
 from noeta_sandbox.workspaces.copies import Copies
 from noeta_sandbox.workspaces.endings import Endings
 from noeta_sandbox.workspaces.plan import plan
@@ -242,6 +242,31 @@ class Provider:
     def restore(self, sandbox_id: str, checkpoint: Checkpoint | str) -> Checkpoint:
         """Makes `/workspace` equal to a checkpoint, and returns a new one of what it replaced."""
         return self._backend.restore(sandbox_id, _id_of(checkpoint))
+
+    def diff(
+        self,
+        sandbox_id: str,
+        old: Checkpoint | str,
+        new: Checkpoint | str | None = None,
+        *,
+        patch: bool = False,
+        home: bool = False,
+        paths: Iterable[StrPath] = (),
+    ) -> Diff:
+        """What changed from the checkpoint `old` to `new`, or else to the files as they are.
+
+        `patch` adds one for `git apply`, `home` lists `$HOME` too, and `paths` narrows it.
+        """
+        only = readings.rooted(paths, home=home)
+        ids = sandbox_id, _id_of(old), _id_of(new or "")
+        return self._backend.diff(*ids, only, home=bool(home), patch=bool(patch))
+
+    def export_checkpoint(self, checkpoint: Checkpoint | str, file: StrPath | IO[bytes]) -> None:
+        """Writes a tar of the folders `workspace` and `home`. A path gets all of it, or nothing."""
+        pieces = self._backend.export_checkpoint(_id_of(checkpoint))
+        with closing(pieces), readings.writing(file) as tar:
+            for piece in pieces:
+                tar.write(piece)
 
     def delete_checkpoint(self, checkpoint: Checkpoint | str) -> None:
         """Forgets a checkpoint now, and frees its file unless another has the same content."""

@@ -2,7 +2,7 @@
 
 import contextlib
 import functools
-from collections.abc import AsyncIterator, Callable, Mapping
+from collections.abc import AsyncIterator, Callable, Iterable, Mapping
 from typing import Concatenate, ParamSpec, Self
 
 from noeta.sdk import SandboxHandle
@@ -18,7 +18,7 @@ from noeta_sandbox.calls.files import AsyncFiles, Files
 from noeta_sandbox.calls.jobs import AsyncJobs, Jobs
 from noeta_sandbox.calls.ports import Forward
 from noeta_sandbox.calls.runs import Command, Input, Result, Sink, StrPath
-from noeta_sandbox.views import Checkpoint, Pulled, Pushed
+from noeta_sandbox.views import Checkpoint, Diff, Pulled, Pushed
 
 P = ParamSpec("P")
 
@@ -100,6 +100,21 @@ class Sandbox:
         """Makes `/workspace` equal to a checkpoint, and returns a new one of what it replaced."""
         return self._access.provider.restore(self.id, checkpoint)
 
+    def diff(
+        self,
+        old: Checkpoint | str,
+        new: Checkpoint | str | None = None,
+        *,
+        patch: bool = False,
+        home: bool = False,
+        paths: Iterable[StrPath] = (),
+    ) -> Diff:
+        """What changed from the checkpoint `old` to `new`, or else to the files as they are.
+
+        `patch` adds one for `git apply`, `home` lists `$HOME` too, and `paths` narrows it.
+        """
+        return self._access.provider.diff(self.id, old, new, patch=patch, home=home, paths=paths)
+
     def fork(
         self, checkpoint: Checkpoint | str | None = None, *, labels: Mapping[str, str] | None = None
     ) -> contextlib.AbstractContextManager["Sandbox"]:
@@ -173,6 +188,7 @@ class AsyncSandbox(Twin[Sandbox]):
     checkpoint = awaited(Sandbox.checkpoint, on_thread=True)
     checkpoints = awaited(Sandbox.checkpoints, on_thread=True)
     restore = awaited(Sandbox.restore, on_thread=True)
+    diff = awaited(Sandbox.diff, on_thread=True)
     fork = _awaited_block(Sandbox.fork)
     close = awaited(Sandbox.close)
 

@@ -4,7 +4,7 @@ import builtins
 import contextlib
 import enum
 import logging
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from typing import NamedTuple, Protocol
 
 from noeta.sdk import SandboxSpec
@@ -13,7 +13,7 @@ from pydantic import BaseModel
 from noeta_sandbox.errors import SandboxError
 from noeta_sandbox.records.models import UNTAGGED, Tags
 from noeta_sandbox.transport.link import Link
-from noeta_sandbox.views import Checkpoint, HistoryEntry, Reaped, SandboxInfo
+from noeta_sandbox.views import Checkpoint, Diff, HistoryEntry, Reaped, SandboxInfo
 
 _log = logging.getLogger("noeta_sandbox")
 
@@ -138,6 +138,21 @@ class Backend(Protocol):
 
         `label` and `mark` are for the checkpoint of what it replaces.
         """
+
+    def diff(
+        self,
+        sandbox_id: str,
+        old_id: str,
+        new_id: str,
+        paths: Sequence[str],
+        *,
+        home: bool,
+        patch: bool,
+    ) -> Diff:
+        """Without `new_id`, against the sandbox's files. Each path begins with `.` or `~`."""
+
+    def export_checkpoint(self, checkpoint_id: str) -> Generator[bytes, None, None]:
+        """A tar, in pieces."""
 
     def delete_checkpoint(self, checkpoint_id: str) -> None: ...
 

@@ -16,7 +16,9 @@ from noeta_sandbox.cli.checkpoints import checkpoint, restore
 from noeta_sandbox.cli.common import describe
 from noeta_sandbox.cli.cp import cp
 from noeta_sandbox.cli.demo import demo
+from noeta_sandbox.cli.diff import diff
 from noeta_sandbox.cli.doctor import doctor
+from noeta_sandbox.cli.export import export
 from noeta_sandbox.cli.fork import fork
 from noeta_sandbox.cli.gc import gc
 from noeta_sandbox.cli.log import verbose_option
@@ -49,7 +51,7 @@ class _Commands(click.Group):
     commands=[
         *(build, demo, doctor, gc, prune, serve),
         *(run, exec_, shell, cp, pull, push, port, mcp),
-        *(ls, logs, history, stop, rm, checkpoint, restore, fork),
+        *(ls, logs, history, stop, rm, checkpoint, restore, fork, diff, export),
     ],
     context_settings={"help_option_names": ["-h", "--help"]},
 )

@@ -8,6 +8,7 @@ from typing import Annotated, ParamSpec, TypeVar
 import anyio
 from fastapi import APIRouter, Depends, FastAPI, Query, Request, Response
 from fastapi.exceptions import RequestValidationError
+from fastapi.responses import StreamingResponse
 from fastapi.security import HTTPBearer
 from starlette.exceptions import HTTPException
 
@@ -18,7 +19,7 @@ from noeta_sandbox.backends.remote.protocol import Grant
 from noeta_sandbox.errors import ConfigError, SandboxError
 from noeta_sandbox.provisioner.replies import refusal
 from noeta_sandbox.provisioner.service import Service
-from noeta_sandbox.views import Checkpoint, HistoryEntry, Reaped, SandboxInfo
+from noeta_sandbox.views import Checkpoint, Diff, HistoryEntry, Reaped, SandboxInfo
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -176,6 +177,17 @@ def _routes(service: Service) -> APIRouter:
     async def revert(name: SandboxId, request: protocol.Reversion) -> Reverted:
         """Undoes what changed within the steps, and keeps what changed outside of them."""
         return await threaded(service.revert, name, request)
+
+    @router.post("/sandboxes/{sandbox_id}/diff")
+    async def diff(name: SandboxId, request: protocol.Comparison) -> Diff:
+        """Paths and links' targets are percent-encoded, both ways."""
+        return await threaded(service.diff, name, request)
+
+    @router.get("/checkpoints/{checkpoint_id}/tar", response_class=StreamingResponse)
+    async def export_checkpoint(checkpoint_id: str) -> StreamingResponse:
+        """A tar. A fault that is found on the way breaks the connection off."""
+        pieces = await threaded(service.export_checkpoint, checkpoint_id)
+        return StreamingResponse(pieces, media_type="application/x-tar")
 
     @router.delete("/checkpoints/{checkpoint_id}", status_code=204)
     async def delete_checkpoint(checkpoint_id: str) -> None:

@@ -1,11 +1,15 @@
 """The backend as the provisioner offers it: within the policy, and with keys for its ways."""
 
+import itertools
+from collections.abc import Iterator
+
 from noeta.sdk import MountSpec, SandboxSpec
 
 from noeta_sandbox.backends.base import Backend, Reverted
 from noeta_sandbox.backends.local.backend import LocalBackend
 from noeta_sandbox.backends.remote.protocol import (
     Allocation,
+    Comparison,
     Fork,
     Grant,
     NewCheckpoint,
@@ -13,6 +17,9 @@ from noeta_sandbox.backends.remote.protocol import (
     TaggedAllocation,
     checked_checkpoint_id,
     checked_sandbox_id,
+    escaped,
+    unescaped,
+    with_names,
 )
 from noeta_sandbox.errors import CheckpointError, ConfigError
 from noeta_sandbox.provisioner.allocations import Allocations
@@ -22,7 +29,7 @@ from noeta_sandbox.records.models import UNTAGGED, Tags
 from noeta_sandbox.records.tags import checked_labels, task_of
 from noeta_sandbox.settings import DockerSettings
 from noeta_sandbox.transport.link import Link
-from noeta_sandbox.views import Checkpoint
+from noeta_sandbox.views import Checkpoint, Diff
 
 
 class Service:
@@ -102,6 +109,19 @@ class Service:
     def revert(self, sandbox_id: str, request: Reversion) -> Reverted:
         steps = [(self._archived(one), end and self._archived(end)) for one, end in request.steps]
         return self.backend.revert(sandbox_id, steps, request.label, request.mark)
+
+    def diff(self, sandbox_id: str, request: Comparison) -> Diff:
+        old, new = self._archived(request.old), self._archived(request.new) if request.new else ""
+        paths = [unescaped(path) for path in request.paths]
+        found = self.backend.diff(
+            sandbox_id, old, new, paths, home=request.home, patch=request.patch
+        )
+        return with_names(found, escaped)
+
+    def export_checkpoint(self, checkpoint_id: str) -> Iterator[bytes]:
+        """Begun here, while a failure can still be the reply."""
+        pieces = self.backend.export_checkpoint(self._archived(checkpoint_id))
+        return itertools.chain([next(pieces)], pieces)
 
     def _archived(self, checkpoint_id: str) -> str:
         self._require_archives()

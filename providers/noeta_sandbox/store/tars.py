@@ -36,30 +36,40 @@ def take_in(objects: Objects, tar: IO[bytes]) -> list[Entry]:
 def give_out(objects: Objects, entries: Iterable[Entry]) -> Iterator[bytes]:
     packer = Packer()
     for entry in entries:
-        member = tarfile.TarInfo(entry.path)
-        member.type, member.mode = TYPES[stat.S_IFMT(entry.mode)], stat.S_IMODE(entry.mode)
-        member.mtime = entry.mtime_ns // _NANOSECONDS
-        if entry.first:
-            member.type, member.linkname = tarfile.LNKTYPE, entry.first
-        elif entry.is_file:
-            member.size = entry.size
-        else:
-            member.linkname = entry.content
+        member = member_for(entry)
         yield from packer.emit(member, content_of(objects, entry) if member.isreg() else ())
     yield END
 
 
-def content_of(objects: Objects, entry: Entry) -> Iterator[bytes]:
-    """A file's bytes, with zeros for its holes."""
+def member_for(entry: Entry) -> tarfile.TarInfo:
+    member = tarfile.TarInfo(entry.path)
+    member.type, member.mode = TYPES[stat.S_IFMT(entry.mode)], stat.S_IMODE(entry.mode)
+    member.mtime = entry.mtime_ns // _NANOSECONDS
+    if entry.first:
+        member.type, member.linkname = tarfile.LNKTYPE, entry.first
+    elif entry.is_file:
+        member.size = entry.size
+    elif member.issym():
+        member.linkname = entry.content
+    return member
+
+
+def content_of(objects: Objects, entry: Entry, *, block: int = 0) -> Iterator[bytes]:
+    """A file's bytes, with zeros for its holes, but for their `whole_blocks` of that size."""
     holes, position = list(reversed(entry.holes)), 0
     chunks, held = objects.read(entry.content), b""
     while True:
         while holes and holes[-1][0] == position:
-            end = sum(holes.pop())
-            yield from (bytes(min(CHUNK, end - at)) for at in range(position, end, CHUNK))
-            position = end
+            zeros = (hole := holes.pop())[1] - (len(whole_blocks(hole, block)) if block else 0)
+            yield from (bytes(min(CHUNK, zeros - at)) for at in range(0, zeros, CHUNK))
+            position = sum(hole)
         if not (held := held or next(chunks, b"")):
             return
         count = min(len(held), holes[-1][0] - position) if holes else len(held)
         yield held[:count]
         held, position = held[count:], position + count
+
+
+def whole_blocks(hole: tuple[int, int], block: int) -> range:
+    start, length = hole
+    return range(start + -start % block, (start + length) // block * block)

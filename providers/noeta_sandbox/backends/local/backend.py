@@ -4,7 +4,7 @@ import builtins
 import contextlib
 import functools
 import logging
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Generator, Iterator, Mapping, Sequence
 
 from noeta.sdk import SandboxSpec
 
@@ -17,7 +17,7 @@ from noeta_sandbox.backends.base import (
     Way,
     undone_on_failure,
 )
-from noeta_sandbox.backends.local import forks, reports
+from noeta_sandbox.backends.local import forks, readings, reports
 from noeta_sandbox.backends.local.blueprint import draw
 from noeta_sandbox.backends.local.checkpoints import Checkpoints, failing
 from noeta_sandbox.backends.local.links import Drained, Links
@@ -53,7 +53,7 @@ from noeta_sandbox.settings import DEFAULT_RETAIN, Settings
 from noeta_sandbox.store.artifacts import Artifacts
 from noeta_sandbox.store.manifest import Manifest
 from noeta_sandbox.store.objects import Objects
-from noeta_sandbox.views import Checkpoint, HistoryEntry, Reaped, SandboxInfo
+from noeta_sandbox.views import Checkpoint, Diff, HistoryEntry, Reaped, SandboxInfo
 from noeta_sandbox_tools import wire
 from noeta_sandbox_tools.wire import routes
 
@@ -235,6 +235,25 @@ class LocalBackend(Backend):
         # As text that JSON can carry, whatever bytes a name has.
         conflicts = [path.encode(errors="backslashreplace").decode() for path in left]
         return Reverted(replaced=reports.checkpoint(replaced), conflicts=conflicts)
+
+    def diff(
+        self,
+        sandbox_id: str,
+        old_id: str,
+        new_id: str,
+        paths: Sequence[str],
+        *,
+        home: bool,
+        patch: bool,
+    ) -> Diff:
+        if not new_id:
+            self._restores.finish(self._lifecycle.usable(sandbox_id))
+        return readings.diff(
+            self._checkpoints, sandbox_id, old_id, new_id, paths, home=home, patch=patch
+        )
+
+    def export_checkpoint(self, checkpoint_id: str) -> Generator[bytes, None, None]:
+        return readings.export(self._checkpoints, checkpoint_id)
 
     def delete_checkpoint(self, checkpoint_id: str) -> None:
         self._checkpoints.delete(checkpoint_id)

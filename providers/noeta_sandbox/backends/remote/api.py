@@ -4,6 +4,7 @@ import contextlib
 import functools
 import secrets
 import time
+from collections.abc import Callable, Iterator
 from typing import Any, TypeVar
 
 import httpx
@@ -50,11 +51,14 @@ class Api:
         **query: Any,
     ) -> T:
         reply = self.tell(method, path, body, once=once, **query)
+        return self.parsed(answer, reply, f"{method} {path}")
+
+    def parsed(self, answer: type[T], reply: bytes, request: str) -> T:
         try:
             document: T = _adapter(answer).validate_json(reply)  # type: ignore[arg-type]
         except ValidationError as error:
             raise ProtocolError(
-                f"Cannot read the reply of {self.endpoint.url} to {method} {path}. Use the same "
+                f"Cannot read the reply of {self.endpoint.url} to {request}. Use the same "
                 "release of noeta-sandbox on both sides."
             ) from error
         return document
@@ -69,6 +73,30 @@ class Api:
         **query: Any,
     ) -> bytes:
         """Waits out a short outage. With `once`, it sends nothing again that may have arrived."""
+        return self._exchange(_read_whole, method, path, body, once, query)
+
+    def stream(self, method: str, path: str, body: BaseModel | None = None) -> Iterator[bytes]:
+        """A reply of any length, to a request that changes nothing."""
+        response = self._exchange(lambda begun: begun, method, path, body, False, {})
+        try:
+            yield from response.iter_raw()
+        except httpx.TransportError as error:
+            raise EngineUnavailable(
+                f"The reply of the provisioner at {self.endpoint.url} broke off ({error}). Try "
+                "again. If this repeats, its log says why."
+            ) from error
+        finally:
+            response.close()
+
+    def _exchange(
+        self,
+        take: Callable[[httpx.Response], T],
+        method: str,
+        path: str,
+        body: BaseModel | None,
+        once: bool,
+        query: dict[str, Any],
+    ) -> T:
         url = self.endpoint.url
         request = httpx.Request(
             method,
@@ -82,12 +110,10 @@ class Api:
         wait = None
         while True:
             try:
-                with (
-                    timed("provisioner %s %s", method, path),
-                    contextlib.closing(self.endpoint.send(request)) as response,
-                ):
+                with timed("provisioner %s %s", method, path):
+                    response = self.endpoint.send(request)
                     self._patience = _OUTAGE_SECONDS
-                    return read_reply(response).body
+                    return take(response)
             except httpx.TimeoutException as error:
                 raise SandboxTimeout(f"The provisioner at {url} did not answer.") from error
             except httpx.TransportError as error:
@@ -102,6 +128,11 @@ class Api:
                         f"The provisioner at {url} does not answer ({error}). Check the URL, "
                         "and that `noeta-sandbox serve` is running there."
                     ) from error
+
+
+def _read_whole(response: httpx.Response) -> bytes:
+    with contextlib.closing(response):
+        return read_reply(response).body
 
 
 @functools.cache

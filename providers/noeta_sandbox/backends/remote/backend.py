@@ -6,7 +6,7 @@ import functools
 import os
 import secrets
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Generator, Iterator, Mapping, Sequence
 from typing import TypeVar
 
 from noeta.sdk import SandboxSpec
@@ -39,7 +39,7 @@ from noeta_sandbox.errors import (
 from noeta_sandbox.records.models import UNTAGGED, Tags
 from noeta_sandbox.settings import explain
 from noeta_sandbox.settings.remote import RemoteSettings
-from noeta_sandbox.views import COPIED_IN, Checkpoint, HistoryEntry, Reaped, SandboxInfo
+from noeta_sandbox.views import COPIED_IN, Checkpoint, Diff, HistoryEntry, Reaped, SandboxInfo
 
 T = TypeVar("T")
 ModelT = TypeVar("ModelT", bound=BaseModel)
@@ -195,6 +195,36 @@ class RemoteBackend(Backend):
     ) -> Reverted:
         body = _checked(protocol.Reversion, steps=steps, label=label, mark=mark)
         return self._api.ask(Reverted, "POST", self._held(sandbox_id, "revert"), body, once=True)
+
+    def diff(
+        self,
+        sandbox_id: str,
+        old_id: str,
+        new_id: str,
+        paths: Sequence[str],
+        *,
+        home: bool,
+        patch: bool,
+    ) -> Diff:
+        body = _checked(
+            protocol.Comparison,
+            old=old_id,
+            new=new_id or None,
+            paths=[protocol.escaped(path) for path in paths],
+            home=home,
+            patch=patch,
+        )
+        path = f"{_path(sandbox_id)}/diff" if new_id else self._held(sandbox_id, "diff")
+        with self._needing("diffs"):
+            reply = b"".join(self._api.stream("POST", path, body))
+        return protocol.with_names(
+            self._api.parsed(Diff, reply, f"POST {path}"), protocol.unescaped
+        )
+
+    def export_checkpoint(self, checkpoint_id: str) -> Generator[bytes, None, None]:
+        name = protocol.checked_checkpoint_id(checkpoint_id)
+        with self._needing("exports"):
+            yield from self._api.stream("GET", f"/checkpoints/{name}/tar")
 
     def delete_checkpoint(self, checkpoint_id: str) -> None:
         name = protocol.checked_checkpoint_id(checkpoint_id)

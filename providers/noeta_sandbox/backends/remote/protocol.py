@@ -1,12 +1,16 @@
 """The provisioner's paths, headers and documents."""
 
+import dataclasses
 import re
+import urllib.parse
+from collections.abc import Callable
 from typing import Annotated, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
 from noeta_sandbox.backends.base import Holder
 from noeta_sandbox.errors import CheckpointError, SandboxGone
+from noeta_sandbox.views import Diff
 
 API = "/v1"
 #: Followed by a sandbox's id and the daemon's own path.
@@ -101,6 +105,16 @@ class Reversion(_Request):
     mark: Name = ""
 
 
+class Comparison(_Request):
+    old: Name
+    new: Name | None = Field(default=None, description="Null for the sandbox's files as they are.")
+    paths: list[str] = Field(
+        default=[], max_length=10_000, description="Only these, as `./src` or `~/.config`."
+    )
+    home: bool = False
+    patch: bool = False
+
+
 class Grant(BaseModel):
     """The way into one sandbox, at `/sandboxes/{sandbox_id}`."""
 
@@ -115,6 +129,23 @@ class Grant(BaseModel):
 
 class Log(BaseModel):
     text: str
+
+
+def escaped(name: str) -> str:
+    """A file's name need not be UTF-8, but JSON must."""
+    return urllib.parse.quote(name, errors="surrogateescape")
+
+
+def unescaped(name: str) -> str:
+    return urllib.parse.unquote(name, errors="surrogateescape")
+
+
+def with_names(diff: Diff, spelled: Callable[[str], str]) -> Diff:
+    changes = (
+        dataclasses.replace(one, path=spelled(one.path), target=spelled(one.target))
+        for one in diff.changes
+    )
+    return dataclasses.replace(diff, changes=tuple(changes))
 
 
 def checked_sandbox_id(text: str) -> str:

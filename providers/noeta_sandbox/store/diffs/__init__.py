@@ -1,0 +1,1 @@
+"""What differs between two manifests, for people and for git."""
