@@ -114,6 +114,11 @@ def test_its_state_folder_opens_whole_and_its_sandbox_still_serves(
     with Sandbox(provider.attach(sandbox_id)) as box:
         box.pull()
         assert (tmp_path / "notes").read_text() == "mine\nfirst\nsecond\n"
+        assert box.diff(saved, patch=True).patch.endswith(" mine\n first\n+second\n")
+        provider.export_checkpoint(saved, tar := state_dir / "export.tar")
+        assert run("tar", "-xOf", tar, "workspace/notes") == "mine\nfirst\n"
+        with box.fork(saved) as twin:
+            assert twin.files.read("notes") == b"mine\nfirst\n"
         (tmp_path / "later").write_text("pushed")
         box.push()
         assert box.files.read("later") == b"pushed"
@@ -203,4 +208,10 @@ def test_an_older_provisioner_is_named_as_the_reason(released, state_dir, monkey
         ):
             with pytest.raises(ConfigError, match="too old for names and labels"):
                 call()
+        with pytest.raises(ConfigError, match="too old for forks"), provider.fork("sb-1"):
+            pass
+        with pytest.raises(ConfigError, match="too old for diffs"):
+            provider.diff("sb-1", "sb-1.1", "sb-1.2")
+        with pytest.raises(ConfigError, match="too old for exports"):
+            provider.export_checkpoint("sb-1.1", state_dir / "export.tar")
         assert provider.list() == []

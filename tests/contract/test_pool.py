@@ -54,6 +54,18 @@ def test_a_member_is_claimed_once_and_replaced(pooling):
     assert RESTARTED in Stock(provider.attach(box.ref)).out("cat file")
 
 
+def test_a_fork_and_a_start_from_a_checkpoint_each_claim_a_member(pooling):
+    provider = pooling()
+    with provider.sandbox() as box:
+        box.run("echo same | tee file >~/note")
+        (first,) = warm(provider)
+        with box.fork() as twin:
+            assert (twin.id, twin.run("cat file ~/note").stdout) == (first, b"same\nsame\n")
+        (second,) = warm(provider)
+        with provider.sandbox(checkpoint=box.checkpoint()) as later:
+            assert (later.id, later.files.read("file")) == (second, b"same\n")
+
+
 def test_a_copied_workspace_is_served_and_comes_back(pooling, site, tmp_path):
     provider = pooling(**{"share_files": False} if site.kind != "KubernetesProvider" else {})
     members = warm(provider)

@@ -31,11 +31,15 @@ def fork_from(
     """
     labels = checked_labels(labels)
     provider._note_allocator(task_id)
-    sandbox_id = provider._backend.fork(source_id, task_id, checkpoint_id, labels=labels)
+    # Until it is confirmed, the reaper takes it for the litter of a host that died.
+    request = secrets.token_hex(16)
+    sandbox_id = provider._backend.fork(source_id, task_id, checkpoint_id, request, labels)
     with undone_on_failure(provider._backend.destroy, sandbox_id, "its allocation was given up"):
         # Root's identity for git is outside $HOME, and a checkpoint may have no $HOME.
         provider._copies.outfit(SandboxSpec("")).apply(sandbox_id)
-        return provider._handle(sandbox_id)
+        handle = provider._handle(sandbox_id)
+        provider._backend.confirm(sandbox_id)
+        return handle
 
 
 def new_task() -> str:
