@@ -18,6 +18,7 @@ from noeta_sandbox.transport.link import Link
 from tests.support.process_engine import ProcessEngine, ProcessProvider
 from tests.support.processes import hear, in_process, say
 from tests.support.providers import cleaned_up, eventually
+from tests.support.stores import assert_exactly
 from tests.support.stock import Stock, allocate, spec
 
 # Everything that changes the world outside the process.
@@ -126,8 +127,7 @@ def test_a_kill_after_any_step_is_mended(operation, engine, ledger, state_dir):
             live = {record.id: record for record in ledger.live()}
             assert held() == live.keys()
             provider.prune()  # an archive whose record was never written is set aside
-            files = {path.name for path in Path(state_dir).glob("checkpoints/*/*")}
-            assert files == ledger.artifacts()
+            assert_exactly(state_dir, ledger.artifacts())
             for record in live.values():
                 assert record.state in ("active", "released")
                 assert record.restoring is None

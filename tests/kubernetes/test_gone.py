@@ -16,6 +16,7 @@ from tests.support.cluster import kubectl, names
 from tests.support.providers import eventually, state_of
 from tests.support.provisioners import free_port
 from tests.support.proxies import Proxy, reply
+from tests.support.stores import manifests
 from tests.support.stock import Stock, allocate
 
 STATUS = {"kind": "Status", "reason": "NotFound", "code": 404}
@@ -64,7 +65,7 @@ def test_a_strangers_answer_deletes_nothing(provider, make_provider, proxy, name
             for step in (misled.reap, lambda: misled.release("task")):
                 with contextlib.suppress(SandboxError):
                     step()
-            assert [file.name for file in state_dir.glob("checkpoints/*/*")] == [saved.sha256]
+            assert manifests(state_dir) == {saved.sha256}
     assert state_of(provider, box.id) == "stopped"
     assert box.out("cat file").endswith("kept")
 

@@ -195,7 +195,7 @@ class Machine(RuleBasedStateMachine):
         assert self.broken_promises == []
         for name in self.promised:
             assert self.written[name].items() <= self.world.containers[name].files.items()
-        present = {path.name for path in self.folder.glob("checkpoints/*/*")}
+        present = {path.name for path in self.folder.glob("checkpoints/*/manifests/*")}
         for name in self.archives.keys() - present:
             assert self.archives.pop(name) <= self.world.now
 

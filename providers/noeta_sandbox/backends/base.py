@@ -156,6 +156,9 @@ class Backend(Protocol):
 
     def delete_checkpoint(self, checkpoint_id: str) -> None: ...
 
+    def delete_checkpoints(self, sandbox_id: str, checkpoint_ids: builtins.list[str]) -> None:
+        """In one commit. Those that the sandbox does not have are passed over."""
+
     def close(self) -> None:
         """Frees threads and connections. A later call makes new ones."""
 

@@ -23,8 +23,9 @@ from pydantic import ValidationError
 from noeta_sandbox.basics import forking
 from noeta_sandbox.basics.debug import ignoring
 from noeta_sandbox.basics.waiting import Wait
-from noeta_sandbox.errors import LedgerError, VersionConflict
-from noeta_sandbox.records.models import Event, Record, fold
+from noeta_sandbox.errors import CheckpointError, LedgerError, VersionConflict
+from noeta_sandbox.ledger import folding
+from noeta_sandbox.records.models import Event, Record
 from noeta_sandbox.transport.cluster import LABEL, Cluster, Conflict, Object
 
 _log = logging.getLogger("noeta_sandbox")
@@ -36,7 +37,10 @@ _SET_ASIDE = "set-aside"
 _ID = re.compile("sb-[0-9a-f]{1,32}")
 # A Secret holds 1 MiB. Beyond these, the oldest events are folded into one and tombstones dropped.
 MAX_EVENTS = 500
+_MAX_DATA = 900 * 1024
 _MAX_TOMBSTONES = 500
+# The folded events hold the record a second time, and it must still be possible to end it.
+_MAX_RECORD = 384 * 1024
 _CACHED = 1024
 # The holder of a lock only counts pods and creates one.
 _LOCK_SECONDS = 60
@@ -95,7 +99,7 @@ class KubernetesLedger:
         if secret := self._fetch(sandbox_id):
             return _events(secret)
         record = self.get(sandbox_id)
-        return [_summary(record, "destroyed", record.ended_at or 0)] if record else []
+        return [folding.summary(record, "destroyed", record.ended_at or 0)] if record else []
 
     def live(self, task_id: str | None = None) -> list[Record]:
         of_task = "" if task_id is None else f",{LABEL}task={_digest(task_id)}"
@@ -213,11 +217,19 @@ class KubernetesLedger:
 
 
 def _manifest(record: Record, events: list[Event]) -> Object:
-    if len(events) > MAX_EVENTS:
-        old, recent = events[: MAX_EVENTS // 2], events[MAX_EVENTS // 2 :]
-        folded = fold(old)
-        assert folded is not None
-        events = [_summary(folded, "earlier events", old[0].at), *recent]
+    stored = _dump(record.model_dump(mode="json"))
+    if events[-1].artifact and _size(stored) > _MAX_RECORD:
+        raise CheckpointError(
+            f"Sandbox {record.id} has {len(record.checkpoints) - 1} checkpoints, and its record in "
+            "the cluster has room for no more. Delete some with `delete_checkpoint`."
+        )
+    while True:
+        history = _dump([event.model_dump(mode="json") for event in events])
+        fits = len(events) <= MAX_EVENTS and _size(stored) + _size(history) <= _MAX_DATA
+        if fits or len(events) == 1:
+            break
+        half = len(events) // 2 + 1
+        events = [folding.as_one(events[:half]), *events[half:]]
     labels = {
         "format": FORMAT,
         "state": record.state,
@@ -230,10 +242,7 @@ def _manifest(record: Record, events: list[Event]) -> Object:
             "name": f"noeta-{record.id}",
             "labels": {LABEL + name: value for name, value in labels.items()},
         },
-        "data": {
-            "record": _dump(record.model_dump(mode="json")),
-            "events": _dump([event.model_dump(mode="json") for event in events]),
-        },
+        "data": {"record": stored, "events": history},
     }
 
 
@@ -242,8 +251,8 @@ def _merged(old: Object, new: Object) -> Object:
     return old | {"labels": old["labels"] | new["labels"]}
 
 
-def _summary(record: Record, kind: str, at: float) -> Event:
-    return Event(kind=kind, at=at, sets=record.model_dump(mode="json"))
+def _size(encoded: str) -> int:
+    return len(encoded) * 3 // 4
 
 
 def _record(secret: Object) -> Record:

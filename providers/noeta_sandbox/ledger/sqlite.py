@@ -13,11 +13,14 @@ from pydantic import TypeAdapter, ValidationError
 from noeta_sandbox.basics import forking
 from noeta_sandbox.basics.debug import ignoring
 from noeta_sandbox.errors import LedgerError, VersionConflict
+from noeta_sandbox.ledger import folding
 from noeta_sandbox.records.models import Event, Record
 
 _APPLICATION_ID = int.from_bytes(b"NoSb")
 _BUSY_SECONDS = 30
 _NO_ROOM_TO_SHARE = (sqlite3.SQLITE_IOERR_SHMSIZE, sqlite3.SQLITE_FULL)
+# Whenever a sandbox has twice as many, the older half is folded into one.
+KEPT_EVENTS = 1000
 _TIMES = TypeAdapter(dict[str, float])
 
 # The schema version is the number of these that have run. Never edit one; append the next.
@@ -89,8 +92,9 @@ class SqliteLedger:
                     "INSERT INTO artifacts VALUES (?, ?, ?, ?)",
                     (artifact.id, new.id, artifact.sha256, artifact.size),
                 )
-            if event.drops:
-                database.execute("DELETE FROM artifacts WHERE checkpoint = ?", (event.drops,))
+            database.executemany("DELETE FROM artifacts WHERE checkpoint = ?", zip(event.dropped))
+            if not new.version % KEPT_EVENTS:
+                _fold_up_to(database, new.id, new.version - KEPT_EVENTS)
             return new
 
     def get(self, sandbox_id: str) -> Record | None:
@@ -250,6 +254,15 @@ class _AcrossForks:
 
 
 _across_forks = _AcrossForks()
+
+
+def _fold_up_to(database: sqlite3.Connection, sandbox_id: str, version: int) -> None:
+    those, values = "FROM events WHERE id = ? AND version <= ?", (sandbox_id, version)
+    rows = database.execute(f"SELECT body {those} ORDER BY version", values)
+    if oldest := [Event.model_validate_json(body) for (body,) in rows]:
+        database.execute(f"DELETE {those}", values)
+        body = folding.as_one(oldest).model_dump_json()
+        database.execute("INSERT INTO events VALUES (?, ?, ?)", (*values, body))
 
 
 def _select(database: sqlite3.Connection, condition: str, *values: object) -> list[Record]:

@@ -193,6 +193,11 @@ def _routes(service: Service) -> APIRouter:
     async def delete_checkpoint(checkpoint_id: str) -> None:
         await threaded(backend.delete_checkpoint, protocol.checked_checkpoint_id(checkpoint_id))
 
+    @router.post("/sandboxes/{sandbox_id}/checkpoints/delete", status_code=204)
+    async def delete_checkpoints(name: SandboxId, request: protocol.Deletion) -> None:
+        """Several at once. Those that the sandbox does not have are passed over."""
+        await threaded(backend.delete_checkpoints, name, request.checkpoints)
+
     @router.post("/release", status_code=204)
     async def release(request: protocol.Release) -> None:
         """Stops the task's sandbox unless another host uses it, and keeps its files."""

@@ -230,9 +230,17 @@ class Event(Stored):
     artifact: Artifact | None = None
     #: The id of a checkpoint to forget.
     drops: str | None = None
+    #: More of them. Earlier releases can read only one id in `drops`.
+    drops_too: tuple[str, ...] = ()
+
+    @property
+    def dropped(self) -> tuple[str, ...]:
+        return (self.drops, *self.drops_too) if self.drops else ()
 
     def apply(self, record: Record | None) -> Record:
-        kept = [a for a in (record.checkpoints if record else ()) if a.id != self.drops]
+        kept = record.checkpoints if record else ()
+        if dropped := set(self.dropped):
+            kept = tuple(one for one in kept if one.id not in dropped)
         changes = {
             "version": record.version + 1 if record else 1,
             "checkpoints": [*kept, self.artifact] if self.artifact else kept,

@@ -21,7 +21,7 @@ class Move(NamedTuple):
     kind: str
     sets: dict[str, Any]
     artifact: Artifact | None = None
-    drops: str | None = None
+    drops: tuple[str, ...] = ()
 
     def on(self, record: Record) -> Event:
         if record.state not in self.allowed_in:
@@ -35,7 +35,10 @@ class Move(NamedTuple):
         if "last_used_at" in sets:  # a clock that is set back must not shorten its life
             latest = max(record.last_used_at, sets["last_used_at"])
             sets = {"stopped_at": None} | sets | {"last_used_at": latest}
-        return Event(kind=self.kind, sets=sets, artifact=self.artifact, drops=self.drops)
+        first, others = next(iter(self.drops), None), self.drops[1:]
+        return Event(
+            kind=self.kind, sets=sets, artifact=self.artifact, drops=first, drops_too=others
+        )
 
 
 def _move(allowed_in: tuple[State, ...], kind: str, /, **sets: Any) -> Move:
@@ -99,8 +102,8 @@ def checkpointed(artifact: Artifact) -> Move:
     return Move(_LIVING, "checkpointed", {}, artifact=artifact)
 
 
-def checkpoint_deleted(checkpoint_id: str) -> Move:
-    return Move(_LIVING + _ENDED, "checkpoint deleted", {}, drops=checkpoint_id)
+def checkpoints_deleted(checkpoint_ids: list[str]) -> Move:
+    return Move(_LIVING + _ENDED, "checkpoint deleted", {}, drops=tuple(checkpoint_ids))
 
 
 def restoring(plan: Restoring) -> Move:

@@ -2,7 +2,7 @@
 
 A lease is a private folder. Its holder locks a file in it, which shows a death at once to those
 who share its locks, and touches the folder now and then, for all others. Taking the folder away
-ends the lease: every step that changes the store is a rename from or to that folder.
+ends the lease: a step that needs one is a rename from or to that folder, and then fails.
 """
 
 import contextlib
@@ -17,10 +17,11 @@ from pathlib import Path
 
 from noeta_sandbox.basics import forking
 from noeta_sandbox.basics.debug import ignoring
+from noeta_sandbox.store.disk import names_in
 
 ABANDONED_SECONDS = 900
 _TOUCH_SECONDS = 30
-_ALIVE, _ENDED = "alive", ".ended"
+_ALIVE, _ALONE, _ENDED = "alive", ".alone", ".ended"
 _BOOT_ID = Path("/proc/sys/kernel/random/boot_id")
 
 
@@ -29,15 +30,21 @@ class Leases:
         self._folder = folder
 
     @contextlib.contextmanager
-    def held(self) -> Iterator[Path]:
+    def held(self, ending: str = "") -> Iterator[Path]:
         with contextlib.ExitStack() as stack:
-            own = self._new(stack)
+            own = self._new(stack, ending)
             stop = threading.Event()
             stack.callback(stop.set)
             threading.Thread(
                 target=_touch, args=(own, stop), name="noeta-lease", daemon=True
             ).start()
             yield own
+
+    @contextlib.contextmanager
+    def held_alone(self) -> Iterator[Path | None]:
+        """None if another is held this way. Of two that begin at once, both may get None."""
+        with self.held(_ALONE) as own:
+            yield own if [one for one in self.all() if one.suffix == _ALONE] == [own] else None
 
     def all(self) -> list[Path]:
         return [self._folder / name for name in names_in(self._folder)]
@@ -60,10 +67,10 @@ class Leases:
         os.utime(self._folder)
         return _touched(self._folder)
 
-    def _new(self, stack: contextlib.ExitStack) -> Path:
+    def _new(self, stack: contextlib.ExitStack, ending: str) -> Path:
         """Until its file is locked, a lease looks dead, and may be ended."""
         while True:
-            own = self._folder / f"{self._machine()}-{secrets.token_hex(8)}"
+            own = self._folder / f"{self._machine()}-{secrets.token_hex(8)}{ending}"
             own.mkdir(mode=0o700)
             with ignoring(FileNotFoundError), contextlib.ExitStack() as attempt:
                 attempt.callback(shutil.rmtree, own, ignore_errors=True)
@@ -76,12 +83,6 @@ class Leases:
         """Equal for those who surely see each other's locks: one kernel, and one mount."""
         kernel = _BOOT_ID.read_text() if _BOOT_ID.exists() else os.uname().nodename
         return hashlib.sha256(f"{kernel} {self._folder.stat().st_dev}".encode()).hexdigest()[:16]
-
-
-def names_in(folder: Path) -> list[str]:
-    with ignoring(FileNotFoundError):
-        return os.listdir(folder)
-    return []
 
 
 def _touch(path: Path, stop: threading.Event) -> None:

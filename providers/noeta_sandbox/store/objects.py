@@ -9,9 +9,8 @@ from typing import IO
 
 from noeta_sandbox.basics.debug import ignoring
 from noeta_sandbox.errors import CheckpointError
-from noeta_sandbox.store.disk import make_durable
+from noeta_sandbox.store.disk import make_durable, names_in, refresh
 from noeta_sandbox.store.layout import Layout
-from noeta_sandbox.store.leases import names_in
 
 CHUNK = 1024**2
 
@@ -29,6 +28,7 @@ class Objects:
         self._numbers = itertools.count()
         self._new: dict[str, str] = {}
         self._found: set[str] = set()
+        self._refreshed: set[str] = set()
 
     def add(self, chunks: Iterable[bytes]) -> str:
         rest, digest, held, size = iter(chunks), hashlib.sha256(), [], 0
@@ -61,9 +61,12 @@ class Objects:
         if digest.hexdigest() != name:
             raise self._fault(name, "is damaged. Use another checkpoint.")
 
-    def publish(self, *also: Path) -> None:
+    def exists(self, name: str) -> bool:
+        return any(map(os.path.exists, self._places(name)))
+
+    def publish(self) -> None:
         """An object gets its name only when it is on the disk, since others then count on it."""
-        make_durable([*self._new.values(), *also])
+        make_durable(self._new.values())
         folders = {f"{self._layout.objects}/{name[:2]}" for name in (*self._new, *self._found)}
         for folder in folders:
             with ignoring(FileExistsError):
@@ -76,6 +79,9 @@ class Objects:
         """A stored copy counts only if it is sound. Otherwise ours will replace it."""
         if name in self._new or name in self._found:
             return True
+        if name[:2] not in self._refreshed:
+            refresh(f"{self._layout.objects}/{name[:2]}")
+            self._refreshed.add(name[:2])
         try:
             file = open(self._layout.object(name), "rb", buffering=0)  # noqa: SIM115
         except OSError:
@@ -86,12 +92,19 @@ class Objects:
         return name in self._found
 
     def _open(self, name: str) -> IO[bytes]:
-        usual = self._new.get(name) or self._layout.object(name)
-        # A sweep may take it out of use, and put it back, between two of these.
-        for path in (usual, f"{self._layout.condemned}/{name}", usual):
+        for path in self._places(name):
             with ignoring(FileNotFoundError):
                 return open(path, "rb", buffering=0)
         raise self._fault(name, "is missing. Use the state_dir that took it.")
+
+    def _places(self, name: str) -> Iterator[str]:
+        yield self._new.get(name) or self._layout.object(name)
+        # A sweep may have condemned it, and may put it back at any moment.
+        for batch in names_in(self._layout.condemned):
+            refresh(self._layout.condemned / batch)
+            yield f"{self._layout.condemned}/{batch}/{name}"
+        refresh(f"{self._layout.objects}/{name[:2]}")
+        yield self._layout.object(name)
 
     def _fault(self, name: str, what: str) -> CheckpointError:
         # Without stamps, each sandbox's next checkpoint reads every file, which mends this one.

@@ -258,6 +258,9 @@ class LocalBackend(Backend):
     def delete_checkpoint(self, checkpoint_id: str) -> None:
         self._checkpoints.delete(checkpoint_id)
 
+    def delete_checkpoints(self, sandbox_id: str, checkpoint_ids: builtins.list[str]) -> None:
+        self._checkpoints.delete_among(sandbox_id, checkpoint_ids)
+
     def close(self) -> None:
         self._pool.close()
         self._links.drop_members()

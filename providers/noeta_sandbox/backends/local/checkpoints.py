@@ -2,15 +2,13 @@
 
 import contextlib
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from noeta_sandbox.backends.local.capture import Capture
 from noeta_sandbox.backends.local.links import Links
 from noeta_sandbox.backends.local.reconcile import Lifecycle, retrying
 from noeta_sandbox.basics.text import is_unicode
-from noeta_sandbox.errors import (
-    CheckpointError,
-)
+from noeta_sandbox.errors import CheckpointError, SandboxGone
 from noeta_sandbox.records import moves
 from noeta_sandbox.records.models import Artifact, Record
 from noeta_sandbox.store import manifest, tars
@@ -49,7 +47,11 @@ class Checkpoints:
                 )
                 return self._lifecycle.commit(record, moves.checkpointed(artifact))
 
-            return retrying(write).checkpoints[-1]
+            try:
+                return retrying(write).checkpoints[-1]
+            except (CheckpointError, SandboxGone):  # refused; after other errors it may be recorded
+                self.artifacts.let_go([sha256])
+                raise
 
     def present(self, sandbox_id: str, objects: Objects, *, home: bool) -> Manifest:
         """The sandbox's files now. No record names them, so they last while `objects` is open."""
@@ -57,12 +59,11 @@ class Checkpoints:
 
     def manifest_of(self, artifact: Artifact, objects: Objects) -> Manifest:
         """Good for as long as `objects` is open, which is where a tar's files are put."""
+        if artifact.format != 1:
+            return Manifest.decoded(b"".join(objects.read(artifact.sha256)))
         with self.artifacts.verified(artifact.sha256) as file:
-            if artifact.format == 1:
-                entries = tars.take_in(objects, file)
-                return Manifest({"workspace": manifest.write_pages(objects, entries)})
-            file.seek(0)
-            return Manifest.decoded(file.read())
+            entries = tars.take_in(objects, file)
+            return Manifest({"workspace": manifest.write_pages(objects, entries)})
 
     def find(self, checkpoint_id: str) -> tuple[Record, Artifact]:
         record = self._lifecycle.ledger.get(checkpoint_id.rpartition(".")[0])
@@ -74,10 +75,21 @@ class Checkpoints:
         )
 
     def delete(self, checkpoint_id: str) -> None:
-        _, artifact = self.find(checkpoint_id)
-        move = moves.checkpoint_deleted(checkpoint_id)
-        retrying(lambda: self._lifecycle.commit(self.find(checkpoint_id)[0], move))
-        self.artifacts.let_go([artifact.sha256])
+        self.delete_among(self.find(checkpoint_id)[0].id, [checkpoint_id])
+
+    def delete_among(self, sandbox_id: str, checkpoint_ids: Iterable[str]) -> None:
+        """In one commit. Those that the sandbox does not have are passed over."""
+        unwanted = set(checkpoint_ids)
+
+        def write() -> Record:
+            record = self._lifecycle.find(sandbox_id)
+            if found := [one for one in record.checkpoints if one.id in unwanted]:
+                move = moves.checkpoints_deleted([one.id for one in found])
+                record = self._lifecycle.commit(record, move)
+                self.artifacts.let_go(one.sha256 for one in found)
+            return record
+
+        retrying(write)
 
 
 @contextlib.contextmanager

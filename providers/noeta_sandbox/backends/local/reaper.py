@@ -75,6 +75,8 @@ class Reaper:
             round_.attempt("set aside", partial(self.strays.forget, live, phases))
             round_.attempt("stopped sandboxes", self._lifecycle.engine.tidy)
         round_.attempt("checkpoints", lambda: self._sweep(self.strays.longest_wait(), dry_run))
+        if not dry_run:
+            round_.attempt("stamps", partial(self._drop_stamps, live.keys() - due.keys()))
         for sandbox_id in self._links.ids():
             if phases.get(sandbox_id) != "running":
                 round_.attempt(sandbox_id, partial(self._drop_dead_link, sandbox_id))
@@ -110,6 +112,15 @@ class Reaper:
     def _sweep(self, retain: float | None, dry_run: bool) -> list[Reaped]:
         named = self._lifecycle.ledger.artifacts
         return self._checkpoints.artifacts.sweep(named, retain, dry_run=dry_run)
+
+    def _drop_stamps(self, living: set[str]) -> None:
+        def is_gone(sandbox_id: str) -> bool:
+            if sandbox_id in living:
+                return False
+            record = self._lifecycle.ledger.get(sandbox_id)
+            return record is None or record.ended
+
+        self._checkpoints.artifacts.drop_stamps(is_gone)
 
     def _settle(self, record: Record, dry_run: bool) -> Reaped | None:
         lifecycle = self._lifecycle

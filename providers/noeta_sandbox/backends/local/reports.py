@@ -61,4 +61,6 @@ def _detail(event: Event) -> str:
     if event.artifact:
         return f"{event.artifact.id} {event.artifact.label}".strip()
     restoring = event.sets.get("restoring") or {}
+    if event.drops_too:
+        return f"{event.drops} and {len(event.drops_too)} more"
     return str(event.drops or restoring.get("checkpoint") or event.sets.get("reason", ""))

@@ -230,6 +230,10 @@ class RemoteBackend(Backend):
         name = protocol.checked_checkpoint_id(checkpoint_id)
         self._api.tell("DELETE", f"/checkpoints/{name}", once=True)
 
+    def delete_checkpoints(self, sandbox_id: str, checkpoint_ids: builtins.list[str]) -> None:
+        body = protocol.Deletion(checkpoints=checkpoint_ids)
+        self._api.tell("POST", f"{_path(sandbox_id)}/checkpoints/delete", body)
+
     def close(self) -> None:
         self._links.leave()
         self._api.endpoint.close()

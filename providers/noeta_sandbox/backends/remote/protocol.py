@@ -93,6 +93,10 @@ class NewCheckpoint(_Request):
     mark: Name = ""
 
 
+class Deletion(_Request):
+    checkpoints: list[Name]
+
+
 class Restoration(_Request):
     checkpoint: Name
 
