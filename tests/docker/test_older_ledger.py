@@ -8,8 +8,8 @@ from click.testing import CliRunner
 from noeta_sandbox import SandboxGone
 from noeta_sandbox.cli import main
 from tests.support.providers import eventually, state_of
-from tests.support.stores import stored
 from tests.support.stock import Stock, allocate
+from tests.support.stores import on_disk
 from tests.support.world import backup, put_back
 
 
@@ -59,7 +59,7 @@ def test_newer_work_is_set_aside_until_its_ledger_returns_or_a_prune(
     planned = json.loads(cli("prune", "--dry-run", "--json").stdout)
     assert state_of(provider, box.id) == "set-aside"
     assert json.loads(cli("prune", "--json").stdout) == planned
-    assert (provider.list(), stored(state_dir)) == ([], [])
+    assert (provider.list(), on_disk(state_dir)) == ([], [])
 
 
 @pytest.mark.parametrize("stopped", [False, True])

@@ -18,8 +18,8 @@ from noeta_sandbox.transport.link import Link
 from tests.support.process_engine import ProcessEngine, ProcessProvider
 from tests.support.processes import hear, in_process, say
 from tests.support.providers import cleaned_up, eventually
-from tests.support.stores import assert_exactly
 from tests.support.stock import Stock, allocate, spec
+from tests.support.stores import assert_exactly
 
 # Everything that changes the world outside the process.
 EFFECTS = [

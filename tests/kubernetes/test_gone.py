@@ -16,8 +16,8 @@ from tests.support.cluster import kubectl, names
 from tests.support.providers import eventually, state_of
 from tests.support.provisioners import free_port
 from tests.support.proxies import Proxy, reply
-from tests.support.stores import manifests
 from tests.support.stock import Stock, allocate
+from tests.support.stores import manifests
 
 STATUS = {"kind": "Status", "reason": "NotFound", "code": 404}
 STRANGERS = [

@@ -1,4 +1,3 @@
-import hashlib
 import signal
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -13,38 +12,43 @@ from tests.support.manifests import stored
 from tests.support.process_engine import send_signal
 from tests.support.providers import eventually
 from tests.support.stock import allocate
+from tests.support.stores import assert_exactly, needed_by, object_of, on_disk
 
 OWNER = {"take": Checkpoints, "_stage": Restores, "_apply": Restores}
 
 
-def archives(state_dir):
-    return list(state_dir.glob("checkpoints/*/*"))
-
-
-def test_equal_workspaces_share_one_private_file_until_nothing_names_it(provider, state_dir):
+def test_equal_workspaces_share_private_files_until_nothing_names_them(provider, state_dir):
     box = allocate(provider)
-    box.out("echo x >file")
+    box.out("echo x | tee file copy")
     first, second = provider.checkpoint(box.id), provider.checkpoint(box.id)
-    [path] = archives(state_dir)
-    assert path.name == hashlib.sha256(path.read_bytes()).hexdigest() == first.sha256
-    assert (path.stat().st_size, path.stat().st_mode & 0o777) == (first.size, 0o600)
+    assert_exactly(state_dir, [first.sha256])
+    assert len(needed_by(state_dir, first.sha256)) == 3  # a manifest, a page and a file
+    assert {path.stat().st_mode & 0o777 for path in on_disk(state_dir)} == {0o600}
     provider.delete_checkpoint(first)
     assert provider.reap() == []
+    assert_exactly(state_dir, [second.sha256])
     provider.delete_checkpoint(second)
     assert [reaped.action for reaped in provider.reap()] == ["swept"]
-    assert archives(state_dir) == []
+    assert on_disk(state_dir) == []
+    provider.destroy(box.id)
+    provider.reap()
+    assert [path for path in state_dir.glob("checkpoints/**/*") if path.is_file()] == []
 
 
-def test_a_damaged_archive_is_refused_before_anything_is_replaced(provider, state_dir):
-    box = allocate(provider)
-    box.out("echo old >file")
+def test_a_damaged_file_is_refused_and_mended_by_the_next_checkpoint_of_it(provider, state_dir):
+    box, other = allocate(provider), allocate(provider)
+    for each in (box, other):
+        each.out("echo old >file; sleep 0.1")
     checkpoint = provider.checkpoint(box.id)
-    [path] = archives(state_dir)
-    path.write_bytes(path.read_bytes().replace(b"old", b"bad"))
+    provider.checkpoint(other.id)
+    object_of(state_dir, b"old\n").write_bytes(b"bad\n")
     box.out("echo new >file")
     with pytest.raises(CheckpointError, match="is damaged"):
         provider.restore(box.id, checkpoint)
     assert box.out("cat file") == "new"
+    provider.checkpoint(other.id)
+    provider.restore(box.id, checkpoint)
+    assert box.out("cat file") == "old"
 
 
 def test_a_workspace_beyond_the_limit_leaves_no_file(make_provider, state_dir):
@@ -53,7 +57,7 @@ def test_a_workspace_beyond_the_limit_leaves_no_file(make_provider, state_dir):
     box.out("truncate -s 1T sparse")
     with pytest.raises(ProtocolError, match="max_archive_size"):
         provider.checkpoint(box.id)
-    assert archives(state_dir) == []
+    assert on_disk(state_dir) == []
     box.out("rm sparse")
     provider.checkpoint(box.id)
 

@@ -6,7 +6,7 @@ import stat
 from pathlib import Path
 
 
-def stored(state_dir):
+def on_disk(state_dir):
     """Every file but the stamps, which are a cache, and the sweep's reminder to itself."""
     files = (path for path in Path(state_dir).glob("checkpoints/**/*") if path.is_file())
     return sorted(p for p in files if p.parent.name != "stamps" and p.name != "untidy")
@@ -47,6 +47,6 @@ def assert_exactly(state_dir, hashes):
     """These checkpoints are whole, and nothing else is stored."""
     assert manifests(state_dir) == set(hashes)
     needed = set().union(*(needed_by(state_dir, sha256) for sha256 in hashes))
-    assert {path for path in stored(state_dir) if path.parent.name != "manifests"} == needed
+    assert {path for path in on_disk(state_dir) if path.parent.name != "manifests"} == needed
     for kind in ("leases", "condemned"):
         assert list(Path(state_dir).glob(f"checkpoints/*/{kind}/*")) == []
