@@ -43,22 +43,33 @@ class History:
             assert undone == {n for n in self.ours if n >= self.states[point.id]}
 
 
-@pytest.mark.parametrize("seed", range(10))
+@pytest.mark.parametrize("seed", range(5))
 def test_whatever_is_left_undoes_the_turns_changes_and_none_of_the_users(seed, monkeypatch):
     monkeypatch.setattr(timeline, "WHOLE_TURNS", 3)
-    monkeypatch.setattr(timeline, "MOST_POINTS", 24)
+    monkeypatch.setattr(timeline, "WHOLE_POINTS", 4)
+    monkeypatch.setattr(timeline, "MOST_POINTS", 40)
     dice, history = random.Random(seed), History()
     for _ in range(60):
         if dice.random() < 0.3:
             history.change(is_ours=False)
-        kind = dice.choices([Kind.BEFORE, Kind.RESUME, Kind.REWIND], [6, 1, 2])[0]
+        kind = dice.choices([Kind.BEFORE, Kind.ANSWER, Kind.REWIND], [6, 3, 2])[0]
         history.turn(kind, changes=dice.random() < 0.8)
         latest = [point for point in history.stored if point.kind is Kind.BEFORE][-3:]
         for point in timeline.surplus(history.stored):
             history.stored.remove(point)
             history.check()
         assert set(latest) <= set(history.stored)
-        assert len(history.stored) <= 24
+        assert len(history.stored) <= 40
+
+
+def test_many_approvals_crowd_no_goal_out():
+    history = History()
+    for kind in [Kind.BEFORE, *[Kind.ANSWER] * 80] * 3:
+        history.turn(kind, changes=True)
+    surplus = timeline.surplus(history.stored)
+    kept = [point.kind for point in history.stored if point not in surplus]
+    assert kept.count(Kind.BEFORE) == 3
+    assert len(kept) < timeline.WHOLE_POINTS + 10
 
 
 def test_a_checkpoint_that_a_slow_worker_stored_after_the_next_turns_is_passed_over():

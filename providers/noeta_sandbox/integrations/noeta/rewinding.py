@@ -9,7 +9,8 @@ from noeta.sdk import NEXT_GOAL_WAKE_HANDLE, Client, DriveOutcome, EventEnvelope
 from noeta_sandbox.api import sdk
 from noeta_sandbox.api.provider import Provider
 from noeta_sandbox.api.rewinds import bind_again
-from noeta_sandbox.backends.base import Step
+from noeta_sandbox.backends.base import Reverted, Step
+from noeta_sandbox.basics.debug import ignored
 from noeta_sandbox.basics.waiting import Wait
 from noeta_sandbox.errors import CheckpointError, SandboxError
 from noeta_sandbox.integrations.noeta import timeline
@@ -61,10 +62,10 @@ class Rewinder(Hook):
     def before(self, task_id: str, *, is_goal: bool) -> None:
         """Finishes a rewind that stopped between the conversation and the files."""
         rewind = self._checkpoints.progress.fresh_rewind(task_id)
-        if rewind and is_unfinished(rewind, self._checkpoints.points(task_id)):
-            events = self._client.events(task_id)
-            if points := self._checkpoints.since(task_id, events, rewind.payload.target_seq):
-                self._follow(rewind, points)
+        if not rewind or not is_unfinished(rewind, self._checkpoints.points(task_id)):
+            return
+        if self._undone_by(rewind):  # else a client without checkpoint_turns made it
+            self._follow(rewind)
 
     def rewind(self, task_id: str, message_seq: int) -> Rewound:
         client, events = self._client, self._client.events(task_id)
@@ -86,8 +87,7 @@ class Rewinder(Hook):
         if self._syncer:
             self._syncer.before(task_id, is_goal=False)
         self.before(task_id, is_goal=False)
-        rewind = sdk.rewind_conversation(client, task_id, kept)
-        return self._follow(rewind, self._checkpoints.since(task_id, events, kept))
+        return self._follow(sdk.rewind_conversation(client, task_id, kept))
 
     def _stop(self, task_id: str, kept: int) -> bool:
         """Ends the undone turns' processes, and any turn that runs. True if a live one did."""
@@ -108,19 +108,13 @@ class Rewinder(Hook):
         way = self._provider._backend.way_to(self._sandbox_of(task_id))
         end_work_since(self._client, way.link(), task_id, kept + 1)
 
-    def _follow(self, rewind: EventEnvelope, points: list[Point]) -> Rewound:
-        """Brings the files back to `points[0]`, where the conversation is. Safe to repeat."""
+    def _follow(self, rewind: EventEnvelope) -> Rewound:
+        """Brings the files back to where the conversation is. Safe to repeat."""
         client, task_id = self._client, rewind.task_id
         bind_again(client, task_id)
-        at = Moment(rewind.seq, self._checkpoints.progress.now(task_id).work)
         try:
             self._end_work(task_id, rewind.payload.target_seq)
-            reverted = self._provider._backend.revert(
-                self._sandbox_of(task_id),
-                self._steps(task_id, [p for p in points if p.at.seq < rewind.seq], at),
-                LABELS[Kind.REWIND],
-                timeline.mark_of(task_id, Kind.REWIND, at),
-            )
+            reverted = self._revert(rewind)
             outcome = sdk.outcome_of(client, task_id)
             if reverted.conflicts:
                 self._report(rewind, outcome, reverted.conflicts)
@@ -138,19 +132,42 @@ class Rewinder(Hook):
             undo_seq=rewind.seq,
         )
 
+    def _undone_by(self, rewind: EventEnvelope) -> list[Point]:
+        events = self._client.events(rewind.task_id)
+        points = self._checkpoints.since(rewind.task_id, events, rewind.payload.target_seq)
+        return [point for point in points if point.at.seq < rewind.seq]
+
+    def _revert(self, rewind: EventEnvelope) -> Reverted:
+        task_id = rewind.task_id
+        at = Moment(rewind.seq, self._checkpoints.progress.now(task_id).work)
+        mark = timeline.mark_of(task_id, Kind.REWIND, at)
+        while points := self._undone_by(rewind):
+            steps = self._steps(task_id, points, at)
+            try:
+                return self._provider._backend.revert(
+                    self._sandbox_of(task_id), steps, LABELS[Kind.REWIND], mark
+                )
+            except CheckpointError:
+                if self._undone_by(rewind) == points:
+                    raise
+                ignored()  # the turn that was stopped has thinned them meanwhile
+        raise CheckpointError("The turn's checkpoint was deleted meanwhile, so no file changed.")
+
     def _steps(self, task_id: str, points: list[Point], at: Moment) -> list[Step]:
         first, last = points[0], points[-1]
         if self._is_all_ours(task_id):
             return [(first.id, None)]  # so what jobs wrote between turns goes too
         steps = timeline.steps_of(points)
-        if points[1:] and first.kind is Kind.REWIND and not timeline.is_ours(*points[:2]):
-            steps.insert(0, (first.id, points[1].id))  # the first try of the rewind to be undone
+        # The rewind that is being undone may have done its work at the first of two tries.
+        was_retried = first.kind is Kind.REWIND and points[1:] and not timeline.is_ours(*points[:2])
+        if was_retried:
+            steps.insert(0, (first.id, points[1].id))
         if is_open := last.at.work != at.work:
             steps.append((last.id, None))
-        if is_open or timeline.is_blurred(points):
+        if is_open or was_retried or timeline.is_blurred(points):
             _log.warning(
-                "A turn of task %s lacks a checkpoint at one end, so any edits of yours next to it "
-                "are undone with it. To get them back, undo the rewind.",
+                "A turn or rewind of task %s lacks a checkpoint at one end, so any edits of yours "
+                "next to it are undone with it. To get them back, undo this rewind.",
                 task_id,
             )
         return steps or [(first.id, first.id)]

@@ -11,13 +11,17 @@ from noeta_sandbox.views import Checkpoint
 
 #: Every one of so many latest turns can be rewound to.
 WHOLE_TURNS = 50
+#: The waits for an approval or an answer are merged sooner: once so many points follow.
+WHOLE_POINTS = 100
 #: A sandbox's record holds them all, and a cluster limits its size.
 MOST_POINTS = 400
 
 
 class Kind(enum.StrEnum):
-    #: A turn begins here, so a rewind or a fork can go back to it.
+    #: A goal begins here, so a rewind or a fork can go back to it.
     BEFORE = "before"
+    #: The same for an approval or an answer, of which one goal may need hundreds.
+    ANSWER = "answer"
     #: A subagent goes on after a wait.
     RESUME = "resume"
     AFTER = "after"
@@ -70,7 +74,12 @@ def in_order(points: Iterable[Point]) -> list[Point]:
     kept: list[Point] = []
     for point in points:
         last = kept[-1] if kept else point
-        overtaken = point.kind is Kind.AFTER and last.kind in (Kind.BEFORE, Kind.RESUME, Kind.LATE)
+        overtaken = point.kind is Kind.AFTER and last.kind in (
+            Kind.BEFORE,
+            Kind.ANSWER,
+            Kind.RESUME,
+            Kind.LATE,
+        )
         if point.at > last.at or (point.at == last.at and not overtaken):
             kept.append(point)
     return kept
@@ -103,20 +112,18 @@ def surplus(stored: Sequence[Point]) -> list[Point]:
     ever comes to lie within a step.
     """
     points = in_order(stored)
-    turns = [point for point in points if point.kind is Kind.BEFORE]
-    oldest_whole = points.index(turns[-WHOLE_TURNS]) if len(turns) > WHOLE_TURNS else 0
-    dropped = [point for point in stored if point not in points] if points != stored else []
+    goals = [at for at, point in enumerate(points) if point.kind is Kind.BEFORE]
+    old = set(points[: goals[-WHOLE_TURNS]]) if goals[WHOLE_TURNS:] else set()
+    passed = old | set(points[:-WHOLE_POINTS])
+    ordered = set(points)
+    dropped = [point for point in stored if point not in ordered]
     for number, pause in enumerate(_pauses(points)):
-        if number == 0:
-            dropped += [point for point in pause[1:-1] if points.index(point) < oldest_whole]
-        elif points.index(pause[-1]) >= oldest_whole:
-            break
-        elif len({point.checkpoint.sha256 for point in pause}) == 1:
-            dropped += pause
-        else:
-            dropped += pause[1:-1]
-    rest = [point for point in points if point not in dropped]
-    return dropped + rest[:-MOST_POINTS]
+        is_wait = not any(point.kind in (Kind.BEFORE, Kind.REWIND) for point in pause)
+        if pause[-1] in (passed if is_wait else old):
+            is_even = len({point.checkpoint.sha256 for point in pause}) == 1
+            dropped += pause if number and is_even else pause[1:-1]
+    gone = set(dropped)
+    return dropped + [point for point in points if point not in gone][:-MOST_POINTS]
 
 
 def _pauses(points: Sequence[Point]) -> list[list[Point]]:

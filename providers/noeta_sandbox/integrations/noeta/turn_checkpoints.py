@@ -21,6 +21,7 @@ _log = logging.getLogger("noeta_sandbox")
 
 LABELS = {
     Kind.BEFORE: "before a turn",
+    Kind.ANSWER: "before an approval or an answer",
     Kind.RESUME: "before a subagent went on",
     Kind.AFTER: "after a turn",
     Kind.LATE: "after a turn that was cut off",
@@ -31,6 +32,7 @@ WHY_NO_CHECKPOINT = (
     "message does not begin a turn: choose another. If an older release made the sandbox, this "
     "needs a new sandbox."
 )
+_TARGETS = (Kind.BEFORE, Kind.ANSWER)
 _TURNING = ("TaskStarted", "TaskWoken", "TaskRewound")
 
 
@@ -53,11 +55,11 @@ class TurnCheckpoints:
         return timeline.in_order(found)
 
     def since(self, task_id: str, events: list[EventEnvelope], kept: int) -> list[Point]:
-        """From the one that shows the files as they were after event `kept`. None without it."""
+        """From the one that shows the files as they were after event `kept`. Empty without it."""
         points = self.points(task_id)
         began = max((e.seq for e in events if e.type in _TURNING and e.seq <= kept), default=0)
         rewinds = [p for p in points if (p.kind, p.at.seq) == (Kind.REWIND, kept + 1)]
-        turns = [p for p in points if p.kind is Kind.BEFORE and began <= p.at.seq <= kept]
+        turns = [p for p in points if p.kind in _TARGETS and began <= p.at.seq <= kept]
         found = rewinds[:1] or turns[-1:]
         return points[points.index(found[0]) :] if found else []
 
@@ -143,9 +145,10 @@ class TurnStarts(Hook):
 
     def before(self, task_id: str, *, is_goal: bool) -> None:
         root = self._checkpoints.progress.root_of(task_id)
+        kind = Kind.RESUME if root != task_id else Kind.BEFORE if is_goal else Kind.ANSWER
         if self._checkpoints.bindings.own(root):
             with _warning(f"This turn of task {root} cannot be rewound"):
-                self._checkpoints.take(root, Kind.BEFORE if root == task_id else Kind.RESUME)
+                self._checkpoints.take(root, kind)
 
     def started(self, task_id: str) -> None:
         with _warning(f"The first turn of task {task_id} cannot be rewound"):
