@@ -4,7 +4,8 @@ import copy
 import dataclasses
 import functools
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from contextvars import ContextVar
 from importlib.metadata import version
 from typing import Any, NoReturn
 
@@ -14,6 +15,7 @@ from noeta.core._decision_handlers import put_messages
 from noeta.core.fold import fold
 from noeta.execution.session_pack import PackContribution, SessionBuildContext
 from noeta.protocols.wake import HumanResponseReceived
+from noeta.runtime import worker
 from noeta.runtime.env import scrub_env
 from noeta.runtime.exec_env import ExclusiveCreateExists, ExclusiveCreateFailed, TreeSnapshot
 from noeta.runtime.subproc import RunOutcome
@@ -42,6 +44,7 @@ __all__ = [
     "adopt",
     "after_each_spill",
     "allocate",
+    "before_each_recovery",
     "before_each_turn",
     "bind",
     "build_fs_session_pack",
@@ -230,6 +233,46 @@ def _wrap_spiller() -> None:
 
     for module in (_decision_handlers, engine):
         vars(module)["tool_output_spiller"] = spiller
+
+
+#: Gets the events of a step that was cut short. Returns, by call id, what the model should be told.
+Recovery = Callable[[Sequence[EventEnvelope]], dict[str, str]]
+_outcomes: ContextVar[dict[str, str]] = ContextVar("noeta_sandbox_outcomes")
+
+
+def before_each_recovery(client: Client, recover: Recovery) -> None:
+    """`recover` runs when a worker of `client` takes up such a step, before the SDK writes or runs
+    anything. The SDK has no event there, and a fixed text for a call without a result.
+    """
+    _wrap_recovery()
+    _private(client, "_host").noeta_sandbox_recovery = recover
+
+
+@functools.cache
+def _wrap_recovery() -> None:
+    names = ("_recover_interrupted_attempt", "plan_batch_completion", "_park_notice")
+    recover, plan, park = (_private(worker, name) for name in names)
+
+    def recovering(host: Any, lease: Any, on: Any, events: Any, attempt: Any, **rest: Any) -> Any:
+        ours = getattr(host, "noeta_sandbox_recovery", None)
+        token = _outcomes.set(ours(attempt.tail) if ours else {})
+        try:
+            return recover(host, lease, on, events, attempt, **rest)
+        finally:
+            _outcomes.reset(token)
+
+    def planning(*given: Any, **named: Any) -> Any:
+        planned, told = plan(*given, **named), _outcomes.get({})
+        answered = tuple(
+            dataclasses.replace(block, error=told.pop(block.call_id, block.error))
+            for block in planned.answered
+        )
+        return dataclasses.replace(planned, answered=answered)
+
+    def parking(*given: Any, **named: Any) -> str:
+        return " ".join([park(*given, **named), *_outcomes.get({}).values()])
+
+    vars(worker).update(zip(names, (recovering, planning, parking), strict=True))
 
 
 def ref_in_state(client: Client, task_id: str) -> str | None:

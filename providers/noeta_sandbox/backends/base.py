@@ -132,11 +132,17 @@ class Backend(Protocol):
     def restore(self, sandbox_id: str, checkpoint_id: str) -> Checkpoint: ...
 
     def revert(
-        self, sandbox_id: str, steps: Sequence[Step], label: str = "", mark: str = ""
+        self,
+        sandbox_id: str,
+        steps: Sequence[Step],
+        label: str = "",
+        mark: str = "",
+        spared: Sequence[str] = (),
     ) -> Reverted:
         """Undoes what changed within the steps, which are in the order of time, and nothing else.
 
-        `label` and `mark` are for the checkpoint of what it replaces.
+        `label` and `mark` are for the checkpoint of what it replaces. The `spared` paths stay as
+        they are. They are written as conflicts are, and a last `/` means all of a folder.
         """
 
     def diff(

@@ -18,3 +18,8 @@ def end_work(link: Link, events: Mapping[str, range]) -> None:
     With no task this changes nothing, and still raises `IncompatibleSandbox` for an old daemon.
     """
     ask(link, routes.end_work(spans={task: (seq.start, seq.stop) for task, seq in events.items()}))
+
+
+def since_pause(link: Link, task_id: str, seq: int) -> routes.Others:
+    """What others have written since the command of that event lost its host."""
+    return ask(link, routes.since_pause(task=task_id, number=seq))

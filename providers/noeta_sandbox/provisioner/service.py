@@ -108,7 +108,7 @@ class Service:
 
     def revert(self, sandbox_id: str, request: Reversion) -> Reverted:
         steps = [(self._archived(one), end and self._archived(end)) for one, end in request.steps]
-        return self.backend.revert(sandbox_id, steps, request.label, request.mark)
+        return self.backend.revert(sandbox_id, steps, request.label, request.mark, request.spared)
 
     def diff(self, sandbox_id: str, request: Comparison) -> Diff:
         old, new = self._archived(request.old), self._archived(request.new) if request.new else ""

@@ -95,6 +95,8 @@ class Restoring(Stored):
     target: Artifact | None = None
     #: Or what a revert undoes: the checkpoints before and after each step.
     steps: tuple[tuple[Artifact, Artifact | None], ...] = ()
+    #: The paths that a revert leaves alone.
+    spared: tuple[str, ...] = ()
     #: What it replaces. Without one, the daemon was given a whole tar.
     base: Artifact | None = None
 

@@ -2,7 +2,7 @@
 
 import collections
 import itertools
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from typing import NamedTuple
 
 from noeta_sandbox.store.manifest import Change, Entry, order
@@ -33,12 +33,18 @@ def is_on_the_way(found: Entry | None, wanted: Entry | None) -> bool:
     return is_same(found, wanted) or all(one and one.is_folder for one in (found, wanted))
 
 
-def revert(now: Iterable[Entry], stretches: Sequence[Stretch]) -> tuple[list[Change], list[str]]:
+def revert(
+    now: Iterable[Entry], stretches: Sequence[Stretch], spared: Collection[str] = ()
+) -> tuple[list[Change], list[str]]:
     """The changes to make, and the paths that keep what others did to them.
 
-    The latest stretch is undone first, so such a path ends as the others last left it.
+    The latest stretch is undone first, so such a path ends as the others last left it. The
+    `spared` paths count as changed by others; "" or a last `/` means all of a folder.
     """
     tree = _Tree(now)
+    folders = tuple(path for path in spared if path[-1:] in ("", "/"))
+    changed = (change.path for stretch in stretches for change in stretch.within if folders)
+    tree.spare([*spared, *(path for path in changed if f"{path}/".startswith(folders))])
     for stretch in reversed(stretches):
         tree.undo(stretch)
     return tree.changes(), sorted(tree.conflicts, key=order)
@@ -52,6 +58,9 @@ class _Tree:
         #: Paths and repositories in which others have worked.
         self._theirs: set[str] = set()
         self.conflicts: set[str] = set()
+
+    def spare(self, paths: Iterable[str]) -> None:
+        self._theirs.update(unit_of(path) or path for path in paths)
 
     def undo(self, stretch: Stretch) -> None:
         for path, old, new in stretch.after:

@@ -8,6 +8,8 @@ class Ticket(NamedTuple):
     sandbox_id: str
     task_id: str
     number: int
+    #: The call is undone if its worker dies, so its command should then stand still.
+    is_undoable: bool = False
 
 
 current: ContextVar[Ticket | None] = ContextVar("noeta_sandbox_ticket", default=None)

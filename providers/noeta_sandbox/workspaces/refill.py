@@ -40,6 +40,15 @@ def last_checkpoint(backend: Backend, sandbox_id: str) -> Checkpoint | None:
     return next(reversed(backend.checkpoints(sandbox_id)), None)
 
 
+def is_mounted(backend: Backend, mounts: Iterable[MountSpec]) -> bool:
+    """Whether, in a sandbox that was made with `mounts`, others can write to `/workspace`."""
+    return any(
+        mount.kind != "local-path" or backend.shares_files(mount.source)
+        for mount in checked_mounts(SandboxSpec("", tuple(mounts)))
+        if mount.target == wire.WORKSPACE
+    )
+
+
 def refill(
     backend: Backend,
     copies: Copies,
@@ -48,15 +57,15 @@ def refill(
     saved: Checkpoint | None,
 ) -> Refill:
     """`mounts` are those that the sandbox was just made with."""
+    if is_mounted(backend, mounts := tuple(mounts)):
+        return Refill.MOUNTED
     roots = (wire.WORKSPACE, wire.HOME) if saved and saved.home else (wire.WORKSPACE,)
     inside = {
         mount.target: mount
-        for mount in checked_mounts(SandboxSpec("", tuple(mounts)))
+        for mount in checked_mounts(SandboxSpec("", mounts))
         if any(map(PurePosixPath(mount.target).is_relative_to, roots))
     }
     workspace = inside.pop(wire.WORKSPACE, None)
-    if workspace and (workspace.kind != "local-path" or backend.shares_files(workspace.source)):
-        return Refill.MOUNTED
     as_it_is = Refill.COPIED if workspace else Refill.EMPTY
     if not saved or not all(mount.read_only for mount in inside.values()):
         return as_it_is

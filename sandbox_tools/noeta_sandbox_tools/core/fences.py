@@ -23,6 +23,10 @@ class Ticket(NamedTuple):
     number: int
 
 
+def file_name(task: str) -> str:
+    return hashlib.sha256(task.encode(errors="replace")).hexdigest()
+
+
 class Fences:
     def __init__(self, folder: str) -> None:
         self._folder = folder
@@ -72,4 +76,4 @@ class Fences:
                 os.close(file)
 
     def _path(self, task: str) -> str:
-        return f"{self._folder}/{hashlib.sha256(task.encode(errors='replace')).hexdigest()}"
+        return f"{self._folder}/{file_name(task)}"

@@ -23,6 +23,8 @@ _RLIMIT_LOCKS = 10
 _FIRST_MARK = 1 << 40
 # A process in uninterruptible sleep outlives SIGKILL; do not wait on it for ever.
 _KILL_WAIT = 3.0
+# Nor does it stop, and a parent is in that sleep from a vfork until its child execs.
+_PAUSE_WAIT = 0.5
 _POLL = 0.005
 
 
@@ -37,6 +39,7 @@ class _Process(NamedTuple):
     parent: int
     session: int
     mark: int
+    state: bytes
 
 
 class Processes:
@@ -108,6 +111,19 @@ class Processes:
             return size
         return 0
 
+    async def pause(self, mark: int) -> None:
+        """Returns when the command's processes stand still, or will not soon."""
+        deadline = self._loop.time() + _PAUSE_WAIT
+        while True:
+            frozen = _freeze(_members(mark, None), mark, None)
+            is_still = all(p.state in b"Tt" for p in _scan() if p.pid in frozen)
+            if is_still or self._loop.time() > deadline:
+                return
+            await asyncio.sleep(_POLL / 5)
+
+    def resume(self, mark: int) -> None:
+        _signal(_members(mark, None), signal.SIGCONT)
+
     def living_marks(self) -> set[int]:
         return {process.mark for process in _scan()}
 
@@ -129,12 +145,7 @@ class Processes:
         deadline = self._loop.time() + _KILL_WAIT
         while members := _members(mark, session):
             # Freeze first: a fork bomb refills each slot that a kill frees.
-            frozen: set[int] = set()
-            while members - frozen:
-                _signal(members - frozen, signal.SIGSTOP)
-                frozen |= members
-                members = _members(mark, session)
-            _signal(frozen, signal.SIGKILL)
+            _signal(_freeze(members, mark, session), signal.SIGKILL)
             await asyncio.sleep(_POLL)
             if self._loop.time() > deadline:
                 break
@@ -172,7 +183,7 @@ def _scan() -> list[_Process]:
                 state, parent, _, session, *rest = stat.read().rpartition(b")")[2].split()
             # A leader that has exited shows as a zombie while its other threads run on.
             if state != b"Z" or int(rest[13]) > 1:
-                found.append(_Process(pid, int(parent), int(session), _mark_of(pid)))
+                found.append(_Process(pid, int(parent), int(session), _mark_of(pid), state))
     return found
 
 
@@ -192,6 +203,16 @@ def _members(mark: int, session: int | None) -> set[int]:
     while children := {p.pid for p in processes if p.parent in members} - members:
         members |= children
     return members
+
+
+def _freeze(members: set[int], mark: int, session: int | None) -> set[int]:
+    """Stops them, and any that they start meanwhile."""
+    frozen: set[int] = set()
+    while members - frozen:
+        _signal(members - frozen, signal.SIGSTOP)
+        frozen |= members
+        members = _members(mark, session)
+    return frozen
 
 
 def _signal(pids: set[int], number: int) -> None:

@@ -21,6 +21,7 @@ from noeta_sandbox_tools.wire import drafts
 from noeta_sandbox_tools.wire.debug import ignoring
 
 if TYPE_CHECKING:
+    from noeta_sandbox_tools.core.pauses import Pauses
     from noeta_sandbox_tools.core.profile import Profile
     from noeta_sandbox_tools.core.sessions import Sessions
 
@@ -41,6 +42,7 @@ class Core:
         self.bash = find_bash(env) or "bash"
         self.scratch = f"{state_dir}/scratch"
         self._nowhere = f"{state_dir}/no-workspace"
+        self._pauses = f"{state_dir}/pauses"
         self._sessions = f"{state_dir}/sessions"
         with ignoring(OSError):  # on a full disk; whoever needs it tries again
             os.makedirs(self.scratch, exist_ok=True)
@@ -70,6 +72,13 @@ class Core:
         from noeta_sandbox_tools.core.sessions import Sessions
 
         return Sessions(self, self._sessions)
+
+    @functools.cached_property
+    def pauses(self) -> "Pauses":
+        from noeta_sandbox_tools.core.pauses import Pauses
+
+        roots = {wire.WORKSPACE: wire.WORKSPACE, "~": self.env["HOME"]}
+        return Pauses(self.processes, self._pauses, roots)
 
     def has_session(self, name: object) -> bool:
         """Without loading their code."""

@@ -59,6 +59,8 @@ class RunsFace(Face):
             return command
 
         command = self.once(request, start)
+        if spec.get("pauses") and request.ticket:
+            self.core.pauses.follow(request.ticket, command, request.connection.lost)
         if streamed:
             return Response(self._follow(request, spec, command, list(positions)))
         await asyncio.wait([command.finished], timeout=wire.HEARTBEAT_SECONDS)
@@ -238,6 +240,10 @@ class RunsFace(Face):
         for task, (_, until) in spans.items():
             self.core.fences.raise_mark(Ticket(task, until))
         await self.core.origins.end({task: range(*span) for task, span in spans.items()})
+
+    @serves(routes.since_pause)
+    async def _since_pause(self, request: Request, *, task: str, number: int) -> routes.Others:
+        return await self.core.pauses.since(Ticket(task, number))
 
     def _job(self, name: str) -> jobs.Job:
         if job := self.core.jobs.by_id.get(name):

@@ -107,6 +107,8 @@ class Spec(TypedDict):
     input: NotRequired[str]
     #: Instead of the sandbox's own. A daemon that lacks `find_user` would ignore it.
     user: NotRequired[str]
+    #: For a run with a ticket: whether it stands still while no request follows it.
+    pauses: NotRequired[bool]
     #: For a job.
     label: NotRequired[str]
 
@@ -133,6 +135,14 @@ class Jobs(TypedDict):
     jobs: list[Job]
 
 
+class Others(TypedDict):
+    #: Without a pause, nothing tells the command's changes from those of others.
+    was_paused: bool
+    #: `/workspace/a` or `~/b`: changed since the pause, or open for writing. A last `/` means all
+    #: of a folder.
+    paths: list[str]
+
+
 # Commands. The body that starts one is a `Spec` on one line, and then its standard input.
 @route("POST /v2/run", mutates=True)
 def run(*, positions: list[int] = ...) -> Frames[Ending]: ...
@@ -152,6 +162,8 @@ def read_job(*, job: str, limit: int) -> Job: ...
 def kill_job(*, job: str) -> Job: ...
 @route("POST /v2/end", mutates=False, in_body=True)
 def end_work(*, spans: dict[str, tuple[int, int]]) -> None: ...
+@route("GET /v2/pause", mutates=False)
+def since_pause(*, task: str, number: int) -> Others: ...
 
 
 class Exit(TypedDict):

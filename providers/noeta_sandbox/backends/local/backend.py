@@ -229,9 +229,14 @@ class LocalBackend(Backend):
         return reports.checkpoint(self._restores.restore(sandbox_id, checkpoint_id))
 
     def revert(
-        self, sandbox_id: str, steps: Sequence[Step], label: str = "", mark: str = ""
+        self,
+        sandbox_id: str,
+        steps: Sequence[Step],
+        label: str = "",
+        mark: str = "",
+        spared: Sequence[str] = (),
     ) -> Reverted:
-        replaced, left = self._restores.revert(sandbox_id, steps, label, mark)
+        replaced, left = self._restores.revert(sandbox_id, steps, label, mark, spared)
         # As text that JSON can carry, whatever bytes a name has.
         conflicts = [path.encode(errors="backslashreplace").decode() for path in left]
         return Reverted(replaced=reports.checkpoint(replaced), conflicts=conflicts)

@@ -37,7 +37,9 @@ class Planner:
             if plan.target:
                 changes = manifest.changes(self.objects, pages, self.roots(plan.target)[root])
             else:
-                changes, conflicts = reverting.revert(entries(), self._stretches(plan, base, root))
+                top, stretches = f"{PLACES[root]}/", self._stretches(plan, base, root)
+                spared = {path.removeprefix(top) for path in plan.spared if path.startswith(top)}
+                changes, conflicts = reverting.revert(entries(), stretches, spared)
                 planned.conflicts.extend(f"{PLACES[root]}/{path}" for path in conflicts)
             planned.changes[root] = patches.with_folders(changes, entries())
         return planned

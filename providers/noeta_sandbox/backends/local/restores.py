@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import json
 import logging
 import secrets
 from collections.abc import Callable, Iterator, Sequence
@@ -33,6 +34,8 @@ _log = logging.getLogger("noeta_sandbox")
 
 _MAX_DISCARDS = 100
 _MAX_STEPS = 1000
+# They go into the record.
+_MAX_SPARED = 128 * 1024
 _NOTHING = "Nothing was restored"
 
 
@@ -58,17 +61,20 @@ class Restores:
         return replaced
 
     def revert(
-        self, sandbox_id: str, steps: Sequence[Step], label: str, mark: str
+        self, sandbox_id: str, steps: Sequence[Step], label: str, mark: str, spared: Sequence[str]
     ) -> tuple[Artifact, list[str]]:
         """Returns the checkpoint of what was there before, and the paths that were left alone."""
         if not 0 < len(steps) <= _MAX_STEPS:
             raise CheckpointError(
                 f"From 1 to {_MAX_STEPS} steps can be undone at once, not {len(steps)}."
             )
+        if len(json.dumps(list(spared))) > _MAX_SPARED:
+            raise CheckpointError(f"The spared paths fill over {_MAX_SPARED} bytes. Name folders.")
         self.finish(self._lifecycle.usable(sandbox_id))
         with self._planner() as planner:
             found = [(self._find(one), self._find(end) if end else None) for one, end in steps]
-            return self._run(sandbox_id, _plan(steps[0][0], steps=found), planner, label, mark)
+            plan = _plan(steps[0][0], steps=found).model_copy(update={"spared": tuple(spared)})
+            return self._run(sandbox_id, plan, planner, label, mark)
 
     def fill(self, sandbox_id: str, objects: Objects, content: Manifest) -> None:
         """For a sandbox that is still being created, and so has nothing to lose.

@@ -191,9 +191,14 @@ class RemoteBackend(Backend):
         return self._api.ask(Checkpoint, "POST", self._held(sandbox_id, "restore"), body, once=True)
 
     def revert(
-        self, sandbox_id: str, steps: Sequence[Step], label: str = "", mark: str = ""
+        self,
+        sandbox_id: str,
+        steps: Sequence[Step],
+        label: str = "",
+        mark: str = "",
+        spared: Sequence[str] = (),
     ) -> Reverted:
-        body = _checked(protocol.Reversion, steps=steps, label=label, mark=mark)
+        body = _checked(protocol.Reversion, steps=steps, label=label, mark=mark, spared=spared)
         return self._api.ask(Reverted, "POST", self._held(sandbox_id, "revert"), body, once=True)
 
     def diff(

@@ -105,6 +105,7 @@ class Reversion(_Request):
     steps: list[tuple[Name, Name | None]] = Field(
         description="The checkpoints before and after each piece of work to undo. Null: now."
     )
+    spared: list[str] = Field([], description="Paths to leave alone. A last `/`: all of a folder.")
     label: Text = ""
     mark: Name = ""
 

@@ -19,6 +19,7 @@ from noeta_sandbox.calls.browser import Browser
 from noeta_sandbox.calls.files import FileInfo, Files
 from noeta_sandbox.calls.replies import ask
 from noeta_sandbox.errors import SandboxError
+from noeta_sandbox.transport import ticket
 from noeta_sandbox_tools.wire import routes
 
 P = ParamSpec("P")
@@ -186,7 +187,10 @@ class NativeExecEnv:
         preamble = self._preamble(argv) if self._preamble else ""
         spec = runs.describe(preamble + shlex.join(argv) if preamble else argv, env, cwd, timeout)
         # Only the Bash tool runs `bash -c`. The output of rg, git or curl is parsed, not read.
-        return spec | {"notice": argv[:2] == ["bash", "-c"]}
+        spec["notice"] = argv[:2] == ["bash", "-c"]
+        if (held := ticket.current.get()) and held.is_undoable:
+            spec["pauses"] = True
+        return spec
 
     @_as_os_errors
     def _stat(self, path: Path, follow: bool = True) -> FileInfo | None:

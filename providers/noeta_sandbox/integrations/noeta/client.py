@@ -27,6 +27,7 @@ from noeta_sandbox.integrations.noeta import plugin
 from noeta_sandbox.integrations.noeta.adapters import NativeBrowser, NativeExecEnv
 from noeta_sandbox.integrations.noeta.branching import branch
 from noeta_sandbox.integrations.noeta.cleanup import Cleanup
+from noeta_sandbox.integrations.noeta.cut_calls import CutCalls
 from noeta_sandbox.integrations.noeta.fencing import fence
 from noeta_sandbox.integrations.noeta.replacing import Replacer
 from noeta_sandbox.integrations.noeta.rewinding import Rewinder
@@ -49,12 +50,14 @@ def sandboxed_client(
     plugins: PluginSet | None = None,
     on_gone: Literal["raise", "replace"] = "raise",
     checkpoint_turns: bool = False,
+    checkpoint_calls: bool = False,
     **client_arguments: Any,
 ) -> Client:
     """Takes the arguments of `Client`, and the provider as `sandbox`. See `docs/client.md`.
 
     With `on_gone="replace"`, a conversation whose sandbox is gone goes on in a new one. With
     `checkpoint_turns`, `rewind` and `fork` take the files along: see `docs/undo.md`.
+    With `checkpoint_calls`, a Bash call that a crash cut short is undone: see `docs/crashes.md`.
     """
     if on_gone not in ("raise", "replace"):
         raise ConfigError(f'`on_gone` must be "raise" or "replace", not {on_gone!r}.')
@@ -78,6 +81,7 @@ def sandboxed_client(
         _activating(options),
         on_gone,
         checkpoint_turns,
+        checkpoint_calls,
         workspace_dir=workspace_dir,
         host_config=config,
         plugins=_with_ours(plugins),
@@ -92,6 +96,7 @@ class _SandboxedClient(Client):
         options: Options,
         on_gone: str,
         checkpoint_turns: bool,
+        checkpoint_calls: bool,
         **arguments: Any,
     ) -> None:
         super().__init__(options, **arguments)
@@ -110,10 +115,12 @@ class _SandboxedClient(Client):
                 ends, starts = TurnEnds(self, sandbox, saved), TurnStarts(saved)
                 hooks = [self.__replacer, ends, syncer, self.__rewinder, starts]
             self.__turns = Turns(self, filter(None, hooks)) if any(hooks) else None
+            fence(self, sandbox)
+            if checkpoint_calls:
+                CutCalls(self, sandbox, mounts)
         except ConfigError:
             super().shutdown()
             raise
-        fence(self, sandbox)
         self.__cleanup = Cleanup(self, sandbox)
 
     def rewind(self, task_id: str, *, message_seq: int) -> DriveOutcome:
