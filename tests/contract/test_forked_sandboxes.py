@@ -1,6 +1,8 @@
 """`box.fork()`: what a fork has of its source, and that they share nothing writable."""
 
 import asyncio
+import os
+import shutil
 
 import pytest
 from noeta.sdk import MountSpec
@@ -66,6 +68,19 @@ def test_a_new_provider_forks_a_stopped_source_and_a_checkpoint_of_a_destroyed_o
     assert state_of(other, twin.id) == "stopped"
 
 
+@pytest.mark.sites("process", "docker")
+def test_what_a_destroyed_source_had_bound_is_read_only(provider, tmp_path):
+    project, data = fill(tmp_path / "project", {"a": "1"}), fill(tmp_path / "data", {"d": "2"})
+    if os.getuid() == 0 and provider._backend.engine.name != "process":
+        os.chown(project, 1234, 1234)  # the fork's user is not the image's
+    with provider.sandbox(workspace=project, mounts=[MountSpec(str(data), "/data")]) as box:
+        saved, user = box.checkpoint(home=True), out(box, "id -u")
+    shutil.rmtree(project)
+    with provider.fork(box.id, saved) as twin:
+        assert out(twin, "touch new ~/new; cat a /data/d; id -u") == f"12{user}"
+        assert b"Read-only" in twin.run("touch /data/new").stderr
+
+
 def test_git_works_in_the_fork_of_a_worktree(provider, tmp_path, monkeypatch):
     as_ada(monkeypatch, tmp_path)
     main = repository(tmp_path / "main")
@@ -77,4 +92,7 @@ def test_git_works_in_the_fork_of_a_worktree(provider, tmp_path, monkeypatch):
             out(twin, "echo 3 >a; git commit -qam fork; git fsck")
             assert out(twin, "git log --format=%s").split() == ["fork", "source", "first"]
         assert out(box, "git log -1 --format=%s") == "source"
+        saved = box.checkpoint()
+    with provider.fork(box.id, saved) as orphan:
+        assert out(orphan, "echo 4 >b; git commit -qam fork; git show HEAD:a") == "2"
     assert "fork" not in subjects(main, "--all")

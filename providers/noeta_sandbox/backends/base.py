@@ -106,6 +106,9 @@ class Backend(Protocol):
     def was_copied_into(self, sandbox_id: str) -> bool:
         """Whether it has files that some host could pull."""
 
+    def bound_workspace(self, sandbox_id: str) -> str | None:
+        """The folder of ours that is its workspace, or was until it was destroyed."""
+
     def release(self, task_id: str, keep: Keep) -> None: ...
 
     def stop(self, sandbox_id: str) -> None: ...

@@ -142,12 +142,12 @@ class LocalBackend(Backend):
                         content = self._saved(checkpoint_id, objects)
                     else:
                         content = self._checkpoints.present(source_id, objects, home=True)
+                    others = forks.not_in(objects, content, blueprint)
                     starting.result()
                     self._restores.fill(record.id, objects, content)
             finally:
                 starting.exception()  # a start that went on would outlive the undoing
-            limit, has_home = self.settings.max_archive_size, "home" in content.roots
-            forks.carry_over(self._links, source, record, limit, has_home=has_home)
+            forks.carry_over(self._links, source, record, others, self.settings.max_archive_size)
             return self._complete(record, blueprint)
 
     def shape_of_fork(self, source_id: str) -> Blueprint:
@@ -180,6 +180,11 @@ class LocalBackend(Backend):
 
     def was_copied_into(self, sandbox_id: str) -> bool:
         return self._links.record_of(sandbox_id).was_copied_into
+
+    def bound_workspace(self, sandbox_id: str) -> str | None:
+        mounts = self._lifecycle.find(sandbox_id).blueprint.mounts
+        bound = {mount.target: mount.source for mount in mounts if mount.kind == "local-path"}
+        return bound.get(wire.WORKSPACE)
 
     def release(self, task_id: str, keep: Keep) -> None:
         records = [r for r in self.ledger.live(task_id) if not r.pooled]

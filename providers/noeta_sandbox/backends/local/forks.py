@@ -13,6 +13,8 @@ from noeta_sandbox.calls import replies
 from noeta_sandbox.calls.files import Files
 from noeta_sandbox.errors import CheckpointError, ProtocolError, SandboxGone
 from noeta_sandbox.records.models import REPOSITORIES, Blueprint, Mount, Record
+from noeta_sandbox.store.manifest import Manifest, read_pages
+from noeta_sandbox.store.objects import Objects
 from noeta_sandbox_tools import wire
 from noeta_sandbox_tools.wire import routes
 
@@ -21,33 +23,39 @@ _log = logging.getLogger("noeta_sandbox")
 
 def blueprint_of(source: Record) -> Blueprint:
     """With the very image that the source runs, wherever its tag points by now."""
-    mounts = filter(None, map(_in_a_fork, source.blueprint.mounts))
-    return source.blueprint.model_copy(update={"mounts": tuple(mounts)})
+    mounts = (_in_a_fork(mount, can_copy=not source.ended) for mount in source.blueprint.mounts)
+    return source.blueprint.model_copy(update={"mounts": tuple(filter(None, mounts))})
 
 
-def _in_a_fork(mount: Mount) -> Mount | None:
-    if mount.target == wire.WORKSPACE:
-        return None
-    if mount.kind == "copy" or (mount.read_only and mount.target != wire.HOME):
+def _in_a_fork(mount: Mount, *, can_copy: bool) -> Mount | None:
+    is_root = mount.target in (wire.WORKSPACE, wire.HOME)
+    if mount.kind == "copy" or (mount.read_only and not is_root):
         return mount
     shape = "folder"
-    if mount.kind == "local-path" and os.path.exists(mount.source):
-        if os.path.isfile(mount.source):
-            shape = "file"
-        elif not os.path.isdir(mount.source):
-            return None  # a socket or a device cannot be copied
+    if mount.kind == "local-path" and not is_root and not os.path.isdir(mount.source):
+        if not os.path.isfile(mount.source):
+            return None  # a socket or a device, which can be written to however it is mounted
+        shape = "file"
+    if not (can_copy or is_root):
+        return mount.model_copy(update={"read_only": True})
     return Mount(kind="copy", source=shape, target=mount.target, read_only=False)
 
 
-def carry_over(links: Links, source: Record, fork: Record, limit: int, *, has_home: bool) -> None:
-    """Copies what no checkpoint holds, as the source has it now."""
-    mounts = fork.blueprint.mounts
-    paths = [
-        m.target for m in mounts if m.kind == "copy" and (m.target != wire.HOME or not has_home)
-    ]
-    if any(mount.kind == "local-path" and mount.target.endswith("/.git") for mount in mounts):
-        paths.append(REPOSITORIES)
-    for path in sorted(paths):
+def not_in(objects: Objects, content: Manifest, fork: Blueprint) -> list[str]:
+    """What the fork must get from its source itself. A checkpoint stops at a real mount."""
+    paths = {mount.target for mount in fork.mounts if mount.kind == "copy"}
+    if any(mount.kind == "local-path" and mount.target.endswith("/.git") for mount in fork.mounts):
+        paths.add(REPOSITORIES)
+    for root, pages in content.roots.items():
+        paths.discard(place := wire.WORKSPACE if root == "workspace" else wire.HOME)
+        if any(path.startswith(f"{place}/") for path in paths):
+            paths.difference_update(f"{place}/{one.path}" for one in read_pages(objects, pages))
+    return sorted(paths)
+
+
+def carry_over(links: Links, source: Record, fork: Record, paths: list[str], limit: int) -> None:
+    """Copies them as the source has them now."""
+    for path in paths:
         try:
             _copy(links, source.id, fork.id, path, limit)
         except SandboxGone as gone:

@@ -144,6 +144,9 @@ class RemoteBackend(Backend):
         # A provisioner from before that field has this one way of saying it.
         return self.history(sandbox_id)[0].detail.startswith(COPIED_IN)
 
+    def bound_workspace(self, sandbox_id: str) -> str | None:
+        return None
+
     def release(self, task_id: str, keep: Keep) -> None:
         body = _checked(protocol.Release, task_id=task_id, keep=keep.value)
         self._api.tell("POST", "/release", body)

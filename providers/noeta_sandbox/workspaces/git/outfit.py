@@ -50,12 +50,14 @@ class Outfit:
                     self._wanted[f"{target}/.git"] = checkout, None
         self.spec = dataclasses.replace(spec, mounts=(*spec.mounts, *added))
 
-    def apply(self, sandbox_id: str) -> None:
-        """Once the copies are in."""
+    def apply(self, sandbox_id: str, *, is_fork: bool = False) -> None:
+        """Once the copies are in. A fork gets only a repository that its source could not give."""
         way = self._backend.way_to(sandbox_id)
         self._identity.introduce(way, self._local)
         files = Files(way.link, way.max_archive_size)
         for place, (checkout, borrowed) in self._wanted.items():
+            if is_fork and _exists(files, place):
+                continue
             try:
                 _furnish(files, place, checkout, borrowed)
             except (GitFailed, OSError) as error:
@@ -106,6 +108,13 @@ class Outfit:
                 f"Cannot write {path}: {error.strerror}. Set state_dir to a folder of yours."
             ) from error
         return str(path.resolve())
+
+
+def _exists(files: Files, path: str) -> bool:
+    with ignoring(FileNotFoundError):
+        files.stat(path, follow_symlinks=False)
+        return True
+    return False
 
 
 def _furnish(files: Files, place: str, checkout: Checkout, borrowed: str | None) -> None:
