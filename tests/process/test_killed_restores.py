@@ -11,7 +11,7 @@ import pytest
 from noeta_sandbox.backends.local.restores import Restores
 from noeta_sandbox.ledger.sqlite import SqliteLedger
 from noeta_sandbox.transport.link import Link
-from noeta_sandbox_tools.core.staged_patch import StagedPatch
+from noeta_sandbox_tools.core.patch_files import StagedPatch
 from tests.support.process_engine import ProcessProvider, send_signal
 from tests.support.processes import hear, in_process, say
 from tests.support.random_trees import reading
@@ -22,7 +22,7 @@ pytestmark = [pytest.mark.slow, pytest.mark.parametrize("kind", ["restore", "rev
 FIRST = "mkdir d; echo 1 | tee d/a was-file ~/setting; ln d/a d/b; chmod 555 d"
 WORK = "echo 2 | tee d/a ~/setting; rm was-file; mkdir was-file; touch was-file/x"
 HOST_STEPS = [(SqliteLedger, "commit"), (Link, "exchange")]
-FILE_STEPS = [(os, name) for name in ("unlink", "rmdir", "pwrite", "link", "rename", "fchmod")]
+FILE_STEPS = [(os, name) for name in ("unlink", "rmdir", "sendfile", "link", "rename", "fchmod")]
 
 
 class Scene:

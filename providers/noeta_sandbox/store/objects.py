@@ -55,7 +55,9 @@ class Objects:
         """Raises at the end if the content was not what its name says."""
         digest = hashlib.sha256()
         with self._open(name) as file:
-            while chunk := file.read(CHUNK):
+            # A buffer that is larger than the file would be fresh memory each time.
+            size = min(os.fstat(file.fileno()).st_size + 1, CHUNK)
+            while chunk := file.read(size):
                 digest.update(chunk)
                 yield chunk
         if digest.hexdigest() != name:

@@ -1,10 +1,10 @@
 """From changes between manifests to the patch that a daemon applies."""
 
 import itertools
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 
 from noeta_sandbox.store.manifest import Change, Entry, Manifest, Root, order, read_pages
-from noeta_sandbox.store.objects import CHUNK, Objects
+from noeta_sandbox.store.objects import Objects
 from noeta_sandbox_tools import wire
 from noeta_sandbox_tools.wire import drafts, patches
 from noeta_sandbox_tools.wire.patches import State, Step
@@ -12,13 +12,7 @@ from noeta_sandbox_tools.wire.patches import State, Step
 Changes = dict[Root, list[Change]]
 #: Each root as the daemon and the user call it.
 PLACES: dict[Root, str] = {"workspace": wire.WORKSPACE, "home": "~"}
-
-
-def whole(objects: Objects, content: Manifest) -> Changes:
-    return {
-        root: [Change(entry.path, None, entry) for entry in read_pages(objects, pages)]
-        for root, pages in content.roots.items()
-    }
+_WORTH_A_WRITE = 64 * 1024
 
 
 def with_folders(changes: list[Change], entries: Iterable[Entry]) -> list[Change]:
@@ -36,36 +30,47 @@ def is_draft(path: str) -> bool:
     return path.rpartition("/")[2].startswith(drafts.PREFIX)
 
 
-def encoded(
-    objects: Objects, changes: Mapping[Root, list[Change]], mounts: Iterable[str] | None = None
-) -> Iterator[bytes]:
-    """With `mounts`, which are a new sandbox's, the patch fills that sandbox."""
+def encoded(objects: Objects, changes: Changes) -> Iterator[bytes]:
     offsets: dict[str, int] = {}
-    wanted = [change.new for each in changes.values() for change in each if _needs_content(change)]
-    size = 0
-    for entry in filter(None, wanted):
-        if entry.content not in offsets:
-            offsets[entry.content] = size
-            size += entry.size - sum(length for _, length in entry.holes)
+    steps, size = [], 0
+    for root, each in changes.items():
+        for change in each:
+            step = Step(PLACES[root], change.path, _state(change.old), _state(change.new))
+            if step.new and _needs_content(change):
+                if step.new.content not in offsets:
+                    offsets[step.new.content], size = size, size + step.new.stored_size
+                step = step._replace(offset=offsets[step.new.content])
+            steps.append(step)
+    return _whole(objects, patches.head(patches.Plan(size), steps), offsets)
+
+
+def filling(objects: Objects, content: Manifest, mounts: Iterable[str]) -> Iterator[bytes]:
+    """For a new sandbox with these `mounts`. It cannot look back, so equal files come twice."""
+    names: list[str] = []
 
     def steps() -> Iterator[Step]:
-        for root, each in changes.items():
-            for change in each:
-                path, old, new = change
-                offset = offsets[new.content] if new and _needs_content(change) else None
-                yield Step(PLACES[root], path, _state(old), _state(new), offset)
+        size = 0
+        for root, pages in content.roots.items():
+            for entry in read_pages(objects, pages):
+                new, offset = _state(entry), None
+                if new and entry.is_file and not entry.first:
+                    offset, size = size, size + new.stored_size
+                    names.append(entry.content)
+                yield Step(PLACES[root], entry.path, None, new, offset)
 
-    plan = patches.Plan(size)
-    if mounts is not None:
-        plan = patches.Plan(size, tuple(PLACES[root] for root in changes), tuple(mounts))
-    pending = bytearray()
-    for pieces in itertools.chain([patches.head(plan, steps())], map(objects.read, offsets)):
-        for piece in pieces:
-            pending += piece
-            if len(pending) >= CHUNK:
-                yield bytes(pending)
-                pending.clear()
-    yield bytes(pending)
+    plan = patches.Plan(0, tuple(PLACES[root] for root in content.roots), tuple(mounts))
+    return _whole(objects, patches.head(plan, steps()), names)
+
+
+def _whole(objects: Objects, head: Iterable[bytes], names: Iterable[str]) -> Iterator[bytes]:
+    """Each piece costs a write, so small ones go together. A large one is not copied."""
+    held, size = [], 0
+    for piece in itertools.chain(head, itertools.chain.from_iterable(map(objects.read, names))):
+        held.append(piece)
+        if (size := size + len(piece)) >= _WORTH_A_WRITE:
+            yield b"".join(held)
+            held, size = [], 0
+    yield b"".join(held)
 
 
 def _needs_content(change: Change) -> bool:

@@ -19,17 +19,16 @@ from noeta_sandbox_tools.wire.patches import State, Step
 
 _CREATING = os.O_WRONLY | os.O_CREAT | os.O_EXCL
 
+#: Given a place in the patch's content, an open file and a length, writes that to the file.
+Content = Callable[[int, int, int], Iterator[None]]
 _Action = Callable[[Step, int, str], Iterable[None]]
 
 
 class Patching:
-    def __init__(
-        self, root: str, mounts: Collection[str], content: tuple[int, int], token: str
-    ) -> None:
-        """`content` is an open file, and where in it the patch's content begins."""
+    def __init__(self, root: str, mounts: Collection[str], content: Content, token: str) -> None:
         self._root = root
         self._mounts = mounts
-        self._source, self._start = content
+        self._content = content
         # The same at each attempt, so that the next one finds what a killed one left.
         self._temporary = drafts.PREFIX + token[: patches.TOKEN_LENGTH]
         self._is_filling = False
@@ -214,17 +213,21 @@ class Patching:
                 os.close(file)
 
     def _write(self, file: int, step: Step, new: State, found: Found | None) -> Iterator[None]:
-        if step.offset is not None:
-            position = self._start + step.offset
+        with contextlib.ExitStack() as stack:
+            if (position := step.offset) is None:
+                if self._is_filling and new.first:
+                    found = stack.enter_context(self._first_name(new))
+                if found is None:
+                    raise Changed
+                alike = stack.enter_context(found.opened())
             for offset, length in new.stretches():
-                yield from _copy(self._source, position, file, offset, length)
-                position += length
-        elif found:
-            with found.opened() as itself:
-                for offset, length in new.stretches():
-                    yield from _copy(itself, offset, file, offset, length)
-        else:
-            raise Changed
+                if offset:
+                    os.lseek(file, offset, os.SEEK_SET)
+                if position is None:
+                    yield from copy(alike, offset, file, length)
+                else:
+                    yield from self._content(position, file, length)
+                    position += length
         if new.holes:
             os.ftruncate(file, new.size)
 
@@ -305,11 +308,10 @@ def _room_for(steps: list[Step], block: int) -> int:
     return most
 
 
-def _copy(source: int, start: int, file: int, offset: int, length: int) -> Iterator[None]:
+def copy(source: int, start: int, file: int, length: int) -> Iterator[None]:
     done = 0
     while done < length:
-        if not (chunk := os.pread(source, min(length - done, drafts.CHUNK), start + done)):
+        if not (sent := os.sendfile(file, source, start + done, min(length - done, drafts.CHUNK))):
             raise Changed
-        done += os.pwrite(file, chunk, offset + done)
-        if done < length:
+        if (done := done + sent) < length:
             yield None

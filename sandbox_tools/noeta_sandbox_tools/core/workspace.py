@@ -62,7 +62,7 @@ class Workspace:
 
     async def stage_patch(self, token: str, host: str, chunks: AsyncIterable[bytes]) -> None:
         from noeta_sandbox_tools.core.accounts import over_all_files
-        from noeta_sandbox_tools.core.staged_patch import StagedPatch
+        from noeta_sandbox_tools.core.patch_files import StagedPatch
 
         with self._staging(token, host) as file:
             async for chunk in chunks:
@@ -101,7 +101,7 @@ class Workspace:
     async def apply(self, token: str) -> list[str]:
         """Returns the paths that a patch left alone, also when it is asked again."""
         from noeta_sandbox_tools.core.accounts import over_all_files
-        from noeta_sandbox_tools.core.staged_patch import StagedPatch
+        from noeta_sandbox_tools.core.patch_files import StagedPatch
         from noeta_sandbox_tools.wire import patches
 
         staged, done = self._path(token, "staged"), self._path(token, "done")

@@ -70,6 +70,13 @@ class TreesFace(Face):
         host = request.headers.get(wire.HOST_HEADER, "")
         await self.core.workspace.stage_patch(token, host, request.connection.body())
 
+    @serves(routes.fill)
+    async def _fill(self, request: Request) -> None:
+        from noeta_sandbox_tools.core.patch_files import Filling
+
+        async with self.core.workspace.whole:
+            await Filling(request.connection.body(), self.core.locate).run()
+
     @serves(routes.staging)
     async def _staging(self, request: Request, *, token: str) -> routes.Staging:
         state = await self.core.workspace.state_of(token)

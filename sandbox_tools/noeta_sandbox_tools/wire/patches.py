@@ -54,12 +54,13 @@ class Step(NamedTuple):
     path: str
     old: State | None
     new: State | None
-    #: Where the new file begins in the content. None if the old one holds the same.
+    #: Where the new file begins in the content. None if the old one holds the same, or in a
+    #: patch that fills, if its first name does.
     offset: int | None = None
 
 
 class Plan(NamedTuple):
-    #: The length of the content.
+    #: The length of the content, in a patch that is staged.
     size: int
     #: For a new sandbox: the roots in which the steps name all that may remain.
     filled: tuple[str, ...] = ()

@@ -71,7 +71,7 @@ class Staging(TypedDict):
     state: Literal["absent", "staged", "done"]
     #: The tokens of archives whose hosts have left.
     orphans: NotRequired[list[Annotated[str, ".{0,64}"]]]
-    #: Whether this daemon has `stage_patch`.
+    #: Whether this daemon has `stage_patch` and `fill`.
     patches: NotRequired[bool]
 
 
@@ -91,6 +91,8 @@ def staging(*, token: str) -> Staging: ...
 def apply_staged(*, token: str) -> Applied: ...
 @route("DELETE /v2/restore", mutates=False)
 def discard_staged(*, token: str) -> None: ...
+@route("PUT /v2/fill", mutates=False)
+def fill() -> None: ...
 
 
 class Spec(TypedDict):

@@ -88,13 +88,12 @@ class Restores:
             mounts = [
                 m.target for m in record.blueprint.mounts if m.kind != "copy" or not record.source
             ]
-            whole = patches.whole(objects, content)
-            staging.put_patch(lambda: patches.encoded(objects, whole, mounts))
+            staging.fill(lambda: patches.filling(objects, content, mounts))
         elif "home" in content.roots:
             raise _too_old()
         else:
             staging.put_tar(_tar(objects, content.roots["workspace"]))
-        staging.apply()
+            staging.apply()
 
     def finish(self, record: Record) -> None:
         if (plan := record.restoring) is None:

@@ -29,6 +29,10 @@ class Staging:
         request = routes.stage_patch(token=self.token)
         ask(self._links.get(self.sandbox_id), request, TRANSFER_SECONDS, patch)
 
+    def fill(self, patch: Callable[[], Iterable[bytes]]) -> None:
+        """For a new sandbox: applies the patch as it arrives."""
+        ask(self._links.get(self.sandbox_id), routes.fill(), TRANSFER_SECONDS, patch)
+
     def put_tar(self, pieces: Iterable[bytes]) -> None:
         file: IO[bytes]
         with tempfile.TemporaryFile() as file:
