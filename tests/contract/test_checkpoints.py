@@ -79,3 +79,15 @@ def test_a_revert_undoes_its_steps_and_keeps_what_came_between(provider):
     assert (done.replaced.label, done.replaced.mark) == ("undo", "a mark")
     provider.restore(box.id, done.replaced)
     assert box.out(state).split() == ["1", "user", "1", "ours", "theirs", "new", "setting"]
+
+
+@pytest.mark.sites("docker", "kubernetes")
+def test_a_home_that_belongs_to_another_user_is_restored_and_filled(make_provider):
+    provider = make_provider(user="4321:4321")
+    box = allocate(provider)
+    box.out("stat -c "OWNER %u %a" ~ >&2; test ! -O ~ && mkdir ~/tool; echo 1 | tee ~/tool/a ~/b")
+    saved = provider.checkpoint(box.id, home=True)
+    box.out("rm -r ~/tool; echo 2 | tee ~/b ~/c")
+    provider.restore(box.id, saved)
+    for each in (box, Stock(provider.allocate("twin", spec(), checkpoint=saved))):
+        assert each.out("cat ~/tool/a ~/b && test ! -e ~/c").split() == ["1", "1"]
