@@ -85,7 +85,7 @@ def test_a_revert_undoes_its_steps_and_keeps_what_came_between(provider):
 def test_a_home_that_belongs_to_another_user_is_restored_and_filled(make_provider):
     provider = make_provider(user="4321:4321")
     box = allocate(provider)
-    box.out("stat -c "OWNER %u %a" ~ >&2; test ! -O ~ && mkdir ~/tool; echo 1 | tee ~/tool/a ~/b")
+    box.out("test ! -O ~ && mkdir ~/tool; echo 1 | tee ~/tool/a ~/b")
     saved = provider.checkpoint(box.id, home=True)
     box.out("rm -r ~/tool; echo 2 | tee ~/b ~/c")
     provider.restore(box.id, saved)
