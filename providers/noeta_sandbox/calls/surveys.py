@@ -23,10 +23,12 @@ _log = logging.getLogger("noeta_sandbox")
 #: For each root. Together with a large `node_modules`, a repository has a twentieth of this.
 MAX_ENTRIES = 2_000_000
 #: Of one root's survey, which is held in memory. An entry takes about 70 bytes and its path.
-MAX_SURVEY_BYTES = 512 * 1024**2
+MAX_SURVEY_BYTES = 256 * 1024**2
+#: Of one page of it: the most entries, each with the longest path and target.
+MAX_PAGE_BYTES = 64 * 1024**2
 #: Four times what so many entries usually make.
 MAX_PAGES = 65536
-#: Of all files in one checkpoint together.
+#: Of all files in one root together.
 MAX_ALL_HOLES = 1_000_000
 # A busy file is sent several times, so this much may come beyond twice the size limit.
 _SPARE_BYTES = 1024**3
@@ -78,6 +80,13 @@ def too_many(root: routes.Root) -> ProtocolError:
     )
 
 
+def too_many_holes() -> ProtocolError:
+    return ProtocolError(
+        f"The sandbox's sparse files have more than {MAX_ALL_HOLES:,} holes, which is the limit of "
+        "a checkpoint. Remove some of them."
+    )
+
+
 def too_large(limit: int) -> ProtocolError:
     return ProtocolError(
         f"The sandbox's files hold more than {limit} bytes. A checkpoint is limited by "
@@ -107,7 +116,7 @@ class Surveyor:
         self._link = link
         self.limit = limit
         self._deadline = time.monotonic() + TRANSFER_SECONDS
-        self._received = self._holes = 0
+        self._received = 0
         self._torn: dict[str, None] = {}
 
     def pages(self, root: routes.Root, known: Collection[bytes]) -> list[tuple[bytes, bytes]]:
@@ -119,7 +128,8 @@ class Surveyor:
             size = 0
             while not parts.have_ended():
                 kind, _, length = parts.header()
-                if (size := size + length) > MAX_SURVEY_BYTES or len(found) == MAX_PAGES:
+                size += length
+                if length > MAX_PAGE_BYTES or size > MAX_SURVEY_BYTES or len(found) == MAX_PAGES:
                     raise too_many(root)
                 content = parts.take(length)
                 if kind == Part.PAGE and content:
@@ -138,6 +148,7 @@ class Surveyor:
         """None for one that is gone. After a broken connection, only the rest is asked for."""
         found: list[Fetched | None] = []
         asked: list[str] = []
+        holes = 0
 
         def ask() -> list[bytes]:
             body = bytearray()
@@ -150,8 +161,11 @@ class Surveyor:
             return [bytes(body)]
 
         def read(parts: "_Parts") -> None:
+            nonlocal holes
             for path in asked:
-                found.append(self._file(path, parts, store))
+                found.append(file := self._file(path, parts, store))
+                if file and (holes := holes + len(file.holes)) > MAX_ALL_HOLES:
+                    raise too_many_holes()
             if not parts.have_ended():
                 raise invalid("it has files that were not asked for")
 
@@ -183,14 +197,8 @@ class Surveyor:
             raise invalid(f"{path!r:.200} is sent again and again")
         kind, size, length = parts.header()
         match = _READ_STAMP.fullmatch(parts.take(min(length, 200)).decode("latin-1"))
-        if not match or not stat.S_ISREG(int(match[1]) & 0xFFFF) or int(match[1]) >> 16:
+        if not match or int(match[1]) & ~0o7777 != stat.S_IFREG:
             raise invalid(f"{path!r:.200} has no file's stamp")
-        if (holes_so_far := self._holes + len(holes)) > MAX_ALL_HOLES:
-            raise ProtocolError(
-                f"The sandbox's sparse files have more than {MAX_ALL_HOLES:,} holes, which is the "
-                "limit of a checkpoint. Remove some of them."
-            )
-        self._holes = holes_so_far
         if kind == Part.TORN and len(self._torn) < _TORN_NAMED:
             self._torn[path] = None
         file = _listed(match[0], *match.groups(), path, "")._replace(size=size)

@@ -4,16 +4,17 @@ import bisect
 import hashlib
 import json
 import os
-from collections.abc import Callable
+from collections.abc import Container
 from pathlib import Path
 from typing import NamedTuple
 
 from noeta_sandbox.basics.debug import ignoring
+from noeta_sandbox.errors import CheckpointError
 from noeta_sandbox.store import manifest
 from noeta_sandbox.store.manifest import Entry, Page, Root
 from noeta_sandbox.store.objects import Objects
 
-_FORMAT = 1
+_FORMAT = 2
 _PRINT_BYTES = 8
 #: In the place of a fingerprint, for what is no file or must be read again.
 NO_PRINT = "-" * 2 * _PRINT_BYTES
@@ -27,6 +28,7 @@ class Seen(NamedTuple):
     digest: str
     #: Whether it has a file with several names, whose entry depends on other pages.
     has_links: bool
+    holes: int
     first: str
     last: str
     ends_in_folder: bool
@@ -39,12 +41,20 @@ class Known(NamedTuple):
     sha256: str
     pages: list[Seen]
 
+    def among(self, held: Container[Page]) -> list[Seen]:
+        """Those that another manifest names too. A link's first name may be in one that is not."""
+        return [
+            seen._replace(digest="") if seen.has_links else seen
+            for seen in self.pages
+            if seen.page in held
+        ]
+
 
 def fingerprint(stamp: str) -> str:
     return hashlib.blake2b(stamp.encode(), digest_size=_PRINT_BYTES).hexdigest()
 
 
-def load(path: Path, is_held: Callable[[str], bool]) -> dict[Root, Known]:
+def load(path: Path) -> dict[Root, Known]:
     """The file is written without a sync, so a checksum comes first."""
     with ignoring(OSError):
         checksum, _, data = path.read_bytes().partition(b"\n")
@@ -52,7 +62,6 @@ def load(path: Path, is_held: Callable[[str], bool]) -> dict[Root, Known]:
             return {
                 root: Known(sha256, [Seen(Page(*page), *rest) for page, *rest in pages])
                 for root, (sha256, pages) in json.loads(data).items()
-                if is_held(sha256)
             }
     return {}
 
@@ -87,8 +96,7 @@ class Recall:
     def _hold(self, index: int) -> None:
         if index != self._index and index < len(self._pages):
             seen, width = self._pages[index], len(NO_PRINT)
-            self._index = index
-            self._held = {
-                entry.path: (seen.prints[n * width : (n + 1) * width], entry)
-                for n, entry in enumerate(manifest.read_pages(self._objects, [seen.page]))
-            }
+            self._index, self._held = index, {}
+            with ignoring(CheckpointError):  # its files are read again
+                for n, entry in enumerate(manifest.read_pages(self._objects, [seen.page])):
+                    self._held[entry.path] = seen.prints[n * width : (n + 1) * width], entry

@@ -4,33 +4,27 @@ import binascii
 import contextlib
 import errno
 import os
-import re
 import stat
-import time
 from collections.abc import Container, Iterable, Iterator
 
 from noeta_sandbox_tools.wire import drafts, survey, tree
-from noeta_sandbox_tools.wire.debug import ignored, ignoring
+from noeta_sandbox_tools.wire.debug import ignored
 from noeta_sandbox_tools.wire.survey import Part
 
 _SECOND = 10**9
-# Within this time of a change, the next may get the same ctime. The kernel's clock for files
-# moves at least every 10 ms, and some file systems keep only whole or even seconds.
-_TICK, _COARSE_TICK = _SECOND // 50, 3 * _SECOND
+# Within this time of a change, the next may get the same ctime: the kernel's clock for files
+# moves only every 10 ms, at its slowest.
+_TICK = _SECOND // 50
+# File systems with such round times, like FAT and sshfs, have no true ctime, and give the mtime.
+_ROUND = _SECOND // 100
 # A file that changed so lately may well change again.
 _BUSY = 2 * _SECOND
 # No more readings of one file are begun after so many bytes, once it has had two.
 _MOST_EFFORT = 256 * drafts.CHUNK
-_SHARED_MAPPING = re.compile(rb" .w.s \w+ \w+:\w+ (\d+)")
 
 
-def files(root: str, paths: Iterable[str]) -> Iterator[bytes]:
-    """An empty chunk is a pause in long work."""
-    began = time.time_ns()  # whoever maps a file after this changes its ctime with the first write
-    mapped: set[int] = set()
-    for inodes in _mapped_for_writing():
-        mapped.update(inodes)
-        yield b""
+def files(root: str, paths: Iterable[str], began: int, mapped: Container[int]) -> Iterator[bytes]:
+    """`mapped` is as it was after the time `began`. An empty chunk is a pause in long work."""
     with tree.opened(root) as top, contextlib.closing(_Opener(top)) as opener:
         for path in paths:
             try:
@@ -46,13 +40,6 @@ def files(root: str, paths: Iterable[str]) -> Iterator[bytes]:
                 raise
 
 
-def _mapped_for_writing() -> Iterator[Iterable[int]]:
-    """Each process's inodes. A write to a mapped page that is already dirty changes no stamp."""
-    for process in filter(str.isdigit, os.listdir("/proc")):
-        with ignoring(OSError), open(f"/proc/{process}/maps", "rb") as table:
-            yield map(int, _SHARED_MAPPING.findall(table.read()))
-
-
 def _parts(file: int, began: int, mapped: Container[int]) -> Iterator[bytes]:
     effort = 0
     for attempt in range(1, survey.MAX_READINGS + 1):
@@ -60,11 +47,11 @@ def _parts(file: int, began: int, mapped: Container[int]) -> Iterator[bytes]:
         stamp, age = survey.stamp(before), began - before.st_ctime_ns
         reading = _Reading(file, before.st_size, checked=age < _BUSY or attempt > 1)
         for offset, chunk in reading.chunks():
-            yield survey.part(Part.CONTENT, chunk, offset)
+            yield survey.PART.pack(Part.CONTENT, offset, len(chunk))
+            yield chunk
         after = os.fstat(file)
         if reading.size == before.st_size and survey.stamp(after) == stamp:
-            tick = _TICK if before.st_ctime_ns % _SECOND else _COARSE_TICK
-            is_settled = age > tick and before.st_ino not in mapped
+            is_settled = age > _TICK and before.st_ctime_ns % _ROUND and before.st_ino not in mapped
             verdict = Part.SETTLED if is_settled else Part.UNSETTLED
             break
         # A log that has only grown since is sound. An empty file that has was being rewritten.

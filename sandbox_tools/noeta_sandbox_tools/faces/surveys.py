@@ -5,8 +5,9 @@ import time
 from collections.abc import AsyncGenerator, Iterator
 
 from noeta_sandbox_tools import wire
-from noeta_sandbox_tools.core import sending, surveying
+from noeta_sandbox_tools.core import mappings, sending, surveying
 from noeta_sandbox_tools.core.accounts import over_all_files
+from noeta_sandbox_tools.core.background import cooperatively
 from noeta_sandbox_tools.faces.face import Face, serves
 from noeta_sandbox_tools.server.http import Request, Response
 from noeta_sandbox_tools.wire import routes, survey
@@ -26,7 +27,10 @@ class SurveysFace(Face):
     @serves(routes.send_files)
     async def _send_files(self, request: Request, *, root: routes.Root) -> Response:
         paths = os.fsdecode(await request.read()).split("\0")[:-1]
-        return Response(self._frames(sending.files(self._folder(root), paths)))
+        # Whoever maps a file after this moment changes its ctime with the first write.
+        began, mapped = time.time_ns(), set[int]()
+        await cooperatively(mappings.find(mapped))
+        return Response(self._frames(sending.files(self._folder(root), paths, began, mapped)))
 
     def _folder(self, root: routes.Root) -> str:
         return self.core.locate("~") if root == "home" else wire.WORKSPACE

@@ -4,10 +4,10 @@ import tempfile
 
 from noeta_sandbox.backends.local.intake import Intake
 from noeta_sandbox.backends.local.links import Links
-from noeta_sandbox.basics.debug import ignored
+from noeta_sandbox.backends.local.reconcile import Lifecycle
+from noeta_sandbox.basics.debug import ignored, ignoring
 from noeta_sandbox.calls import replies, surveys
-from noeta_sandbox.errors import IncompatibleSandbox
-from noeta_sandbox.settings import Settings
+from noeta_sandbox.errors import CheckpointError, IncompatibleSandbox
 from noeta_sandbox.store import manifest, stamps, tars
 from noeta_sandbox.store.artifacts import Artifacts
 from noeta_sandbox.store.manifest import Manifest, Page, Root
@@ -21,9 +21,10 @@ _SURVEYS = 3
 
 
 class Capture:
-    def __init__(self, links: Links, settings: Settings, artifacts: Artifacts) -> None:
+    def __init__(self, lifecycle: Lifecycle, links: Links, artifacts: Artifacts) -> None:
+        self._lifecycle = lifecycle
         self._links = links
-        self._settings = settings
+        self._settings = lifecycle.settings
         self._artifacts = artifacts
 
     def of(self, sandbox_id: str, objects: Objects, *, home: bool) -> Manifest:
@@ -40,14 +41,31 @@ class Capture:
         return found, sha256
 
     def _known(self, sandbox_id: str) -> dict[Root, Known]:
-        return stamps.load(self._artifacts.stamps(sandbox_id), self._artifacts.holds)
+        return stamps.load(self._artifacts.stamps(sandbox_id))
+
+    def _still_stored(
+        self, sandbox_id: str, objects: Objects, root: Root, known: Known | None
+    ) -> list[Seen]:
+        """If the last checkpoint was deleted, the one before it still has most of its pages."""
+        if known is None:
+            return []
+        if self._artifacts.holds(known.sha256):
+            return known.pages
+        for earlier in reversed(self._lifecycle.find(sandbox_id).checkpoints):
+            if (earlier.home or root != "home") and self._artifacts.holds(earlier.sha256):
+                with ignoring(CheckpointError):
+                    stored = Manifest.decoded(b"".join(objects.read(earlier.sha256)))
+                    return known.among(set(stored.roots[root]))
+        return []
 
     def _read(
         self, sandbox_id: str, objects: Objects, known: dict[Root, Known], home: bool
     ) -> tuple[Manifest, dict[Root, list[Seen]]]:
         surveyor = surveys.Surveyor(self._links.get(sandbox_id), self._settings.max_archive_size)
         roots: list[Root] = ["workspace", "home"] if home else ["workspace"]
-        seen = {root: known[root].pages if root in known else [] for root in roots}
+        seen = {
+            root: self._still_stored(sandbox_id, objects, root, known.get(root)) for root in roots
+        }
         try:
             for root in roots:
                 for _ in range(_SURVEYS):

@@ -22,7 +22,7 @@ _MAX_LABEL = 200
 class Checkpoints:
     def __init__(self, lifecycle: Lifecycle, links: Links, artifacts: Artifacts) -> None:
         self._lifecycle = lifecycle
-        self._capture = Capture(links, lifecycle.settings, artifacts)
+        self._capture = Capture(lifecycle, links, artifacts)
         self.artifacts = artifacts
 
     def take(self, sandbox_id: str, label: str, *, home: bool = False, mark: str = "") -> Artifact:

@@ -30,7 +30,7 @@ class Intake:
         self._recall = Recall(objects, before)
         self._pages: list[Seen | None] = []
         self._walk = manifest.Walk()
-        self._entries = self._size = 0
+        self._entries = self._size = self._holes = 0
         self._waiting: list[_Waiting] = []
         self._wanted: list[Listed] = []
         self._waiting_entries = 0
@@ -62,7 +62,7 @@ class Intake:
 
     def _reuse(self, seen: Seen) -> None:
         self._walk.pass_over(seen.first, seen.last, ends_in_folder=seen.ends_in_folder)
-        self._count(seen.page.entries, seen.page.size)
+        self._count(seen.page.entries, seen.page.size, seen.holes)
         self._pages.append(seen)
 
     def _take(self, digest: bytes, page: list[Listed]) -> None:
@@ -89,9 +89,12 @@ class Intake:
         # With the time, as a new file may get the number of one that was deleted meanwhile.
         return self._first_names.setdefault((file.inode, file.mtime_ns), file.path)
 
-    def _count(self, entries: int, size: int) -> None:
+    def _count(self, entries: int = 0, size: int = 0, holes: int = 0) -> None:
         self._entries += entries
         self._size += size
+        self._holes += holes
+        if self._holes > surveys.MAX_ALL_HOLES:
+            raise surveys.too_many_holes()
         if self._entries > surveys.MAX_ENTRIES:
             raise surveys.too_many(self._root)
         if self._size > self._surveyor.limit:
@@ -133,10 +136,12 @@ class Intake:
             is_trusted &= bool(found and found[1] != NO_PRINT)
         if not entries:
             return None
+        self._count(holes=(holes := sum(len(entry.holes) for entry in entries)))
         return Seen(
             manifest.write_page(self._objects, entries),
             digest.hex() if is_trusted else "",
             has_links,
+            holes,
             entries[0].path,
             entries[-1].path,
             entries[-1].is_folder,
