@@ -34,6 +34,7 @@ programs:
 	@scripts/need shellcheck:shellcheck git:git unshare:util-linux curl:curl pgrep:procps
 
 bench: engines
+	@scripts/need restic:restic
 	@$(MAKE) --no-print-directory bench-peers
 	$(WITH_ENGINES) $(BIN)/python -m benchmarks $(SUITES)
 

@@ -10,7 +10,6 @@ from unittest import mock
 import httpx
 import pytest
 from noeta.sdk import MountSpec, SandboxSpec
-from uv import find_uv_bin
 
 import noeta_sandbox
 from noeta_sandbox import (
@@ -25,9 +24,9 @@ from noeta_sandbox.engines.image_context import default_tag
 from tests.support.processes import ROOT, result_of, run, say
 from tests.support.providers import cannot_run, state_of
 from tests.support.provisioners import served
+from tests.support.release import RELEASE, install_release
 from tests.support.stock import WORKSPACE, Stock, spec
-
-RELEASE = "0aa8921"
+from tests.support.stores import on_disk
 
 
 @pytest.fixture(scope="module")
@@ -35,12 +34,7 @@ def released(docker_engine, tmp_path_factory):
     """The folder that the release is installed in. Its libraries are this environment's."""
     if subprocess.run(["git", "cat-file", "-e", RELEASE], cwd=ROOT).returncode:
         cannot_run(f"UPGRADES CANNOT BE TESTED without {RELEASE}. Run `git fetch --unshallow`.")
-    folder = tmp_path_factory.mktemp("released")
-    archive = folder / "source.tar.gz"
-    run("git", "archive", "--prefix=source/", f"--output={archive}", RELEASE)
-    install = [find_uv_bin(), "pip", "install", "--no-deps", "--python", sys.executable]
-    run(*install, "--compile-bytecode", "--target", folder / "site", archive)
-    return str(folder / "site")
+    return install_release(tmp_path_factory.mktemp("released"))
 
 
 @pytest.fixture(scope="module")
@@ -125,6 +119,7 @@ def test_its_state_folder_opens_whole_and_its_sandbox_still_serves(
         box.restore(saved)
         assert box.files.read("notes") == b"mine\nfirst\n"
         serves_all(box)
+    assert len(list(state_dir.glob(f"checkpoints/*/{'?' * 64}"))) == 1  # the others are no tars
     with Sandbox(provider.allocate("new", spec(), checkpoint=saved)) as box:
         assert box.files.read("notes") == b"mine\nfirst\n"
 
@@ -156,6 +151,34 @@ def test_its_restore_is_finished_and_what_its_daemon_cannot_undo_is_refused(
         provider.restore(sandbox_id, provider.checkpoint(new.id, home=True))
     with pytest.raises(IncompatibleSandbox, match="need a new sandbox"):
         provider._backend.revert(sandbox_id, [(saved, None)])
+
+
+def reap_and_write(state_dir, sandbox_id, new_checkpoint):
+    with DockerProvider(state_dir=state_dir, share_files=False) as provider:
+        assert not hasattr(provider, "prune"), "this is not the release's code"
+        with pytest.raises(noeta_sandbox.CheckpointError, match="is missing"):
+            provider.restore(sandbox_id, new_checkpoint)
+        saved = provider.checkpoint(sandbox_id)
+        say([saved.checkpoint_id, len(provider.history(sandbox_id)), provider.reap()])
+
+
+def test_it_spares_new_checkpoints_in_a_shared_state_folder(released, provider, state_dir):
+    env = os.environ | {"PYTHONPATH": released}
+    with provider.sandbox() as box:
+        box.run("echo new | tee file ~/file")
+        saved = box.checkpoint(home=True)
+        unwanted = [box.checkpoint().checkpoint_id for _ in range(2)]
+        provider._backend.delete_checkpoints(box.id, unwanted)
+        box.run("echo tar | tee file ~/file")
+        tar, _, reaped = result_of(reap_and_write, state_dir, box.id, saved.checkpoint_id, env=env)
+        assert (reaped, box.checkpoints()[0], box.files.read("file")) == ([], saved, b"tar\n")
+        box.restore(saved)
+        assert box.run("cat file ~/file").stdout == b"new\nnew\n"
+        box.restore(tar)
+        assert box.run("cat file ~/file").stdout == b"tar\nnew\n"
+        provider._backend.delete_checkpoints(box.id, [c.checkpoint_id for c in box.checkpoints()])
+    provider.reap()
+    assert on_disk(state_dir) == []
 
 
 def use_a_provisioner(address, project):

@@ -8,6 +8,7 @@ import pytest
 from noeta_sandbox import CheckpointError, ProtocolError
 from noeta_sandbox.backends.local.checkpoints import Checkpoints
 from noeta_sandbox.backends.local.restores import Restores
+from noeta_sandbox.store.objects import Objects
 from tests.support.manifests import stored
 from tests.support.process_engine import send_signal
 from tests.support.providers import eventually
@@ -49,6 +50,19 @@ def test_a_damaged_file_is_refused_and_mended_by_the_next_checkpoint_of_it(provi
     provider.checkpoint(other.id)
     provider.restore(box.id, checkpoint)
     assert box.out("cat file") == "old"
+
+
+def test_deleting_the_last_checkpoint_does_not_make_the_next_read_all(provider, state_dir):
+    box = allocate(provider)
+    box.out("for n in {1..1000}; do echo $n >$n; done; sleep 0.1")
+    first = provider.checkpoint(box.id)
+    box.out("echo changed >1; sleep 0.1")
+    provider.delete_checkpoint(last := provider.checkpoint(box.id))
+    provider.reap()
+    with mock.patch.object(Objects, "add", autospec=True, side_effect=Objects.add) as add:
+        assert provider.checkpoint(box.id).sha256 == last.sha256
+    assert add.call_count < 500
+    assert_exactly(state_dir, [first.sha256, last.sha256])
 
 
 def test_a_workspace_beyond_the_limit_leaves_no_file(make_provider, state_dir):

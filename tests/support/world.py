@@ -5,12 +5,13 @@ import dataclasses
 import hashlib
 import json
 import sqlite3
+import tarfile
 import time
 from unittest import mock
 
 import httpx
 
-from noeta_sandbox import EngineUnavailable
+from noeta_sandbox import EngineUnavailable, IncompatibleSandbox
 from noeta_sandbox.api.provider import Provider
 from noeta_sandbox.backends.local.backend import LocalBackend
 from noeta_sandbox.backends.local.links import Links
@@ -122,8 +123,10 @@ class World:
         container.used_at = self.now
         if request.method == "PUT":
             container.files[path] = request.read().decode()
+        if request.url.path == "/v2/survey":
+            raise IncompatibleSandbox("These daemons send a whole tar, which is simpler.")
         if request.url.path == "/v2/tree":
-            tar = json.dumps([sandbox_id, container.files]).encode()
+            tar = _tar_of(json.dumps([sandbox_id, container.files]).encode())
             ending = {"sha256": hashlib.sha256(tar).hexdigest()}
             return wire.frame(wire.DATA, tar) + wire.end_frame(ending)
         return b"{}"
@@ -176,3 +179,9 @@ def put_back(folder, copy):
     for path in folder.glob("ledger.db*"):
         path.unlink()
     (folder / "ledger.db").write_bytes(copy)
+
+
+def _tar_of(content):
+    member = tarfile.TarInfo("files")
+    member.size = len(content)
+    return member.tobuf() + content + bytes(-len(content) % 512 + 1024)

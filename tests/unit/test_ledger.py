@@ -1,13 +1,17 @@
+import base64
 import contextlib
 import os
+import random
 import sqlite3
 from pathlib import Path
+from unittest import mock
 
 import pytest
 
-from noeta_sandbox import LedgerError, VersionConflict
-from noeta_sandbox.ledger import sqlite
+from noeta_sandbox import CheckpointError, LedgerError, VersionConflict
+from noeta_sandbox.ledger import kubernetes, sqlite
 from noeta_sandbox.ledger.sqlite import SqliteLedger
+from noeta_sandbox.records import moves
 from noeta_sandbox.records.models import Event, fold
 from tests.support.processes import in_process
 from tests.support.records import SHA, artifact, created
@@ -66,6 +70,45 @@ def test_processes_racing_on_a_new_ledger_lose_no_write(tmp_path):
     with opened(tmp_path) as ledger:
         assert ledger.get("sb-1").last_used_at == 100
         assert fold(ledger.events("sb-1")) == ledger.get("sb-1")
+
+
+def test_checkpoints_that_come_and_go_leave_a_bounded_history(tmp_path, monkeypatch):
+    monkeypatch.setattr(sqlite, "KEPT_EVENTS", 10)
+    with opened(tmp_path) as ledger:
+        record = ledger.commit("sb-1", 0, created(artifact=artifact()))
+        for turn in range(15):
+            names = [f"sb-1.{turn}.{call}" for call in range(3)]
+            taken = [moves.checkpointed(artifact().model_copy(update={"id": n})) for n in names]
+            for move in (*taken, moves.checkpoints_deleted(names)):
+                record = ledger.commit("sb-1", record.version, move.on(record))
+                assert len(events := ledger.events("sb-1")) <= 20
+                assert fold(events) == record
+        assert record.checkpoints == (artifact(),)
+        assert sql(tmp_path, "SELECT checkpoint FROM artifacts") == [(artifact().id,)]
+
+
+def test_a_clusters_record_refuses_a_checkpoint_before_it_outgrows_its_secret():
+    def size_of(record, events):
+        data = kubernetes._manifest(record, events)["data"]
+        return sum(len(base64.b64decode(field)) for field in data.values())
+
+    def taken(count):
+        for n in range(count):
+            label = "".join(chr(rng.randrange(0x4E00, 0x9FFF)) for _ in range(200))
+            saved = artifact().model_copy(update={"id": f"sb-1.{n}", "label": label})
+            yield Event(kind="checkpointed", artifact=saved)
+
+    rng = random.Random(0)
+    events = [created(), *taken(700)]
+    # Labels that no compression helps, and a history that is full of them too.
+    size = size_of(fold(events), events)
+    with mock.patch.object(kubernetes, "_MAX_DATA", size - 1):
+        assert size_of(fold(events), events) < size < 1024**2
+    events += taken(150)
+    with pytest.raises(CheckpointError, match="Delete some"):
+        size_of(fold(events), events)
+    events.append(moves.destroying("asked").on(fold(events)))
+    assert size_of(fold(events), events) < 1024**2
 
 
 def test_it_is_durable_and_private(tmp_path):

@@ -36,7 +36,7 @@ class Artifacts:
     def holds(self, sha256: str) -> bool:
         """Asked inside `opened`: whether a new manifest may name all that this one does."""
         refresh(manifests := self._layout.manifests)
-        return (manifests / sha256).exists()
+        return (manifests / sha256).is_file()
 
     def keep(self, objects: Objects, data: bytes) -> str:
         """Stores a manifest and what was added for it. Commit its hash before `opened` ends."""

@@ -17,7 +17,6 @@ from noeta_sandbox.store import manifest
 from noeta_sandbox.store.disk import SHA256, make_durable, names_in
 from noeta_sandbox.store.layout import Layout
 from noeta_sandbox.store.leases import Leases
-from noeta_sandbox.store.manifest import Manifest
 from noeta_sandbox.store.objects import Objects
 
 _AWAITED = "awaited"
@@ -88,7 +87,7 @@ class Freeing:
         if sha256 in self._read:
             return
         try:
-            for pages in Manifest.decoded(b"".join(self._objects.read(sha256))).roots.values():
+            for pages in manifest.read(self._objects, sha256).roots.values():
                 unread = [page for page in pages if page.name not in self._read]
                 entries = manifest.read_pages(self._objects, unread)
                 self._needed.update(entry.content for entry in entries if entry.is_file)

@@ -131,6 +131,10 @@ def write_page(objects: Objects, entries: list[Entry]) -> Page:
     return Page(name, len(entries), sum(entry.size for entry in entries if not entry.first))
 
 
+def read(objects: Objects, sha256: str) -> Manifest:
+    return Manifest.decoded(b"".join(objects.read(sha256)))
+
+
 def read_pages(objects: Objects, pages: Iterable[Page]) -> Iterator[Entry]:
     for page in pages:
         for path, mode, mtime_ns, size, content, holes, first in json.loads(

@@ -54,7 +54,7 @@ class Capture:
         for earlier in reversed(self._lifecycle.find(sandbox_id).checkpoints):
             if (earlier.home or root != "home") and self._artifacts.holds(earlier.sha256):
                 with ignoring(CheckpointError):
-                    stored = Manifest.decoded(b"".join(objects.read(earlier.sha256)))
+                    stored = manifest.read(objects, earlier.sha256)
                     return known.among(set(stored.roots[root]))
         return []
 

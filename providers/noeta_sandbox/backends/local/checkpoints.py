@@ -60,7 +60,7 @@ class Checkpoints:
     def manifest_of(self, artifact: Artifact, objects: Objects) -> Manifest:
         """Good for as long as `objects` is open, which is where a tar's files are put."""
         if artifact.format != 1:
-            return Manifest.decoded(b"".join(objects.read(artifact.sha256)))
+            return manifest.read(objects, artifact.sha256)
         with self.artifacts.verified(artifact.sha256) as file:
             entries = tars.take_in(objects, file)
             return Manifest({"workspace": manifest.write_pages(objects, entries)})
