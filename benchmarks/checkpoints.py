@@ -16,6 +16,7 @@ import time
 from pathlib import Path
 
 from benchmarks.report import Amount, Ratio, expect, interleaved, table, timed
+from benchmarks.usage import Process
 from noeta_sandbox import DockerProvider
 from tests.support.processes import hear, in_process, result_of, say
 from tests.support.providers import cleaned_up
@@ -233,11 +234,6 @@ def small_files(folder, count):
             tree.change()
             took["checkpoint"].append(quietly_timed(box.checkpoint))
             took["restore"].append(undoing(tree, lambda: box.restore(box.checkpoints()[-1])))
-        daemon = peak_of(box.run("cat /proc/$PPID/status").stdout.decode())
+        daemon = int(box.run("grep VmHWM /proc/1/status").stdout.split()[1]) / 1024
         forget_all(provider, box.id)
-    say(took | {"host": peak_of(Path("/proc/self/status").read_text()), "daemon": daemon})
-
-
-def peak_of(status):
-    """In MiB. `getrusage` would count the parent's peak too."""
-    return int(status.partition("VmHWM:")[2].split()[0]) / 1024
+    say(took | {"host": Process().peak_memory(), "daemon": daemon})
