@@ -82,8 +82,8 @@ class TurnCheckpoints:
         return True
 
     def thin(self, task_id: str, sandbox_id: str) -> None:
-        for point in timeline.surplus(self._stored(task_id, sandbox_id)):
-            self._delete(point)
+        if surplus := [point.id for point in timeline.surplus(self._stored(task_id, sandbox_id))]:
+            self._provider._backend.delete_checkpoints(sandbox_id, surplus)
 
     def _standing(self, task_id: str) -> tuple[Moment, EventEnvelope | None]:
         with delaying_forks():
