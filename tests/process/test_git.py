@@ -3,6 +3,7 @@
 import dataclasses
 import os
 import shutil
+import subprocess
 
 import pytest
 from noeta.sdk import MountSpec
@@ -113,6 +114,18 @@ def test_a_later_pull_follows_rewritten_history_and_keeps_the_old(start, repo):
     assert subjects(repo, f"{commits.ref}@{{1}}") == ["work", "first"]
 
 
+@pytest.mark.parametrize("detached", [False, True])
+def test_an_amended_commit_in_a_submodule_replaces_the_first(start, repo, tmp_path, detached):
+    library = repository(tmp_path / "library")
+    git(repo, "-c", "protocol.file.allow=always", "submodule", "-q", "add", library, "lib")
+    git(lib := repo / "lib", "checkout", "-q", "--detach" if detached else "main")
+    box = start(repo)
+    for script in (WORK, "echo 3 >a; git commit -qa --amend -m better"):
+        out(box, f"cd lib; {script}")
+        take(box.pull().commits[0])
+    assert (subjects(lib), git(lib, "status", "--short")) == (["better", "first"], "")
+
+
 def test_commits_that_the_user_made_meanwhile_are_merged_with(start, repo):
     box = start(repo)
     out(box, WORK)
@@ -121,6 +134,62 @@ def test_commits_that_the_user_made_meanwhile_are_merged_with(start, repo):
     take(box.pull().commits[0])
     assert {"mine", "work"} < set(subjects(repo))
     assert (git(repo, "status", "--short"), (repo / "b").read_text()) == ("M b", "3\n")
+
+
+def test_a_merge_changes_and_stages_no_file(start, repo):
+    box = start(repo)
+    commit(repo, "mine", {"b": "2\n"})
+    box.push()  # so that both sides commit the same `b`
+    out(box, f"{WORK}; echo 3 >a; echo newer >c")
+    fill(repo, {".env": "private"})
+    take(box.pull().commits[0])
+    assert [(repo / name).read_text() for name in "abc"] == ["3\n", "2\n", "newer\n"]
+    assert git(repo, "status", "--short") == "M a\n M c\n?? .env"
+    assert git(repo, "show", "HEAD:a", "HEAD:b", "HEAD:c") == "2\n2\nnew"
+
+
+@pytest.mark.parametrize("line", ["1", "9"])
+def test_commits_to_one_file_are_merged_and_untracked_files_stay_out(start, repo, line):
+    commit(repo, "long", {"a": (text := "\n".join("123456789"))})
+    box = start(repo)
+    out(box, "sed -i s/1/theirs/ a; echo new >c; git rm -q b; git add .; git commit -qm work")
+    commit(repo, "mine", {"a": text.replace(line, "mine")})
+    fill(repo, {".env": "private"})
+    done = subprocess.run(box.pull().commits[0].command, shell=True, capture_output=True)
+    assert {"mine", "theirs"} < set((repo / "a").read_text().split())
+    left = "UU a\nD  b\nA  c\n" if line == "1" else ""
+    assert (done.returncode, git(repo, "status", "--short")) == (bool(left), f"{left}?? .env")
+
+
+def test_a_command_that_is_run_late_drops_no_commit(start, repo):
+    box = start(repo)
+    out(box, WORK)
+    [commits] = box.pull().commits
+    commit(repo, "mine", {"b": "2\n"})
+    done = subprocess.run(commits.command, shell=True, capture_output=True)
+    assert (subjects(repo), b"but expected" in done.stderr) == (["mine", "first"], True)
+
+
+@pytest.mark.parametrize("case", ["added", "switched", "merged", "merged in one file"])
+def test_the_printed_command_runs_no_hook(start, repo, tmp_path, case):
+    git(repo, "config", "core.hooksPath", "hooks")
+    commit(repo, "long", {"long": "1\n2\n3\n"})
+    box = start(repo)
+    out(box, "git checkout -qb next; " * (case == "switched") + f"echo 4 >>long; {WORK}")
+    if case.startswith("merged"):
+        commit(repo, "mine", {"b" if case == "merged" else "long": "0\n1\n2\n3\n"})
+    for name in ("reference-transaction", "post-index-change", "post-checkout", "post-merge"):
+        box.files.write(f"hooks/{name}", f"#!/bin/sh\ntouch {tmp_path}/ran", mode=0o755)
+    take(box.pull().commits[0])
+    assert ("work" in subjects(repo), (tmp_path / "ran").exists()) == (True, False)
+
+
+def test_a_branch_below_the_name_of_one_of_the_users_gets_another_name(start, repo):
+    git(repo, "branch", "fix")
+    box = start(repo)
+    out(box, f"git branch -d fix; git checkout -qb fix/a; {WORK}")
+    take(box.pull().commits[0])
+    assert (subjects(repo), subjects(repo, "fix")) == (["work", "first"], ["first"])
 
 
 def test_other_branches_and_the_stash_come_too(start, repo):
@@ -199,7 +268,7 @@ def test_commits_alone_are_unpulled_work(make_provider, repo, caplog, sync):
     with provider.sandbox(workspace=repo) as box:
         out(box, "git commit -qm work --allow-empty")
     [warning] = caplog.messages
-    assert (f"reset --quiet refs/noeta/{box.id}/" if sync else "holds changes") in warning
+    assert (f"HEAD refs/noeta/{box.id}/" if sync else "holds changes") in warning
     assert (provider.list(), len(pulled_refs(repo))) == ([], sync)
 
 

@@ -28,7 +28,7 @@ _MOST_REPOSITORIES = 200
 _MOST_NEW_TIPS = 200
 _SHA256_DIGITS = 64
 _PACK = 'exec git --git-dir="$1" pack-objects --revs --stdout --quiet --delta-base-offset'
-_WAS_AT = '[[ $(<"$1") == *"$2"* ]]'
+_WAS_AT = '[[ $(<"$(git --git-dir="$1" rev-parse --git-path "logs/$2")") == *"$3"* ]]'
 
 
 class History:
@@ -147,7 +147,7 @@ class History:
 
         def was_at(inside: str, commit: str) -> bool:
             with ignoring(GitFailed):
-                run_inside(self._way, _WAS_AT, f"{repository.in_sandbox}/logs/{inside}", commit)
+                run_inside(self._way, _WAS_AT, repository.in_sandbox, inside, commit)
                 return True
             return False
 
