@@ -62,6 +62,17 @@ def after(monkeypatch, kind, name, then):
     monkeypatch.setattr(kind, name, followed)
 
 
+@pytest.mark.parametrize("path", [".noeta-push", ".noeta-push/plan"])
+def test_a_path_of_the_users_with_the_name_of_the_stage_is_like_any_other(provider, folder, path):
+    box = Sandbox(provider.allocate("task", spec(fill(folder, {path: "mine"}))))
+    assert box.pull() == Pulled()
+    out(box, f"printf edited >{path}")
+    fill(folder, {"a": "2"})
+    assert [change.path for change in box.push().applied] == [str(folder / "a")]
+    assert [change.path for change in box.pull().applied] == [str(folder / path)]
+    assert (folder / path).read_text() == "edited"
+
+
 def test_an_ignored_env_file_is_named_and_can_be_excluded(provider, folder, caplog):
     run("git", "init", "-q", folder)
     fill(folder, {".env": "secret", ".gitignore": ".env"})

@@ -11,7 +11,7 @@ from noeta_sandbox.calls.files import Files
 from noeta_sandbox.errors import ProtocolError, SandboxError
 from noeta_sandbox.workspaces.host import HostFolder
 from noeta_sandbox.workspaces.listing import Lister
-from noeta_sandbox.workspaces.model import ABSENT, STAGE, Copy, Entry
+from noeta_sandbox.workspaces.model import ABSENT, Copy, Entry
 from noeta_sandbox_tools.wire.archive import CHUNK
 from noeta_sandbox_tools.wire.packing import Packer
 
@@ -78,13 +78,14 @@ class Courier:
     def clear(self, copy: Copy) -> None:
         if not copy.is_file:
             with ignoring(FileNotFoundError, NotADirectoryError, PermissionError):
-                self._files.remove(copy.in_sandbox(STAGE), recursive=True)
+                self._files.remove(copy.in_sandbox(copy.stage()), recursive=True)
 
     def _apply(self, copy: Copy, steps: list[Step]) -> dict[Step, str]:
         faults: dict[Step, str] = {}
+        stage = copy.stage()
         self.clear(copy)
-        self._files.unpack(lambda: filter(None, _tar(copy, steps, faults)), copy.in_sandbox(STAGE))
-        done = self._lister.run(["bash", "-c", _APPLY, "push", copy.target, STAGE])
+        self._files.unpack(lambda: filter(None, _tar(copy, steps, faults)), copy.in_sandbox(stage))
+        done = self._lister.run(["bash", "-c", _APPLY, "push", copy.target, stage])
         self.clear(copy)
         sent, answers = [s for s in steps if s not in faults], done.stdout.split(b"\0")[:-1]
         if len(answers) != len(sent):

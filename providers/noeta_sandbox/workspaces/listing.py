@@ -10,7 +10,7 @@ from noeta_sandbox.basics.text import printable
 from noeta_sandbox.calls import runs
 from noeta_sandbox.errors import ProtocolError, SandboxError
 from noeta_sandbox.transport.link import Link
-from noeta_sandbox.workspaces.model import FOLDER, STAGE, Copy, Entries, Entry, is_compared, parents
+from noeta_sandbox.workspaces.model import FOLDER, Copy, Entries, Entry, is_compared, parents
 from noeta_sandbox_tools import wire
 
 # Some two million paths.
@@ -138,6 +138,7 @@ def _batches(names: Iterable[bytes]) -> Iterator[list[str]]:
 def parse(copy: Copy, listing: bytes) -> Entries:
     """Files come without their hashes."""
     entries, position, covered = Entries(), 0, set(copy.covered)
+    stage = None if copy.is_file else copy.stage()
     while position < len(listing):
         if not (match := _RECORD.match(listing, position)):
             raise ProtocolError(f"The sandbox's listing of {copy.target} is not valid.")
@@ -145,7 +146,7 @@ def parse(copy: Copy, listing: bytes) -> Entries:
         path = os.path.basename(copy.source) if copy.is_file else os.fsdecode(match[4])
         if len(path) > _MAX_PATH or {"", ".", ".."} & set(path.split("/")):
             raise ProtocolError(f"The sandbox lists the impossible path {path!r:.200}.")
-        if path.partition("/")[0] == STAGE and not copy.is_file:
+        if path.partition("/")[0] == stage:
             continue
         if is_compared(path) and not (covered and covered & {path, *parents(path)}):
             entries[path] = _entry(match, only_file=copy.is_file)

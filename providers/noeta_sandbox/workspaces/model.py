@@ -27,8 +27,6 @@ class Entry:
 FOLDER = Entry("folder")
 #: Stands for a deletion in a list of changes. A base or a listing never holds it.
 ABSENT = Entry("absent")
-#: In a copy's top folder in the sandbox, while a push lasts: the files that it is about to place.
-STAGE = ".noeta-push"
 #: By relative path.
 Entries = dict[str, Entry]
 
@@ -57,6 +55,14 @@ class Copy:
 
     def in_sandbox(self, path: str) -> str:
         return self.target if self.is_file else f"{self.target}/{path}"
+
+    def stage(self) -> str:
+        """The top-level folder in the sandbox for a push's files, under no name of the user's."""
+        taken = {path.partition("/")[0] for path in (*self.base, *self.covered)}
+        name = ".noeta-push"
+        while name in taken:
+            name += "_"
+        return name
 
     def mount_parents(self) -> set[str]:
         """The folders that the engine makes on its way to the other mounts."""

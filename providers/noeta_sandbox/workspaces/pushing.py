@@ -22,7 +22,6 @@ from noeta_sandbox.workspaces.merge import send
 from noeta_sandbox.workspaces.model import (
     ABSENT,
     FOLDER,
-    STAGE,
     Copy,
     Entries,
     Entry,
@@ -168,6 +167,6 @@ def _scan(copy: Copy, state: str) -> Entries:
 
 def _top(copy: Copy) -> list[str]:
     try:
-        return [name for name in os.listdir(copy.source) if name != STAGE]
+        return sorted(set(os.listdir(copy.source)) - {copy.stage()})
     except OSError as error:
         raise ConfigError(f"Cannot read {copy.source}: {error.strerror}. Allow that.") from error
