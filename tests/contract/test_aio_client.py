@@ -220,3 +220,19 @@ def test_it_uploads_and_downloads(aio):
     assert (sent.file_path, sent.file_size) == (path, len(content))
     assert b"".join(aio.file.download_file(path=path)) == content
     assert aio.file.upload_file(file=("named", b"")).data.file_path == "/tmp/named"
+
+
+def test_a_syntax_error_is_about_the_command_alone(aio):
+    done = aio.shell.exec_command(command="echo 'open").data
+    assert (done.exit_code, len(done.output.splitlines())) == (2, 1), done.output
+
+
+@pytest.mark.parametrize("command", ["create", "insert"])
+def test_an_undo_spares_what_was_written_since(aio, command):
+    edit, path = aio.file.str_replace_editor, f"/tmp/since-{command}"
+    edit(command="create", path=path, file_text="1\n")
+    if command == "insert":
+        edit(command="insert", path=path, insert_line=1, new_str="2")
+    aio.shell.exec_command(command=f"echo later >>{path}")
+    assert "has changed since" in edit(command="undo_edit", path=path).message
+    assert aio.file.read_file(file=path).data.content.endswith("later\n")

@@ -39,10 +39,13 @@ _noeta_save() ( set +eux; IFS=$'\n'; builtin printf %s "$PWD" >|"$_noeta_file.fo
 } >|"$_noeta_file" )
 . "$_noeta_file" 2>/dev/null; shopt -s expand_aliases
 trap '{ _noeta_save || :; } 2>/dev/null' EXIT"""
-# The command is on the first line, so that errors give its own line numbers.
-_SCRIPT = r"""eval "$3"; eval "$_noeta_script"
-{ _noeta_code=$?; [[ $(trap -p EXIT) = *_noeta_save* ]] || _noeta_save; } 2>/dev/null
-{ exit $_noeta_code; } 2>/dev/null"""
+# One line, so that errors give the command's own line numbers, and bash has read all of it before
+# an open quote in the command can upset its parser.
+_SCRIPT = (
+    'eval "$3"; eval "$_noeta_script"; '
+    "{ _noeta_code=$?; [[ $(trap -p EXIT) = *_noeta_save* ]] || _noeta_save; } 2>/dev/null; "
+    "{ exit $_noeta_code; } 2>/dev/null"
+)
 
 
 class Session:

@@ -6,7 +6,7 @@ import io
 import os
 import re
 from collections.abc import AsyncGenerator, AsyncIterator, Iterable
-from typing import IO, Any
+from typing import IO, Any, NamedTuple
 
 from noeta_sandbox_tools import wire
 from noeta_sandbox_tools.core import files, search
@@ -27,13 +27,17 @@ _MAX_FIELD = 16 * 1024
 _MAX_VIEWED_PATHS = 1000
 
 
+class _Edit(NamedTuple):
+    path: str
+    #: What it held, if it existed.
+    before: io.FileIO | None
+    hash_after: int
+
+
 class EditFace(Face):
     def __init__(self, core: Core) -> None:
         super().__init__(core)
-        #: A path, and what it held before an edit, if it existed.
-        self._edits: collections.deque[tuple[str, io.FileIO | None]] = collections.deque(
-            maxlen=_UNDOABLE
-        )
+        self._edits: collections.deque[_Edit] = collections.deque(maxlen=_UNDOABLE)
 
     @serves(aio.replace)
     @explaining
@@ -78,14 +82,16 @@ class EditFace(Face):
         if before and before.write(kept := (old or "").encode()) != len(kept):
             raise ValueError("the disk is too full to keep the old text; nothing was changed")
         await self._store(path, [new.encode()])
-        self._edits.append((os.path.realpath(path), before))
+        self._edits.append(_Edit(os.path.realpath(path), before, hash(new.encode())))
         said = f"{path} is {'created' if old is None else 'edited'}."
         return wire.stock_reply(about | {"output": said, "old_content": old, "new_content": new})
 
     async def _undo(self, path: str) -> None:
-        if not (edits := [edit for edit in self._edits if edit[0] == os.path.realpath(path)]):
+        if not (edits := [edit for edit in self._edits if edit.path == os.path.realpath(path)]):
             raise ValueError(f"there is no edit of {path} to undo")
-        if before := edits[-1][1]:
+        if os.path.exists(path) and hash(_content(path)) != edits[-1].hash_after:
+            raise ValueError(f"{path} has changed since that edit; edit it back instead")
+        if before := edits[-1].before:
             await self._store(path, drafts.chunks(before.fileno()))
         else:
             os.unlink(path)
