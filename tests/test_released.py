@@ -1,7 +1,6 @@
 """What the latest release made and wrote, used with this code. Its source comes from git."""
 
 import os
-import subprocess
 import sys
 import tempfile
 from pathlib import Path
@@ -21,10 +20,10 @@ from noeta_sandbox import (
     SandboxGone,
 )
 from noeta_sandbox.engines.image_context import default_tag
-from tests.support.processes import ROOT, result_of, run, say
+from tests.support.processes import result_of, run, say
 from tests.support.providers import cannot_run, state_of
 from tests.support.provisioners import served
-from tests.support.release import RELEASE, install_release
+from tests.support.release import RELEASE, install_release, is_in_history
 from tests.support.stock import WORKSPACE, Stock, spec
 from tests.support.stores import on_disk
 
@@ -32,7 +31,7 @@ from tests.support.stores import on_disk
 @pytest.fixture(scope="module")
 def released(docker_engine, tmp_path_factory):
     """The folder that the release is installed in. Its libraries are this environment's."""
-    if subprocess.run(["git", "cat-file", "-e", RELEASE], cwd=ROOT).returncode:
+    if not is_in_history():
         cannot_run(f"UPGRADES CANNOT BE TESTED without {RELEASE}. Run `git fetch --unshallow`.")
     return install_release(tmp_path_factory.mktemp("released"))
 

@@ -1,12 +1,17 @@
 """The latest release, from git."""
 
+import subprocess
 import sys
 
 from uv import find_uv_bin
 
-from tests.support.processes import run
+from tests.support.processes import ROOT, run
 
 RELEASE = "0aa8921"
+
+
+def is_in_history():
+    return not subprocess.run(["git", "cat-file", "-e", RELEASE], cwd=ROOT).returncode
 
 
 def install_release(folder):
