@@ -1,4 +1,4 @@
-"""The demo's session with a real model, chosen by the API key that is set.
+"""The demo's first turn with a real model, chosen by the API key that is set.
 
     ANTHROPIC_API_KEY=... python examples/real_model.py
     OPENAI_API_KEY=... python examples/real_model.py

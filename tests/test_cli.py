@@ -132,12 +132,15 @@ def test_the_browser_check_warns_of_a_chromium_over_30_days_old(docker_engine, m
     assert ("build --refresh" in detail) == (days > 30)
 
 
-def test_demo_saves_a_screenshot_and_leaves_no_sandbox(cli, docker_engine, tmp_path):
+def test_demo_rewinds_a_wrecked_site_and_leaves_only_a_screenshot(cli, docker_engine, tmp_path):
     done = cli("demo", "--output", "my results")
     assert done.returncode == 0, done.stderr
     screenshot = tmp_path / "my results/screenshot.png"
     assert screenshot.read_bytes().startswith(b"\x89PNG")
     assert str(screenshot) in done.stdout
+    whole = "Site:  Guest book | Welcome, Ada Lovelace!"
+    sites = [line for line in done.stdout.splitlines() if line.startswith("Site:")]
+    assert sites == [whole, "Site:  Nothing here", whole]
     assert sandboxes_left(tmp_path) == []
 
 

@@ -17,7 +17,7 @@ from tests.support.cluster import load_into_cluster, restricted_namespace
 from tests.support.images import users_image
 from tests.support.pages import PAGES, blocks
 from tests.support.provisioners import running
-from tests.support.sessions import Model, bash
+from tests.support.sessions import END, Model, bash
 
 BLOCKS = [block for page in PAGES for block in blocks(page)]
 
@@ -122,7 +122,9 @@ def test_a_python_example_runs(block, project, with_stand_ins, unused_providers)
         bash("uname -n"),
         *[("browser_navigate", {"url": "/workspace/index.html"})] * ('"browser"' in block.code),
     )
-    calls = len(llm.steps)
+    if "rm -rf *" in block.code:  # in the second turn, so only a rewind leaves index.html
+        llm.steps += [END, bash("rm -rf * && test ! -e index.html")]
+    calls = len(list(filter(None, llm.steps)))
     names = {"__name__": "__main__", "llm": llm}
     source = "\n" * block.line + with_stand_ins(block.code)
 

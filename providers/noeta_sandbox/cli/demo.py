@@ -19,7 +19,7 @@ from noeta_sandbox.cli.common import open_provider
     help="The folder for the screenshot.",
 )
 def demo(output: Path) -> None:
-    """Watch an agent build and use a site in a sandbox.
+    """Watch an agent build a site and wreck it, and a rewind bring it back.
 
     The session and the sandbox are real. The model is a script, so no API key is needed.
     """

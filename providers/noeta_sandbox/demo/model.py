@@ -11,16 +11,21 @@ class ScriptedModel:
     """Ends with `answer` or `failure` set: the SDK would bury an exception in its event log."""
 
     def __init__(self, script: Script, report: Callable[[str], None]) -> None:
-        self._script = script
         self._report = report
-        self._calls: list[ToolUseBlock] = []
+        self._calls = 0
+        self.play(script)
+
+    def play(self, script: Script) -> None:
+        """For the next turn."""
+        self._script = script
+        self._last: ToolUseBlock | None = None
         self.answer: str | None = None
         self.failure: DemoFailed | None = None
 
     def complete(self, request: LLMRequest) -> LLMResponse:
         try:
-            if self._calls:
-                tool, arguments = self._script.send(_output_of(self._calls[-1], request))
+            if self._last:
+                tool, arguments = self._script.send(_output_of(self._last, request))
             else:
                 tool, arguments = next(self._script)
         except StopIteration as finished:
@@ -31,8 +36,9 @@ class ScriptedModel:
             return LLMResponse("end_turn", [TextBlock(str(failure))])
         shown = " ".join(f"{key}={value!r}" for key, value in arguments.items() if key != "content")
         self._report(f"{tool:<19}{shown}".rstrip())
-        self._calls.append(ToolUseBlock(f"call-{len(self._calls)}", tool, arguments))
-        return LLMResponse("tool_use", [self._calls[-1]])
+        self._calls += 1
+        self._last = ToolUseBlock(f"call-{self._calls}", tool, arguments)
+        return LLMResponse("tool_use", [self._last])
 
 
 def _output_of(call: ToolUseBlock, request: LLMRequest) -> str:

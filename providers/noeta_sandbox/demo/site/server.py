@@ -11,8 +11,8 @@ GUESTS = Path(__file__).with_name("guests.txt")
 
 class GuestBook(BaseHTTPRequestHandler):
     def do_GET(self) -> None:
-        names = GUESTS.read_text().splitlines()
-        guests = "".join(f"<p>Welcome, {escape(name)}!</p>" for name in names)
+        names = GUESTS.read_text().splitlines() if GUESTS.exists() else []
+        guests = "".join(f"<li>Welcome, {escape(name)}!</li>" for name in names)
         self.send_response(200)
         self.send_header("Content-Type", "text/html")
         self.end_headers()
@@ -28,5 +28,4 @@ class GuestBook(BaseHTTPRequestHandler):
 
 
 if __name__ == "__main__":
-    GUESTS.touch()
     ThreadingHTTPServer(("127.0.0.1", 8000), GuestBook).serve_forever()
