@@ -100,10 +100,15 @@ def test_beside_a_parallel_subagent_the_files_are_left_alone(site, provider, tmp
     assert "not undone, since another agent" in crash.told
 
 
-def plain_client(provider, model):
+def plain_client(provider, model, **more):
     config = HostConfig(write_mode="apply")
     return sandboxed_client(
-        options(), sandbox=provider, provider=model, host_config=config, checkpoint_calls=True
+        options(),
+        sandbox=provider,
+        provider=model,
+        host_config=config,
+        checkpoint_calls=True,
+        **more,
     )
 
 
@@ -116,6 +121,16 @@ def test_only_the_last_calls_checkpoint_is_kept(provider):
         client.send_goal(task, goal="Go on.")
         first, last = provider.checkpoints(sandbox_id)
         assert (first, last.label) == (mine, "before a Bash call")
+
+
+def test_a_sandbox_that_is_gone_is_replaced_as_it_was_before_the_last_call(provider):
+    model = Model(bash("touch first"), bash("touch last"))
+    with plain_client(provider, model, on_gone="replace") as client:
+        task = client.start(goal="Work.").task_id
+        provider.destroy(sandbox_of(provider, task))
+        model.steps = [bash("ls")]
+        client.send_goal(task, goal="Go on.")
+    assert model.texts[-1].split() == ["first"]
 
 
 def test_a_call_whose_checkpoint_fails_runs_with_a_warning(make_provider, caplog):
