@@ -5,6 +5,7 @@ import pytest
 from noeta_sandbox import ConfigError, Sandbox
 from tests.support.cluster import allow_baseline
 from tests.support.folders import fill
+from tests.support.manifests import stored
 from tests.support.stock import RESTARTED, allocate
 
 SITES = ["docker", "docker+no-python", "kubernetes", "kubernetes+no-python"]
@@ -86,6 +87,21 @@ def test_a_checkpoint_covers_what_root_left_in_the_workspace(box, sandbox):
     box.out("sudo sh -c 'mkdir -m 700 later && touch later/file && echo two >built/file'")
     sandbox.restore(saved)
     assert box.out("cat built/file; test ! -e later") == "one"
+
+
+@pytest.mark.parametrize("user", ["root", "daemon"])
+def test_a_checkpoint_sees_what_another_user_writes_through_a_mapping(site, provider, box, user):
+    if "image" in site.settings:
+        pytest.skip("the writer needs Python")
+    program = (
+        "import mmap, os; pages = mmap.mmap(os.open('mapped', os.O_RDWR), 1)\n"
+        "for step in 'ab': open('steps').read(); pages[:1] = step.encode()"
+    )
+    box.out("rm -f steps; mkfifo -m 666 steps; printf 0 >mapped; chmod 666 mapped")
+    box.out(f'sudo -u {user} python3 -c "{program}" &>/dev/null &')
+    for step in "ab":
+        box.out(f": >steps; until grep -q {step} mapped; do sleep .01; done; sleep .03")
+        assert stored(provider, provider.checkpoint(box.id))["mapped"] == step.encode()
 
 
 def test_a_package_installs_and_the_model_hears_whether_a_restart_kept_it(site, provider, box):

@@ -9,6 +9,7 @@ from unittest import mock
 import pytest
 
 from noeta_sandbox import CheckpointError, IncompatibleSandbox, ProtocolError
+from noeta_sandbox.calls import surveys
 from noeta_sandbox.calls.surveys import Surveyor
 from noeta_sandbox_tools.wire import routes
 from tests.support.manifests import entries, stored
@@ -208,6 +209,11 @@ def test_a_daemon_without_surveys_sends_a_tar_and_no_home(bench):
         assert bench.take().sha256 == usual.sha256
         with pytest.raises(IncompatibleSandbox, match=r"\$HOME .* a new sandbox"):
             bench.take(home=True)
+        with (
+            mock.patch.object(surveys, "MAX_ENTRIES", 3),
+            pytest.raises(ProtocolError, match="many"),
+        ):
+            bench.take()
 
 
 def test_the_size_limit_counts_files_that_are_known_and_both_roots(make_provider):

@@ -52,7 +52,7 @@ def _below(folder: str, path: str) -> str | None:
 def _walk(
     top: int, root: str, skip: Container[str | None], is_home: bool
 ) -> Generator[tuple[str, str], None, None]:
-    """Each path and its entry. It runs at every turn, and takes half the time of `tree.entries`."""
+    """Each path and its entry. Leaner than `tree.entries`, as it runs at every turn."""
     inside = [(top, "", tree.names(top))]
     path = ""
     try:

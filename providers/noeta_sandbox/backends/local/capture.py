@@ -1,6 +1,7 @@
 """Reading a sandbox's files into the store."""
 
 import tempfile
+from typing import IO
 
 from noeta_sandbox.backends.local.intake import Intake
 from noeta_sandbox.backends.local.links import Links
@@ -14,7 +15,7 @@ from noeta_sandbox.store.manifest import Manifest, Page, Root
 from noeta_sandbox.store.objects import Objects
 from noeta_sandbox.store.stamps import Known, Seen
 from noeta_sandbox_tools import wire
-from noeta_sandbox_tools.wire import routes
+from noeta_sandbox_tools.wire import archive, routes, survey
 
 # A file that was gone when its turn came may only have been renamed, and a new survey finds it.
 _SURVEYS = 3
@@ -93,6 +94,18 @@ class Capture:
         link, limit = self._links.get(sandbox_id), self._settings.max_archive_size
         with tempfile.TemporaryFile(dir=objects.scratch) as tar:
             replies.receive(link, routes.pack(path=wire.WORKSPACE), tar, limit)
+            _check_counts(tar)
             entries = tars.take_in(objects, tar)
         manifest.check(entries)
         return manifest.write_pages(objects, entries)
+
+
+def _check_counts(tar: IO[bytes]) -> None:
+    """Any sandbox can pass for an old one, so a tar has the limits of a survey."""
+    names = 0
+    for count, (_, member) in enumerate(archive.members(tar), 1):
+        names += len(member.name) + len(member.linkname)
+        if count > surveys.MAX_ENTRIES or names > surveys.MAX_SURVEY_BYTES:
+            raise surveys.too_many("workspace")
+        if max(len(member.name), len(member.linkname)) > survey.LONGEST_PATH:
+            raise surveys.invalid(f"{member.name!r:.200} is too long")
