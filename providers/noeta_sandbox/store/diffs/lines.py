@@ -42,6 +42,16 @@ def _marked(mark: str, lines: list[str]) -> Iterator[str]:
             yield "\n\\ No newline at end of file\n"
 
 
+def _trimmed(old: list[str], new: list[str]) -> tuple[int, int, list[str], list[str]]:
+    """How many lines are the same at each end, and what is left of each side."""
+    head, tail, most = 0, 0, min(len(old), len(new))
+    while head < most and old[head] == new[head]:
+        head += 1
+    while head + tail < most and old[-1 - tail] == new[-1 - tail]:
+        tail += 1
+    return head, tail, old[head : len(old) - tail], new[head : len(new) - tail]
+
+
 class _Matcher(difflib.SequenceMatcher[str]):
     def __init__(self, old: list[str], new: list[str], deadline: float) -> None:
         super().__init__()
@@ -62,9 +72,10 @@ class _Matcher(difflib.SequenceMatcher[str]):
 
     def _anchors(self) -> list[tuple[int, int]]:
         """The most lines that occur once on each side, and in the same order."""
-        old, new = collections.Counter(self._old), collections.Counter(self._new)
-        places = {line: j for j, line in enumerate(self._new) if old[line] == new[line] == 1}
-        pairs = [(i, places[line]) for i, line in enumerate(self._old) if line in places]
+        head, _, old, new = _trimmed(self._old, self._new)
+        in_old, in_new = collections.Counter(old), collections.Counter(new)
+        places = {line: j for j, line in enumerate(new, head) if in_old[line] == in_new[line] == 1}
+        pairs = [(i, places[line]) for i, line in enumerate(old, head) if line in places]
         tips: list[int] = []
         lengths = []
         for _, j in pairs:
@@ -77,14 +88,8 @@ class _Matcher(difflib.SequenceMatcher[str]):
         return chosen[::-1]
 
     def _between(self, i: int, i_end: int, j: int, j_end: int) -> Iterator[tuple[int, int, int]]:
-        old, new = self._old[i:i_end], self._new[j:j_end]
-        head, tail, most = 0, 0, min(len(old), len(new))
-        while head < most and old[head] == new[head]:
-            head += 1
-        while head + tail < most and old[-1 - tail] == new[-1 - tail]:
-            tail += 1
+        head, tail, old, new = _trimmed(self._old[i:i_end], self._new[j:j_end])
         yield i, j, head
-        old, new = old[head : len(old) - tail], new[head : len(new) - tail]
         if 0 < len(old) * len(new) <= _LARGEST_STRETCH and time.monotonic() < self._deadline:
             for a, b, size in difflib.SequenceMatcher(None, old, new, False).get_matching_blocks():
                 yield i + head + a, j + head + b, size
