@@ -60,6 +60,17 @@ def test_a_deleted_or_unknown_checkpoint_changes_nothing(provider, box):
     assert provider.checkpoints(box.id) == []
 
 
+@pytest.mark.sites("process", "remote", "kubernetes")
+def test_several_are_deleted_in_one_commit(provider):
+    box = allocate(provider)
+    kept, *others = (provider.checkpoint(box.id).checkpoint_id for _ in range(4))
+    for _ in range(2):
+        provider._backend.delete_checkpoints(box.id, [*others, "nonsense"])
+    assert [each.checkpoint_id for each in provider.checkpoints(box.id)] == [kept]
+    deletions = [e.detail for e in provider.history(box.id) if e.kind == "checkpoint deleted"]
+    assert deletions == [f"{others[0]} and 2 more"]
+
+
 def test_a_revert_undoes_its_steps_and_keeps_what_came_between(provider):
     box, backend, steps = allocate(provider), provider._backend, []
     box.out(r"echo 0 | tee ours both $'caf\351' ~/setting >/dev/null")
