@@ -66,7 +66,8 @@ def survives(state_dir):
 
         def call(*words):
             print(*words, file=server.stdin, flush=True)
-            assert (exit_code := hear(server)) in (0, -signal.SIGKILL)
+            exit_code = hear(server)
+            assert exit_code in (0, -signal.SIGKILL)
             return exit_code == 0
 
         yield call

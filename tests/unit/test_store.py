@@ -163,6 +163,13 @@ def test_a_machine_that_was_taken_for_dead_commits_nothing(store, tmp_path):
             store.publish(objects, pages)
 
 
+def test_only_one_sweep_runs_at_a_time(store, tmp_path):
+    store.delete(store.take(b"gone"))
+    other, met = Store(tmp_path), []
+    done = store.sweep(lambda: met.append(other.reap()) or set(), DAY, dry_run=False)
+    assert (len(done), met[0], any(met), on_disk(tmp_path)) == (1, [], False, [])
+
+
 def test_content_is_freed_though_the_store_is_never_idle(store, tmp_path):
     store.delete(store.take(b"gone"))
     with contextlib.ExitStack() as earlier:

@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import IO
 
+from noeta_sandbox.basics import forking
 from noeta_sandbox.basics.debug import ignoring
 from noeta_sandbox.errors import CheckpointError
 from noeta_sandbox.store.disk import make_durable, names_in, refresh
@@ -20,6 +21,8 @@ from noeta_sandbox.views import Reaped
 class Artifacts:
     def __init__(self, locate: Callable[[], Path]) -> None:
         self._locate = locate
+        # A sweep that meets another does nothing, so one that is asked for waits for our own.
+        self._sweeping = forking.lock()
 
     @property
     def _layout(self) -> Layout:
@@ -96,4 +99,5 @@ class Artifacts:
         if not (layout.root.is_dir() or layout.tars.is_dir()):
             return []
         sweep = Sweep(layout, named, retain)
-        return sweep.planned() if dry_run else sweep.run()
+        with self._sweeping:
+            return sweep.planned() if dry_run else sweep.run()

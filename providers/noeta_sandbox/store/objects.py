@@ -84,11 +84,9 @@ class Objects:
         if name[:2] not in self._refreshed:
             refresh(f"{self._layout.objects}/{name[:2]}")
             self._refreshed.add(name[:2])
-        try:
-            file = open(self._layout.object(name), "rb", buffering=0)  # noqa: SIM115
-        except OSError:
+        if not os.path.exists(path := self._layout.object(name)):
             return False
-        with file, ignoring(OSError):
+        with ignoring(OSError), open(path, "rb", buffering=0) as file:
             if hashlib.file_digest(file, "sha256").hexdigest() == name:
                 self._found.add(name)
         return name in self._found

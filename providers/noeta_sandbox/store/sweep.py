@@ -33,10 +33,10 @@ class Sweep:
 
     def run(self) -> list[Reaped]:
         self._layout.make()
-        for lease in self._leases.end_the_dead():
-            if (lease / PUBLISHING).exists():
+        for dead in self._leases.end_the_dead():
+            if (dead / PUBLISHING).exists():
                 self._layout.untidy.touch()
-            shutil.rmtree(lease, ignore_errors=True)
+            shutil.rmtree(dead, ignore_errors=True)
         with self._leases.held_alone() as lease:
             if lease is None:
                 return []
