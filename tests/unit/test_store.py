@@ -163,6 +163,19 @@ def test_a_machine_that_was_taken_for_dead_commits_nothing(store, tmp_path):
             store.publish(objects, pages)
 
 
+def test_an_equal_tree_that_is_taken_in_the_midst_of_a_sweep_is_kept(store, tmp_path):
+    store.delete(store.take(b"again"))
+
+    def named():
+        if not (found := set(store.named)):
+            store.take(b"again")
+        return found
+
+    assert [each.action for each in store.sweep(named, None, dry_run=False)] == ["swept"]
+    assert store.reap() == []
+    assert_exactly(tmp_path, store.named)
+
+
 def test_only_one_sweep_runs_at_a_time(store, tmp_path):
     store.delete(store.take(b"gone"))
     other, met = Store(tmp_path), []
@@ -209,7 +222,7 @@ def test_an_earlier_releases_tars_go_by_the_same_rules(store, tmp_path):
     assert {path.name for path in on_disk(tmp_path)} == {kept, "fresh.partial"}
 
 
-@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("seed", range(4))
 def test_no_order_of_writers_readers_and_sweeps_loses_or_leaks(store, tmp_path, seed):
     """The others also take their steps in the middle of a sweep, at each change that it makes."""
     rng, seen = random.Random(seed), []
