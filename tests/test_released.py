@@ -20,10 +20,12 @@ from noeta_sandbox import (
     SandboxGone,
 )
 from noeta_sandbox.engines.image_context import default_tag
+from tests.support.chats import UndoChat
 from tests.support.processes import result_of, run, say
 from tests.support.providers import cannot_run, state_of
 from tests.support.provisioners import served
 from tests.support.release import RELEASE, install_release, is_in_history
+from tests.support.sessions import Model, bash, native_client
 from tests.support.stock import WORKSPACE, Stock, spec
 from tests.support.stores import on_disk
 
@@ -178,6 +180,27 @@ def test_it_spares_new_checkpoints_in_a_shared_state_folder(released, provider, 
         provider._backend.delete_checkpoints(box.id, [c.checkpoint_id for c in box.checkpoints()])
     provider.reap()
     assert on_disk(state_dir) == []
+
+
+def begin_a_conversation(state_dir, folder):
+    provider = DockerProvider(state_dir=state_dir, reap_interval=0)
+    with provider, native_client(provider, Model(bash("touch a")), Path(folder)) as client:
+        say(client.start(goal="Begin.").task_id)
+
+
+def test_its_conversation_goes_on_and_needs_a_new_sandbox_for_a_rewind_of_files(
+    released, make_provider, state_dir, tmp_path, caplog
+):
+    env = os.environ | {"PYTHONPATH": released}
+    chat = UndoChat(make_provider(reap_interval=0), tmp_path)
+    chat.task = result_of(begin_a_conversation, state_dir, tmp_path, env=env)
+    with chat.client() as client:
+        assert chat.turn(client, "touch b; ls") == ["a", "b"]
+        assert "need a new sandbox" in caplog.text
+        events = client.events(chat.task)
+        with pytest.raises(noeta_sandbox.SandboxError, match=r"needs? a new sandbox"):
+            chat.rewind(client, 1)
+        assert client.events(chat.task) == events
 
 
 def use_a_provisioner(address, project):
