@@ -382,7 +382,7 @@ def test_an_unreadable_checkpoint_leaves_nothing_and_can_be_given_up(chat, site)
         chat.start(client, "echo damaged >a")
         saved = chat.checkpoint()
         chat.destroy()
-        next(Path(site.settings["state_dir"]).rglob(saved.sha256)).unlink()
+        next(Path(site.settings["state_dir"]).rglob(saved.sha256[2:])).unlink()
         before = client.events(chat.task)
         with pytest.raises(CheckpointError):
             client.send_goal(chat.task, goal="Go on.")
