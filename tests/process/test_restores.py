@@ -198,3 +198,11 @@ def test_home_is_restored_and_filled_only_by_a_checkpoint_that_has_it(provider):
     assert box.out("cat file ~/.config/tool; ls ~").split() == ["1", "1"]
     twin = Stock(provider.allocate("twin", spec(), checkpoint=replaced))
     assert twin.out("cat file ~/.config/tool ~/later").split() == ["1", "2", "2"]
+
+
+def test_a_home_in_the_workspace_is_filled_with_it(provider):
+    inside = {"env": {"HOME": "/workspace"}}
+    box = allocate(provider, **inside)
+    assert box.out("echo 1 >~/file; echo $HOME") == "/workspace"
+    saved = provider.checkpoint(box.id, home=True)
+    assert Stock(provider.allocate("twin", spec(**inside), checkpoint=saved)).out("cat file") == "1"

@@ -6,6 +6,7 @@ import os
 from collections.abc import AsyncIterator, Callable, Iterable, Iterator
 from typing import IO
 
+from noeta_sandbox_tools import wire
 from noeta_sandbox_tools.core.accounts import over_all_files
 from noeta_sandbox_tools.core.background import Turns
 from noeta_sandbox_tools.core.patching import Content, Patching, copy
@@ -78,7 +79,7 @@ class Filling:
         mounts = [f"{os.path.realpath(mount)}/" for mount in plan.mounts]
         for name in plan.filled:
             if not f"{os.path.realpath(self._locate(name))}/".startswith(tuple(mounts)):
-                yield from roots[name].remove_all_else()
+                yield from roots[name].remove_all_else(is_home=name != wire.WORKSPACE)
                 yield from roots[name].apply()
 
     async def _head(self) -> IO[bytes]:

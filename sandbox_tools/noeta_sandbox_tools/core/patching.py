@@ -11,6 +11,7 @@ import os
 import stat
 from collections.abc import Callable, Collection, Generator, Iterable, Iterator
 
+from noeta_sandbox_tools.core import surveying
 from noeta_sandbox_tools.core.accounts import has_root
 from noeta_sandbox_tools.core.found import READING, Changed, Found, dress, look
 from noeta_sandbox_tools.wire import drafts, patches, tree
@@ -40,16 +41,16 @@ class Patching:
         if not any(f"{step.path}/".startswith(f"{mount}/") for mount in self._mounts):
             self._steps.append(step)
 
-    def remove_all_else(self) -> Iterator[None]:
-        """For a new sandbox, which has only what its image gave it."""
+    def remove_all_else(self, *, is_home: bool) -> Iterator[None]:
+        """For a new sandbox, which has only its image's files. What checkpoints skip stays."""
         self._is_filling = True
         steps = {step.path: step for step in self._steps}
-        with tree.opened(self._root) as top:
-            for entry in tree.entries(top, self._root, self._mounts):
-                if entry and not entry.is_left:
-                    found = State(entry.status.st_mode, entry.status.st_mtime_ns)
-                    step = steps.get(entry.name) or Step("", entry.name, None, None)
-                    steps[entry.name] = step._replace(old=found)
+        with contextlib.closing(_Cursor(self._root)) as cursor:
+            for path, _ in surveying.listing(self._root, is_home=is_home):
+                parent, _, name = path.rpartition("/")
+                if path and (found := look(cursor.at(parent), name)):
+                    old = State(found.status.st_mode, found.status.st_mtime_ns)
+                    steps[path] = (steps.get(path) or Step("", path, None, None))._replace(old=old)
                 yield None
         self._steps = sorted(steps.values(), key=lambda step: step.path.replace("/", "\0"))
 

@@ -18,13 +18,8 @@ _KINDS = frozenset({stat.S_IFREG, stat.S_IFDIR, stat.S_IFLNK, stat.S_IFIFO})
 
 def pages(root: str, known: Container[bytes], *, is_home: bool) -> Iterator[bytes]:
     """An empty chunk is a pause in long work."""
-    if is_home and _below(wire.WORKSPACE, root) is not None:
-        return  # the workspace has it all
-    skip: set[str | None] = {*mounts_below(root), _below(root, wire.STATE_DIR)}
-    if is_home:
-        skip.add(_below(root, wire.WORKSPACE))
     held: list[str] = []
-    with tree.opened(root) as top, contextlib.closing(_walk(top, root, skip, is_home)) as entries:
+    with contextlib.closing(listing(root, is_home=is_home)) as entries:
         for path, entry in entries:
             if not path:
                 yield b""
@@ -35,6 +30,17 @@ def pages(root: str, known: Container[bytes], *, is_home: bool) -> Iterator[byte
                 held.clear()
     if held:
         yield _page(held, known)
+
+
+def listing(root: str, *, is_home: bool) -> Generator[tuple[str, str], None, None]:
+    """Each path that belongs in a checkpoint, and its entry. An empty path is a pause."""
+    if is_home and _below(wire.WORKSPACE, root) is not None:
+        return  # the workspace has it all
+    skip: set[str | None] = {*mounts_below(root), _below(root, wire.STATE_DIR)}
+    if is_home:
+        skip.add(_below(root, wire.WORKSPACE))
+    with tree.opened(root) as top:
+        yield from _walk(top, root, skip, is_home)
 
 
 def _page(entries: list[str], known: Container[bytes]) -> bytes:
