@@ -11,7 +11,7 @@ from noeta_sandbox.backends.local import forks
 from noeta_sandbox.backends.local.backend import LocalBackend
 from noeta_sandbox.backends.local.checkpoints import Checkpoints
 from noeta_sandbox.backends.local.staging import Staging
-from noeta_sandbox.store.objects import Objects
+from noeta_sandbox.store.spool import _Spool
 from tests.support.folders import fill
 from tests.support.process_engine import ProcessEngine, send_signal
 from tests.support.providers import eventually
@@ -21,7 +21,7 @@ STEPS = {
     "create": ProcessEngine,
     "start": ProcessEngine,
     "present": Checkpoints,
-    "add": Objects,
+    "add": _Spool,
     "fill": Staging,
     "carry_over": forks,
     "_complete": LocalBackend,

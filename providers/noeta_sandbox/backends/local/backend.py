@@ -53,6 +53,7 @@ from noeta_sandbox.settings import DEFAULT_RETAIN, Settings
 from noeta_sandbox.store.artifacts import Artifacts
 from noeta_sandbox.store.manifest import Manifest
 from noeta_sandbox.store.objects import Objects
+from noeta_sandbox.store.spool import spooling
 from noeta_sandbox.views import Checkpoint, Diff, HistoryEntry, Reaped, SandboxInfo
 from noeta_sandbox_tools import wire
 from noeta_sandbox_tools.wire import routes
@@ -303,7 +304,11 @@ class LocalBackend(Backend):
 
     @contextlib.contextmanager
     def _store(self, consequence: str) -> Iterator[Objects]:
-        with failing(consequence), self._checkpoints.artifacts.opened() as objects:
+        with (
+            failing(consequence),
+            self._checkpoints.artifacts.opened() as store,
+            spooling(store) as objects,
+        ):
             yield objects
 
     def _saved(self, checkpoint_id: str, objects: Objects) -> Manifest:
