@@ -1,11 +1,16 @@
 """Undoing stretches of a tree's history, and keeping what happened between and after them."""
 
 import collections
+import functools
 import itertools
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from typing import NamedTuple
 
+from noeta_sandbox.store import git_index
 from noeta_sandbox.store.manifest import Change, Entry, order
+
+#: Gives the content of an object.
+Read = Callable[[str], Iterable[bytes]]
 
 
 class Stretch(NamedTuple):
@@ -34,14 +39,14 @@ def is_on_the_way(found: Entry | None, wanted: Entry | None) -> bool:
 
 
 def revert(
-    now: Iterable[Entry], stretches: Sequence[Stretch], spared: Collection[str] = ()
+    now: Iterable[Entry], stretches: Sequence[Stretch], read: Read, spared: Collection[str] = ()
 ) -> tuple[list[Change], list[str]]:
     """The changes to make, and the paths that keep what others did to them.
 
     The latest stretch is undone first, so such a path ends as the others last left it. The
     `spared` paths count as changed by others; "" or a last `/` means all of a folder.
     """
-    tree = _Tree(now)
+    tree = _Tree(now, read)
     folders = tuple(path for path in spared if path[-1:] in ("", "/"))
     changed = (change.path for stretch in stretches for change in stretch.within if folders)
     tree.spare([*spared, *(path for path in changed if f"{path}/".startswith(folders))])
@@ -51,7 +56,8 @@ def revert(
 
 
 class _Tree:
-    def __init__(self, entries: Iterable[Entry]) -> None:
+    def __init__(self, entries: Iterable[Entry], read: Read) -> None:
+        self._staged = functools.cache(lambda name: git_index.staged(b"".join(read(name))))
         self._entries = {entry.path: entry for entry in entries}
         self._children = collections.Counter(map(_parent, self._entries))
         self._was: dict[str, Entry | None] = {}
@@ -64,7 +70,7 @@ class _Tree:
 
     def undo(self, stretch: Stretch) -> None:
         for path, old, new in stretch.after:
-            if not is_same(old, new):
+            if self._differ(old, new):
                 self._theirs.add(unit_of(path) or path)
         ours = []
         for change in stretch.within:
@@ -93,10 +99,19 @@ class _Tree:
         changed = (change for change in found if change.old != change.new)
         return sorted(changed, key=lambda change: order(change.path))
 
+    def _differ(self, one: Entry | None, other: Entry | None) -> bool:
+        """To look at a repository is no work either, though git then writes its index anew."""
+        if is_same(one, other):
+            return False
+        if not (one and other and _may_be_index(one) and _may_be_index(other)):
+            return True
+        staged = self._staged(one.content)
+        return staged is None or staged != self._staged(other.content)
+
     def _leave(self, change: Change, unit: str) -> None:
         self._theirs.add(unit)
         path, old, new = change
-        if not is_same(old, new) and not is_same(old, self._entries.get(path)):
+        if self._differ(old, new) and self._differ(old, self._entries.get(path)):
             self.conflicts.add(unit)
 
     def _set(self, path: str, entry: Entry | None) -> None:
@@ -105,6 +120,11 @@ class _Tree:
         self._children[_parent(path)] += (entry is not None) - (was is not None)
         if entry:
             self._entries[path] = entry
+
+
+def _may_be_index(entry: Entry) -> bool:
+    is_named = entry.path.endswith("/index") and bool(unit_of(entry.path))
+    return is_named and entry.is_file and not entry.holes and entry.size <= git_index.LARGEST
 
 
 def _parent(path: str) -> str:

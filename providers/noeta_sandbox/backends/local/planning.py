@@ -39,7 +39,9 @@ class Planner:
             else:
                 top, stretches = f"{PLACES[root]}/", self._stretches(plan, base, root)
                 spared = {path.removeprefix(top) for path in plan.spared if path.startswith(top)}
-                changes, conflicts = reverting.revert(entries(), stretches, spared)
+                changes, conflicts = reverting.revert(
+                    entries(), stretches, self.objects.read, spared
+                )
                 planned.conflicts.extend(f"{PLACES[root]}/{path}" for path in conflicts)
             planned.changes[root] = patches.with_folders(changes, entries())
         return planned
