@@ -42,13 +42,16 @@ def test_a_new_sandbox_starts_from_the_checkpoint_of_a_destroyed_one(provider, t
         provider.allocate("both", spec(workspace=tmp_path), checkpoint=checkpoint)
 
 
-@pytest.mark.sites("process", "remote")
-def test_an_unreadable_file_fails_the_checkpoint_by_name(provider):
+def test_a_workspace_that_its_owner_has_locked_is_saved_and_restored(provider):
     box = allocate(provider)
-    box.out("echo x >locked; chmod 0 locked")
-    with pytest.raises(CheckpointError, match=r"Permission denied.*/workspace/locked"):
-        provider.checkpoint(box.id)
-    assert provider.checkpoints(box.id) == []
+    box.out("mkdir d; echo 1 >d/file")
+    saved = provider.checkpoint(box.id)
+    box.out("echo 2 >d/file; chmod 0 d/file d; chmod 0 . || :")
+    replaced = provider.restore(box.id, saved)
+    assert box.out("cat d/file") == "1"
+    provider.restore(box.id, replaced)
+    assert box.out("stat -c %a d; chmod 700 d; stat -c %a d/file").split() == ["0", "0"]
+    assert box.out("chmod 600 d/file; cat d/file") == "2"
 
 
 def test_a_deleted_or_unknown_checkpoint_changes_nothing(provider, box):

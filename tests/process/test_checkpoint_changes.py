@@ -1,7 +1,5 @@
 """A checkpoint reads only what changed, and misses nothing."""
 
-import errno
-import os
 import stat
 import time
 from unittest import mock
@@ -193,14 +191,6 @@ def test_a_home_that_overlaps_the_workspace_or_the_daemons_state_leaves_that_out
     assert [*stored(provider, checkpoint), *stored(provider, checkpoint, "home")] == [
         "home/file" if home.startswith("/workspace") else "file"
     ]
-
-
-@pytest.mark.parametrize("made", ["echo x >secret", "mkdir secret"])
-def test_what_cannot_be_read_is_named(bench, made):
-    bench.take(made)
-    with pytest.raises(CheckpointError, match=f"{os.strerror(errno.EACCES)}: '/workspace/secret'"):
-        bench.take("chmod 0 secret")
-    bench.take("chmod 700 secret")
 
 
 def test_a_daemon_without_surveys_sends_a_tar_and_no_home(bench):

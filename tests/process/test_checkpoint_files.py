@@ -90,7 +90,9 @@ def test_a_sandbox_killed_in_mid_restore_is_woken_to_finish(provider, tmp_path):
     assert box.out("ls; ls many | wc -l").splitlines()[1:] == ["many", "15000"]
 
 
-@pytest.mark.parametrize(("edit", "ending"), [("", "restored"), ("chmod 0 mine", "restore failed")])
+@pytest.mark.parametrize(
+    ("edit", "ending"), [("chmod 0 mine", "restored"), ("truncate -s 1T big", "restore failed")]
+)
 def test_finishing_an_interrupted_restore_loses_no_later_edit(make_provider, edit, ending):
     provider = make_provider(reap_interval=0)
     box = allocate(provider)

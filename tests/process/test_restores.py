@@ -123,7 +123,7 @@ def test_what_is_written_after_the_checkpoint_is_never_lost(provider, tmp_path, 
     box.out("mkdir new; rm deleted; echo 2 | tee edited back-dated plain added unreadable new/old")
     box.out("printf 2 >swapped/file; truncate -s 1M holes")
     late = """
-        echo late | tee edited deleted added new/late; chmod 0 unreadable
+        echo late | tee edited deleted added new/late unreadable; chmod 0 unreadable
         touch -r back-dated /tmp/time; echo 3 >back-dated; touch -r /tmp/time back-dated
         printf late | dd of=holes bs=1 seek=5000 conv=notrunc; rm -r swapped; ln -s /outside swapped
     """

@@ -1,5 +1,6 @@
 """Asking a sandbox what a folder holds, and for the files that changed. No answer is trusted."""
 
+import functools
 import logging
 import re
 import stat
@@ -94,6 +95,16 @@ def too_large(limit: int) -> ProtocolError:
     )
 
 
+@functools.lru_cache(1024)
+def _warn_once_of_private(sandbox_id: str, paths: str) -> None:
+    _log.warning(
+        "Sandbox %s cannot read another user's %s. Its checkpoints leave that out, and restores "
+        "leave it alone. To have it saved, let the sandbox's user read it.",
+        sandbox_id,
+        paths,
+    )
+
+
 def entries_of(page: bytes) -> list[Listed]:
     text, at, found = page.decode(errors="surrogateescape"), 0, list[Listed]()
     while at < len(text):
@@ -139,7 +150,9 @@ class Surveyor:
                 else:
                     raise invalid("it names a page that it has not sent")
 
-        self._exchange(routes.survey(root=root), lambda: [b"".join(known)], read)
+        end = self._exchange(routes.survey(root=root), lambda: [b"".join(known)], read)
+        if private := end.get("private"):
+            _warn_once_of_private(self._link.sandbox_id, f"{private!r:.2000}")
         return found
 
     def files(
@@ -234,8 +247,11 @@ class Surveyor:
         request: Request[Frames[routes.Sent]],
         content: Callable[[], Iterable[bytes]],
         read: Callable[["_Parts"], None],
-    ) -> None:
+    ) -> routes.Sent:
+        end: routes.Sent | None = None
+
         def data(response: httpx.Response) -> Iterator[bytes]:
+            nonlocal end
             end = None
             for kind, piece in frames(response):
                 if kind == wire.END:
@@ -247,6 +263,7 @@ class Surveyor:
 
         call = call_of(request, max(self._deadline - time.monotonic(), 0.001), content)
         self._link.exchange(call, lambda response: read(_Parts(data(response))))
+        return end or {}
 
 
 class _Parts:

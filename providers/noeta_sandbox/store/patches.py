@@ -41,7 +41,8 @@ def encoded(objects: Objects, changes: Changes) -> Iterator[bytes]:
                     offsets[step.new.content], size = size, size + step.new.stored_size
                 step = step._replace(offset=offsets[step.new.content])
             steps.append(step)
-    return _whole(objects, patches.head(patches.Plan(size), steps), offsets)
+    plan = patches.Plan(size, tuple(PLACES[root] for root in changes))
+    return _whole(objects, patches.head(plan, steps), offsets)
 
 
 def filling(objects: Objects, content: Manifest, mounts: Iterable[str]) -> Iterator[bytes]:

@@ -6,13 +6,13 @@ import hashlib
 import os
 import stat
 from collections.abc import Generator, Iterator
-from typing import NamedTuple
+from dataclasses import dataclass
 
-from noeta_sandbox_tools.wire import drafts, tree
+from noeta_sandbox_tools.core import unlocking
+from noeta_sandbox_tools.wire import drafts
 from noeta_sandbox_tools.wire.debug import ignoring
 from noeta_sandbox_tools.wire.patches import State
 
-READING = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK
 # Without setuid and setgid, which would make a trap of a file that root restores.
 _FILE_BITS, _FOLDER_BITS = 0o1777, 0o3777
 # What file systems round a time down to, in nanoseconds.
@@ -24,7 +24,8 @@ class Changed(OSError):
         super().__init__(errno.ESTALE, "It has changed since the checkpoint")
 
 
-class Found(NamedTuple):
+@dataclass
+class Found:
     parent: int
     name: str
     status: os.stat_result
@@ -39,10 +40,18 @@ class Found(NamedTuple):
 
     @contextlib.contextmanager
     def opened(self) -> Iterator[int]:
-        with tree.opened(self.name, READING, self.parent) as file:
-            if _stamp(os.fstat(file)) != _stamp(self.status):
+        if is_locked := unlocking.is_locked(self.parent, self.name, self.status):
+            self.require_same()
+        file = unlocking.open_file(self.parent, self.name, self.status)
+        try:
+            status = os.fstat(file)
+            if is_locked and _stamp(status)[:-1] == _stamp(self.status)[:-1]:
+                self.status = status  # the new ctime is our own doing
+            if _stamp(status) != _stamp(self.status):
                 raise Changed
             yield file
+        finally:
+            os.close(file)
 
     def looks_like(self, state: State) -> bool:
         status = self.status

@@ -10,6 +10,7 @@ from noeta_sandbox_tools import wire
 from noeta_sandbox_tools.core.accounts import over_all_files
 from noeta_sandbox_tools.core.background import Turns
 from noeta_sandbox_tools.core.patching import Content, Patching, copy
+from noeta_sandbox_tools.core.surveying import is_in_workspace
 from noeta_sandbox_tools.core.workspace import mounts_below
 from noeta_sandbox_tools.wire import patches
 
@@ -23,6 +24,7 @@ class StagedPatch:
     def __init__(self, file: IO[bytes], token: str, locate: Locate) -> None:
         self._file = file
         self._start = 0
+        self._locate = locate
         self._roots = _Roots(self._copy, token, locate)
 
     def check(self) -> Iterator[None]:
@@ -44,6 +46,9 @@ class StagedPatch:
 
     def _read(self) -> Iterator[None]:
         plan, steps = patches.read_head(self._file)
+        for name in plan.roots:  # even one with no steps may be locked, or gone
+            if name == wire.WORKSPACE or not is_in_workspace(self._locate(name)):
+                self._roots.include(name)
         yield from self._roots.add(steps)
         self._start = self._file.tell()
         if os.fstat(self._file.fileno()).st_size != self._start + plan.size:
@@ -77,7 +82,7 @@ class Filling:
         yield from roots.add(steps)
         head.close()
         mounts = [f"{os.path.realpath(mount)}/" for mount in plan.mounts]
-        for name in plan.filled:
+        for name in plan.roots:
             if not f"{os.path.realpath(self._locate(name))}/".startswith(tuple(mounts)):
                 yield from roots[name].remove_all_else(is_home=name != wire.WORKSPACE)
                 yield from roots[name].apply()
@@ -117,9 +122,12 @@ class _Roots(dict[str, Patching]):
         self._locate = locate
 
     def __missing__(self, name: str) -> Patching:
+        self.include(name)
+        return self[name]
+
+    def include(self, name: str) -> None:
         path = self._locate(name)
         self[name] = Patching(path, mounts_below(path), self._content, self._token)
-        return self[name]
 
     def add(self, steps: Iterable[patches.Step]) -> Iterator[None]:
         for step in steps:

@@ -11,9 +11,10 @@ import os
 import stat
 from collections.abc import Callable, Collection, Generator, Iterable, Iterator
 
-from noeta_sandbox_tools.core import surveying
+from noeta_sandbox_tools.core import surveying, unlocking
 from noeta_sandbox_tools.core.accounts import has_root
-from noeta_sandbox_tools.core.found import READING, Changed, Found, dress, look
+from noeta_sandbox_tools.core.found import Changed, Found, dress, look
+from noeta_sandbox_tools.core.unlocking import READING, Folder
 from noeta_sandbox_tools.wire import drafts, patches, tree
 from noeta_sandbox_tools.wire.debug import ignored, ignoring
 from noeta_sandbox_tools.wire.patches import State, Step
@@ -59,6 +60,7 @@ class Patching:
         steps = [
             step for step in self._steps if not (_is_folder(step.old) and _is_folder(step.new))
         ]
+        os.makedirs(self._root, exist_ok=True)
         disk = os.statvfs(self._root)
         if self._steps and disk.f_flag & os.ST_RDONLY:
             raise PermissionError(errno.EROFS, "This folder is read-only", self._root)
@@ -73,12 +75,14 @@ class Patching:
                         continue
                     if os.fstat(folder).st_uid != os.getuid():
                         raise PermissionError(errno.EACCES, "This folder belongs to another user")
-                    if not path:
-                        raise PermissionError(errno.EACCES, "This folder is read-only")
 
     def apply(self) -> Iterator[None]:
         folders = [step for step in self._steps if _is_folder(step.old) or _is_folder(step.new)]
-        with tree.opened(self._root) as top:
+        # No checkpoint has the root's own mode, and a locked one is of no use.
+        os.makedirs(self._root, exist_ok=True)
+        if not os.statvfs(self._root).f_flag & os.ST_RDONLY:
+            unlocking.open_up(None, self._root)
+        with Folder(self._root) as top:
             self._remove_temporary(top)
         try:
             yield from self._each(self._open_up, folders, needed=False)
@@ -117,17 +121,16 @@ class Patching:
                 self.left.add(path)
 
     def _open_up(self, step: Step, parent: int, name: str) -> Iterable[None]:
-        with tree.opened(name, tree.FOLDER, parent) as folder:
-            status = os.fstat(folder)
-            if status.st_uid == os.getuid() and ~status.st_mode & stat.S_IRWXU:
-                os.fchmod(folder, status.st_mode | stat.S_IRWXU)
+        unlocking.open_up(parent, name)
+        with Folder(name, parent) as folder:
             self._remove_temporary(folder)
         return ()
 
     def _close_up(self, step: Step, parent: int, name: str) -> Iterable[None]:
         state = step.new if _is_folder(step.new) else step.old
         assert state is not None
-        with tree.opened(name, tree.FOLDER, parent) as folder:
+        unlocking.open_up(parent, name)  # so that no loan ends after the new mode is set
+        with Folder(name, parent) as folder:
             if os.fstat(folder).st_uid != os.getuid() and has_root():
                 with ignoring(OSError):  # not every file system has owners
                     os.fchown(folder, os.getuid(), os.getgid())
@@ -147,7 +150,7 @@ class Patching:
         elif not _is_folder(step.old):
             raise Changed
         elif not any(mount.startswith(f"{step.path}/") for mount in self._mounts):
-            with tree.opened(name, tree.FOLDER, parent) as folder:
+            with Folder(name, parent) as folder:
                 for other in os.listdir(folder):  # no checkpoint has a socket, which holds nothing
                     if stat.S_ISSOCK(os.lstat(other, dir_fd=folder).st_mode):
                         os.unlink(other, dir_fd=folder)
@@ -267,22 +270,22 @@ class _Cursor:
     """The open folders down to a path, none of them reached through a symlink."""
 
     def __init__(self, root: str) -> None:
-        self._folders = [os.open(root, drafts.FOR_WRITING)]
+        self._folders = [Folder(root)]
         self._parts: list[str] = []
 
     def at(self, path: str) -> int:
         parts = path.split("/") if path else []
         while self._parts != parts[: len(self._parts)]:
             self._parts.pop()
-            os.close(self._folders.pop())
+            self._folders.pop().close()
         for part in parts[len(self._parts) :]:
-            self._folders.append(os.open(part, tree.FOLDER, dir_fd=self._folders[-1]))
+            self._folders.append(Folder(part, self._folders[-1].descriptor))
             self._parts.append(part)
-        return self._folders[-1]
+        return self._folders[-1].descriptor
 
     def close(self) -> None:
         while self._folders:
-            os.close(self._folders.pop())
+            self._folders.pop().close()
 
 
 def _is_folder(state: State | None) -> bool:

@@ -5,8 +5,10 @@ import contextlib
 import errno
 import os
 import stat
-from collections.abc import Container, Iterable, Iterator
+from collections.abc import Container, Generator, Iterable, Iterator
 
+from noeta_sandbox_tools.core import unlocking
+from noeta_sandbox_tools.core.unlocking import Folder
 from noeta_sandbox_tools.wire import drafts, survey, tree
 from noeta_sandbox_tools.wire.debug import ignored
 from noeta_sandbox_tools.wire.survey import Part
@@ -23,9 +25,11 @@ _BUSY = 2 * _SECOND
 _MOST_EFFORT = 256 * drafts.CHUNK
 
 
-def files(root: str, paths: Iterable[str], began: int, mapped: Container[int]) -> Iterator[bytes]:
+def files(
+    root: str, paths: Iterable[str], began: int, mapped: Container[int]
+) -> Generator[bytes, None, None]:
     """`mapped` is as it was after the time `began`. An empty chunk is a pause in long work."""
-    with tree.opened(root) as top, contextlib.closing(_Opener(top)) as opener:
+    with contextlib.closing(_Opener(root)) as opener:
         for path in paths:
             try:
                 if (file := opener.open(path)) is None:
@@ -115,8 +119,9 @@ class _Reading:
 class _Opener:
     """Steps down from open folders, so a path may be of any length and passes no symlink."""
 
-    def __init__(self, top: int) -> None:
-        self._folders = [top]
+    def __init__(self, root: str) -> None:
+        self._root = root
+        self._folders: list[Folder] = []
         self._names: list[str] = []
 
     def open(self, path: str) -> int | None:
@@ -124,14 +129,17 @@ class _Opener:
         while self._names != names[: len(self._names)]:
             self._leave()
         try:
+            self._folders = self._folders or [Folder(self._root)]
             for name in names[len(self._names) :]:
-                self._folders.append(os.open(name, tree.FOLDER, dir_fd=self._folders[-1]))
+                self._folders.append(Folder(name, self._folders[-1].descriptor))
                 self._names.append(name)
+            parent = self._folders[-1].descriptor
             # Opening a FIFO would wake a writer that waits at its other end.
-            if not stat.S_ISREG(os.lstat(base, dir_fd=self._folders[-1]).st_mode):
+            if not stat.S_ISREG((status := os.lstat(base, dir_fd=parent)).st_mode):
                 return None
-            flags = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK
-            file = os.open(base, flags, dir_fd=self._folders[-1])
+            if unlocking.is_private_to_another(parent, base, status):
+                return None
+            file = unlocking.open_file(parent, base, status)
         except OSError as error:
             if error.errno not in tree.CHANGED:
                 raise
@@ -143,9 +151,9 @@ class _Opener:
         return None
 
     def close(self) -> None:
-        while self._names:
-            self._leave()
+        while self._folders:
+            self._folders.pop().close()
 
     def _leave(self) -> None:
         self._names.pop()
-        os.close(self._folders.pop())
+        self._folders.pop().close()

@@ -4,9 +4,10 @@ import contextlib
 import errno
 import os
 import stat
-from collections.abc import Container, Generator, Iterator
+from collections.abc import Callable, Container, Generator
 
 from noeta_sandbox_tools import wire
+from noeta_sandbox_tools.core.unlocking import Folder, is_private_to_another
 from noeta_sandbox_tools.core.workspace import mounts_below
 from noeta_sandbox_tools.wire import survey, tree
 from noeta_sandbox_tools.wire.debug import ignored
@@ -16,10 +17,16 @@ from noeta_sandbox_tools.wire.survey import Part
 _KINDS = frozenset({stat.S_IFREG, stat.S_IFDIR, stat.S_IFLNK, stat.S_IFIFO})
 
 
-def pages(root: str, known: Container[bytes], *, is_home: bool) -> Iterator[bytes]:
+#: Told of each path that is left out for being private to another user.
+Private = Callable[[str], None]
+
+
+def pages(
+    root: str, known: Container[bytes], private: Private, *, is_home: bool
+) -> Generator[bytes, None, None]:
     """An empty chunk is a pause in long work."""
     held: list[str] = []
-    with contextlib.closing(listing(root, is_home=is_home)) as entries:
+    with contextlib.closing(listing(root, private, is_home=is_home)) as entries:
         for path, entry in entries:
             if not path:
                 yield b""
@@ -32,15 +39,25 @@ def pages(root: str, known: Container[bytes], *, is_home: bool) -> Iterator[byte
         yield _page(held, known)
 
 
-def listing(root: str, *, is_home: bool) -> Generator[tuple[str, str], None, None]:
+def listing(
+    root: str, private: Private = lambda _: None, *, is_home: bool
+) -> Generator[tuple[str, str], None, None]:
     """Each path that belongs in a checkpoint, and its entry. An empty path is a pause."""
-    if is_home and _below(wire.WORKSPACE, root) is not None:
+    if is_home and is_in_workspace(root):
         return  # the workspace has it all
     skip: set[str | None] = {*mounts_below(root), _below(root, wire.STATE_DIR)}
     if is_home:
         skip.add(_below(root, wire.WORKSPACE))
-    with tree.opened(root) as top:
-        yield from _walk(top, root, skip, is_home)
+    try:
+        top = Folder(root)
+    except (FileNotFoundError, NotADirectoryError):
+        ignored()  # a folder that was removed holds nothing
+        return
+    yield from _walk(top, root, skip, private)
+
+
+def is_in_workspace(path: str) -> bool:
+    return _below(wire.WORKSPACE, path) is not None
 
 
 def _page(entries: list[str], known: Container[bytes]) -> bytes:
@@ -56,10 +73,10 @@ def _below(folder: str, path: str) -> str | None:
 
 
 def _walk(
-    top: int, root: str, skip: Container[str | None], is_home: bool
+    top: Folder, root: str, skip: Container[str | None], private: Private
 ) -> Generator[tuple[str, str], None, None]:
     """Each path and its entry. Leaner than `tree.entries`, as it runs at every turn."""
-    inside = [(top, "", tree.names(top))]
+    inside = [(top, "", tree.names(top.descriptor))]
     path = ""
     try:
         while inside:
@@ -70,26 +87,33 @@ def _walk(
                     continue
                 if len(path) > survey.LONGEST_PATH:
                     raise OSError(errno.ENAMETOOLONG, "The folders are nested too deeply")
-                if not (found := _look(parent, base, is_home)):
+                try:
+                    if not (found := _look(parent.descriptor, base)):
+                        continue
+                except _IsPrivate:
+                    private(f"{root}/{path}")
                     continue
                 status, target, folder = found
                 if folder is not None:
-                    inside.append((folder, f"{path}/", tree.names(folder)))
+                    inside.append((folder, f"{path}/", tree.names(folder.descriptor)))
                 yield path, f"{survey.stamp(status)}\0{path}\0{target}\0"
                 if folder is not None:
                     break
             else:
-                if inside.pop()[0] != top:
-                    os.close(parent)
+                inside.pop()[0].close()
     except OSError as error:
         error.filename = f"{root}/{path}"
         raise
     finally:
-        for folder, _, _ in inside[1:]:
-            os.close(folder)
+        for folder, _, _ in reversed(inside):
+            folder.close()
 
 
-def _look(parent: int, base: str, is_home: bool) -> tuple[os.stat_result, str, int | None] | None:
+class _IsPrivate(Exception):
+    pass
+
+
+def _look(parent: int, base: str) -> tuple[os.stat_result, str, Folder | None] | None:
     """Its status, a link's target and an open folder. Nothing if it differs at each look."""
     for _ in range(tree.ATTEMPTS):
         try:
@@ -100,9 +124,12 @@ def _look(parent: int, base: str, is_home: bool) -> tuple[os.stat_result, str, i
         try:
             if kind == stat.S_IFLNK:
                 return status, os.readlink(base, dir_fd=parent), None
-            if kind not in _KINDS or (is_home and _is_private_to_another(parent, base, status)):
+            if kind not in _KINDS:
                 return None
-            folder = os.open(base, tree.FOLDER, dir_fd=parent) if kind == stat.S_IFDIR else None
+            if is_private_to_another(parent, base, status):
+                os.lstat(base, dir_fd=parent)  # unless it is just gone
+                raise _IsPrivate
+            folder = Folder(base, parent) if kind == stat.S_IFDIR else None
         except OSError as error:
             if error.errno not in tree.CHANGED and error.errno != errno.EINVAL:  # no longer a link
                 raise
@@ -110,11 +137,3 @@ def _look(parent: int, base: str, is_home: bool) -> tuple[os.stat_result, str, i
         else:
             return status, "", folder
     return None
-
-
-def _is_private_to_another(parent: int, base: str, status: os.stat_result) -> bool:
-    """An image may leave such files in a home folder, and no command can have changed them."""
-    if status.st_uid == os.getuid():
-        return False
-    needed = os.R_OK | os.X_OK if stat.S_ISDIR(status.st_mode) else os.R_OK
-    return not os.access(base, needed, dir_fd=parent, effective_ids=True)

@@ -68,7 +68,8 @@ class Workspace:
             async for chunk in chunks:
                 file.write(chunk)
             file.flush()
-            await cooperatively(over_all_files(StagedPatch(file, token, self._locate).check()))
+            async with self.whole:  # a survey must not see the modes that this lends
+                await cooperatively(over_all_files(StagedPatch(file, token, self._locate).check()))
 
     @contextlib.contextmanager
     def _staging(self, token: str, host: str) -> Iterator[IO[bytes]]:

@@ -13,6 +13,7 @@ import threading
 import time
 
 from noeta_sandbox_tools import wire
+from noeta_sandbox_tools.core import unlocking
 from noeta_sandbox_tools.core.background import surviving
 from noeta_sandbox_tools.core.sandbox import Core
 from noeta_sandbox_tools.relay import SOCKET_NAME
@@ -61,6 +62,7 @@ async def serve() -> None:
     core = Core(wire.STATE_DIR, env, float(idle_timeout) if idle_timeout else None)
     if sudoer:
         core.lost_packages = sudo.set_up(environment.user_name(), env["HOME"])
+    unlocking.lock_again()
     _harden()
     _keep_buffers()
 
@@ -85,6 +87,7 @@ async def serve() -> None:
     await asyncio.sleep(0.01)  # for the last replies
     with surviving("removing temporary files"):
         drafts.sweep(core.scratch)
+    unlocking.lock_again()
     os._exit(0)
 
 

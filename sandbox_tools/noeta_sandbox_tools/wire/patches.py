@@ -62,8 +62,8 @@ class Step(NamedTuple):
 class Plan(NamedTuple):
     #: The length of the content, in a patch that is staged.
     size: int
-    #: For a new sandbox: the roots in which the steps name all that may remain.
-    filled: tuple[str, ...] = ()
+    #: Those that it is for. In a new sandbox, the steps name all that may remain in them.
+    roots: tuple[str, ...] = ()
     #: The targets of its mounts. A root in one of them is not the sandbox's own to fill.
     mounts: tuple[str, ...] = ()
 
@@ -84,8 +84,8 @@ def read_head(file: IO[bytes]) -> tuple[Plan, Iterator[Step]]:
     """Once the steps are used up, the file is at its content."""
     if not is_patch(file):
         raise ValueError("this is no patch")
-    size, filled, mounts = json.loads(file.readline())
-    return Plan(size, tuple(filled), tuple(mounts)), map(_step, iter(file.readline, b"\n"))
+    size, roots, mounts = json.loads(file.readline())
+    return Plan(size, tuple(roots), tuple(mounts)), map(_step, iter(file.readline, b"\n"))
 
 
 def _step(line: bytes) -> Step:

@@ -30,6 +30,8 @@ class Sent(TypedDict, total=False):
     sha256: str
     #: Files that kept changing while they were read.
     torn: list[str]
+    #: Some of what a survey left out, as it is another user's and cannot be read.
+    private: list[str]
 
 
 # Files and whole folders. The body of a PUT is the file's content, or a tar.
