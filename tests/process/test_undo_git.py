@@ -5,7 +5,6 @@ import os
 import pytest
 
 from tests.support.chats import UndoChat
-from tests.support.folders import fill
 from tests.support.repositories import commit, git, subjects
 
 pytestmark = pytest.mark.slow

@@ -7,10 +7,12 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from tests.support.folders import fill
-from tests.support.manifests import stored
+from noeta_sandbox import SandboxError
+from tests.support.chats import UndoChat
+from tests.support.folders import fill, read
+from tests.support.manifests import entries, stored
 from tests.support.process_engine import send_signal
-from tests.support.stock import allocate
+from tests.support.stock import Stock, allocate, spec
 
 TREE = "mkdir -p a/b/c ~/d; echo 1 | tee top a/b/c/deep a/b/same ~/d/file; ln top a/link"
 LISTING = "find /workspace ~ -mindepth 1 -printf '%p %m %n %T@\\n' | sort; cat top a/b/c/deep"
@@ -43,9 +45,33 @@ def test_a_wreck_is_saved_as_it_is_and_undone(provider, wreck):
     box.out("mkdir new ~/new")
     provider.restore(box.id, replaced)
     assert provider.checkpoint(box.id, home=True).sha256 == wrecked.sha256
-    twin = allocate(provider, "twin")
-    provider.restore(twin.id, wrecked)
-    assert provider.checkpoint(twin.id, home=True).sha256 == wrecked.sha256
+    twin = Stock(provider.allocate("twin", spec(), checkpoint=wrecked))
+    assert entries(provider, provider.checkpoint(twin.id)) == entries(provider, wrecked)
+
+
+@pytest.mark.slow
+def test_a_turn_that_locks_everything_is_rewound(provider, tmp_path):
+    chat, work = UndoChat(provider, tmp_path), fill(tmp_path.resolve() / "work", {"d/a": "0"})
+    with chat.client(work) as client:
+        chat.start(client)
+        chat.turn(client, "printf 1 >d/a; rm -rf ~; chmod 0 d/a d .")
+        assert mode(work) == 0
+        assert chat.rewind(client, 1).conflicts == []
+        assert chat.run("cat d/a; ls -d ~") == "0/home/agent\n"
+
+
+@pytest.mark.slow
+def test_the_remedy_for_a_turn_that_wrote_too_much_works(make_provider, tmp_path):
+    chat = UndoChat(make_provider(max_archive_size="1m"), tmp_path)
+    with chat.client(work := fill(tmp_path.resolve() / "work", {"a": "0"})) as client:
+        chat.start(client)
+        chat.turn(client, "printf 1 >a; mkdir out; head -c 2M /dev/zero >out/big")
+        with pytest.raises(SandboxError, match=r"max_archive_size.*'/workspace/out' \(2,097,152"):
+            chat.rewind(client, 1)
+        assert (work / "a").read_text() == "1"
+        chat.run("rm out/big")
+        chat.rewind(client, 1)
+        assert read(work) == {"a": "0"}
 
 
 def test_a_file_is_restored_below_folders_that_stay_locked(provider):

@@ -5,6 +5,7 @@ import logging
 import re
 import stat
 import time
+from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
@@ -88,10 +89,15 @@ def too_many_holes() -> ProtocolError:
     )
 
 
-def too_large(limit: int) -> ProtocolError:
+def too_large(limit: int, new: Counter[str] | None = None) -> ProtocolError:
+    """`new` has the bytes of the changed files in each place."""
+    places = ", ".join(
+        f"{at!r:.300} ({size:,} bytes)" for at, size in (new or Counter()).most_common(3)
+    )
     return ProtocolError(
-        f"The sandbox's files hold more than {limit} bytes. A checkpoint is limited by "
-        "max_archive_size: raise it, or remove files."
+        f"The sandbox's files hold more than {limit} bytes, the limit of a checkpoint. A restore "
+        "or rewind needs one too, of what it replaces. Raise max_archive_size, or remove files, "
+        "and try again." + (f" Most of what is new is in {places}." if places else "")
     )
 
 

@@ -1,6 +1,7 @@
 """Reading a sandbox's files into the store."""
 
 import tempfile
+from collections import Counter
 from typing import IO
 
 from noeta_sandbox.backends.local.intake import Intake
@@ -67,11 +68,13 @@ class Capture:
         seen = {
             root: self._still_stored(sandbox_id, objects, root, known.get(root)) for root in roots
         }
+        new = Counter[str]()
         try:
             for root in roots:
                 for _ in range(_SURVEYS):
                     intake = Intake(surveyor, objects, root, seen[root])
                     seen[root] = intake.run()
+                    new |= intake.new
                     if not intake.is_outdated:
                         break
         except IncompatibleSandbox as error:
@@ -86,7 +89,7 @@ class Capture:
         surveyor.warn_of_torn_files()
         found = Manifest({root: [each.page for each in pages] for root, pages in seen.items()})
         if found.size > surveyor.limit:
-            raise surveys.too_large(surveyor.limit)
+            raise surveys.too_large(surveyor.limit, new)
         return found, seen
 
     def _by_tar(self, sandbox_id: str, objects: Objects) -> list[Page]:

@@ -1,6 +1,7 @@
 """From a survey of one root to pages of a manifest, fetching only the files that changed."""
 
 import stat
+from collections import Counter
 from typing import NamedTuple
 
 from noeta_sandbox.calls import surveys
@@ -8,6 +9,7 @@ from noeta_sandbox.calls.surveys import Fetched, Listed, Surveyor
 from noeta_sandbox.store import manifest
 from noeta_sandbox.store.manifest import Entry, Root
 from noeta_sandbox.store.objects import Objects
+from noeta_sandbox.store.patches import PLACES
 from noeta_sandbox.store.stamps import NO_PRINT, Recall, Seen, fingerprint
 
 # Files are fetched once so many entries wait, which bounds the memory.
@@ -41,6 +43,8 @@ class Intake:
         self._firsts: dict[str, tuple[Entry, str]] = {}
         #: Whether a file was gone or replaced before it was read, so that the survey is outdated.
         self.is_outdated = False
+        #: The bytes of the changed files, by their name in the root or their folder's.
+        self.new = Counter[str]()
 
     def run(self) -> list[Seen]:
         digests = [bytes.fromhex(seen.digest) for seen in self._before]
@@ -78,6 +82,7 @@ class Intake:
                 self._files[listed.path] = old._replace(first=""), stamp_print
             else:
                 self._wanted.append(listed)
+                self.new[f"{PLACES[self._root]}/{listed.path.partition('/')[0]}"] += listed.size
         self._count(len(page), size)
         self._waiting_entries += len(page)
         if self._waiting_entries >= _BATCH_ENTRIES:
@@ -98,7 +103,7 @@ class Intake:
         if self._entries > surveys.MAX_ENTRIES:
             raise surveys.too_many(self._root)
         if self._size > self._surveyor.limit:
-            raise surveys.too_large(self._surveyor.limit)
+            raise surveys.too_large(self._surveyor.limit, self.new)
 
     def _flush(self) -> None:
         paths = [listed.path for listed in self._wanted]
