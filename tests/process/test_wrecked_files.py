@@ -113,3 +113,16 @@ def test_what_is_private_to_another_user_is_named_and_never_touched(provider, tm
     assert box.out("cat mine") == "1"
     assert {name: (tmp_path / name).read_text() for name in theirs} == theirs
     assert caplog.text.count("cannot read another user's ['/workspace/db', '/workspace/key'") == 1
+
+
+@pytest.mark.skipif(os.getuid(), reason="only root can make another user's files")
+def test_the_remedy_for_another_users_changed_folder_works(provider, tmp_path):
+    os.chown(fill(tmp_path, {"mine": "1", "logs/log": "1"}) / "logs", 999, 999)
+    box = allocate(provider, workspace=tmp_path)
+    saved = provider.checkpoint(box.id)
+    fill(tmp_path, {"mine": "2", "logs/log": "2"})
+    with pytest.raises(SandboxError, match=r"Nothing was restored.*unreadable.*/workspace/logs"):
+        provider.restore(box.id, saved)
+    (tmp_path / "logs").chmod(0o700)
+    provider.restore(box.id, saved)
+    assert read(tmp_path) == {"mine": "1", "logs/log": "2"}

@@ -20,6 +20,10 @@ from noeta_sandbox_tools.wire.debug import ignored, ignoring
 from noeta_sandbox_tools.wire.patches import State, Step
 
 _CREATING = os.O_WRONLY | os.O_CREAT | os.O_EXCL
+_NOT_OURS = (
+    "This folder has changed, and belongs to another user. Let the sandbox's user write in it, "
+    "or make it unreadable to that user, which has it left alone"
+)
 
 #: Given a place in the patch's content, an open file and a length, writes that to the file.
 Content = Callable[[int, int, int], Iterator[None]]
@@ -74,7 +78,7 @@ class Patching:
                     if os.access(".", os.W_OK, dir_fd=folder, effective_ids=True):
                         continue
                     if os.fstat(folder).st_uid != os.getuid():
-                        raise PermissionError(errno.EACCES, "This folder belongs to another user")
+                        raise PermissionError(errno.EACCES, _NOT_OURS)
 
     def apply(self) -> Iterator[None]:
         folders = [step for step in self._steps if _is_folder(step.old) or _is_folder(step.new)]
