@@ -123,6 +123,22 @@ def test_only_the_last_calls_checkpoint_is_kept(provider):
         assert (first, last.label) == (mine, "before a Bash call")
 
 
+def test_a_call_that_a_cancel_cut_short_leaves_no_checkpoint(provider, folder):
+    model = Model(bash("touch begun; sleep 99"))
+    settings = {"workspace_dir": folder, "checkpoint_turns": True}
+    with plain_client(provider, model, **settings) as client, ThreadPoolExecutor() as pool:
+        seeded = client.seed_start(goal="Work.")
+        running, task = pool.submit(client.drive_seeded, seeded), seeded.task_id
+        eventually((folder / "begun").exists)
+        client.cancel(task)
+        client.rewind(task, message_seq=goals(client, task)[0])
+        running.exception()
+        model.steps = [bash("true")]
+        client.send_goal(task, goal="Go on.")
+        labels = [saved.label for saved in provider.checkpoints(sandbox_of(provider, task))]
+        assert labels.count("before a Bash call") == 1
+
+
 def test_a_sandbox_that_is_gone_is_replaced_as_it_was_before_the_last_call(provider):
     model = Model(bash("touch first"), bash("touch last"))
     with plain_client(provider, model, on_gone="replace") as client:

@@ -23,6 +23,9 @@ from noeta_sandbox_tools import wire
 _log = logging.getLogger("noeta_sandbox")
 _MARK = re.compile(r"call (\d+) (.+)")
 _MOST_NAMED = 20
+_ENDING = ("ToolResultRecorded", "TaskCancelled", "TaskRewound")
+# Before any of those, they show that a warning may have named the call's checkpoint.
+_RECOVERED = ("ToolCallStarted", "TaskSuspended")
 _CUT = "The worker stopped in the middle of this command"
 _UNDONE = (
     f"{_CUT}. The command was ended, and its changes to /workspace and $HOME were undone.{{left}} "
@@ -78,7 +81,7 @@ class CutCalls:
         for mark, checkpoint_id in marked.items():
             if (call := _MARK.fullmatch(mark)) and (
                 f"undone {mark}" in marked
-                or _has_result(self._client.events_after(call[2], int(call[1]) - 1))
+                or _is_over(self._client.events_after(call[2], int(call[1]) - 1))
             ):
                 with ignoring(CheckpointError):  # a sibling may have been quicker
                     self._backend.delete_checkpoint(checkpoint_id)
@@ -91,7 +94,7 @@ class CutCalls:
         starts = [n for n, event in enumerate(step) if event.type == "ToolCallStarted"]
         if not starts or not _starts_bash(call := step[starts[-1]]):
             return {}
-        if _has_result(step[starts[-1] :]):
+        if _is_over(step[starts[-1] :]):
             return {}
         if not (sandbox_id := self._bindings.used_by(call.task_id)):
             return {}
@@ -164,11 +167,14 @@ def _mark_of(call: EventEnvelope) -> str:
     return f"call {call.seq} {call.task_id}"
 
 
-def _has_result(events: Sequence[EventEnvelope]) -> bool:
-    """For the call that the first event starts. With no events, its task was deleted."""
+def _is_over(events: Sequence[EventEnvelope]) -> bool:
+    """Whether the call that the first event starts has ended, and not by a crash.
+
+    With no events, its task was deleted.
+    """
     for event in events[1:]:
-        if event.type in ("ToolResultRecorded", "ToolCallStarted"):
-            return event.type == "ToolResultRecorded"
+        if event.type in (*_ENDING, *_RECOVERED):
+            return event.type in _ENDING
     return not events
 
 
