@@ -62,3 +62,18 @@ def test_the_users_commit_of_the_agents_work_stays(chat, work):
         assert chat.rewind(client, 0).conflicts == []
     assert (subjects(work), look(work)) == (["user", "first"], ["M", "a"])
     assert (work / "a").read_text() == "0"
+
+
+def test_a_synced_folder_keeps_the_users_commit_and_is_offered_no_undone_one(
+    make_provider, tmp_path, work, caplog
+):
+    chat = UndoChat(make_provider(share_files=False, sync=True), tmp_path)
+    with chat.client(work) as client:
+        chat.start(client, f"printf 1 >a; {COMMIT} agent")
+        commit(work, "user", {"a": "1", "mine": "user"})
+        caplog.clear()
+        rewound = chat.rewind(client, 0)
+        assert (subjects(work), look(work), caplog.messages) == (["user", "first"], ["M", "a"], [])
+        assert chat.run("git log --format=%s") == "first\n"
+        client.rewind(chat.task, message_seq=rewound.undo_seq)
+        assert (look(work), "1 new commit" in caplog.text) == ([], True)

@@ -47,7 +47,8 @@ class Syncer(Hook):
             )
             return
         for commits in moved.commits if isinstance(moved, Pulled) else ():
-            _log.warning("Sandbox %s: %s", sandbox_id, commits)
+            if commits.count:  # else a rewind has moved the branch back
+                _log.warning("Sandbox %s: %s", sandbox_id, commits)
         if left := [*moved.conflicts, *(c for c in moved.skipped if c.cause not in NOT_WORK)]:
             _log.warning(
                 "Sandbox %s %s: %s. Each side keeps its version. To list them all, run %s.",
