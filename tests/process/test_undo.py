@@ -7,6 +7,7 @@ import subprocess
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
 from noeta.sdk import AgentDefinition, HostConfig, NotForkableError, TextBlock
@@ -20,9 +21,13 @@ from noeta_sandbox import (
     sandboxed_client,
 )
 from noeta_sandbox.api import sdk
+from noeta_sandbox.backends.local.restores import Restores
 from noeta_sandbox.integrations.noeta import timeline
+from noeta_sandbox.integrations.noeta.turn_checkpoints import TurnCheckpoints
 from tests.support.chats import UndoChat
 from tests.support.folders import fill, read
+from tests.support.process_engine import ProcessProvider
+from tests.support.processes import in_process
 from tests.support.providers import eventually
 from tests.support.sessions import END, bash, goals, options, sandbox_of
 
@@ -47,13 +52,11 @@ def said(chat):
     return " ".join(block.text for block in blocks if isinstance(block, TextBlock))
 
 
-def fails_once(monkeypatch, owner, name, error, *, after_it=False):
+def fails_once(monkeypatch, owner, name, error):
     real = getattr(owner, name)
 
     def failing(*given, **named):
         monkeypatch.setattr(owner, name, real)
-        if after_it:
-            real(*given, **named)
         raise error
 
     monkeypatch.setattr(owner, name, failing)
@@ -175,17 +178,33 @@ def test_an_edit_after_ctrl_c_is_the_users(chat, work):
     assert read(work) == {"a": "user", "b": "0"}
 
 
-@pytest.mark.parametrize("had_reverted", [False, True])
+def rewind_and_die(state_dir, folder, task, when):
+    owner, name = {
+        "before the files": (Restores, "revert"),
+        "once they are staged": (Restores, "_apply"),
+        "after the files": (TurnCheckpoints, "take"),
+    }[when]
+    setattr(owner, name, lambda *_: os.kill(os.getpid(), signal.SIGKILL))
+    chat = UndoChat(ProcessProvider(state_dir=state_dir), Path(folder))
+    chat.rewind(chat.client(), 1, task)
+
+
+@pytest.mark.parametrize(
+    "when", ["by an error", "before the files", "once they are staged", "after the files"]
+)
 def test_a_rewind_that_was_cut_off_is_finished_by_the_next_call(
-    chat, work, monkeypatch, had_reverted
+    chat, work, state_dir, monkeypatch, when
 ):
     with chat.client(work) as client:
         chat.start(client, "printf 1 >b")
         chat.turn(client, "printf 2 >a")
-        cut = SandboxError("cut off")
-        fails_once(monkeypatch, chat.provider._backend, "revert", cut, after_it=had_reverted)
-        with pytest.raises(SandboxError, match="tries again"):
-            chat.rewind(client, 1)
+        if when == "by an error":
+            fails_once(monkeypatch, chat.provider._backend, "revert", SandboxError("cut off"))
+            with pytest.raises(SandboxError, match="tries again"):
+                chat.rewind(client, 1)
+    if when != "by an error":
+        with in_process(rewind_and_die, state_dir, chat.folder, chat.task, when) as host:
+            assert host.wait() == -signal.SIGKILL
     fill(work, {"mine": "user"})
     with chat.client() as client:
         assert chat.turn(client, "cat a") == ["0"]
@@ -367,3 +386,16 @@ def test_a_fork_is_born_in_its_own_sandbox_and_cleaned_up_like_any_task(chat, mo
         eventually(lambda: [info.task_id for info in chat.provider.list()] == [kept])
         assert chat.turn(client, "echo on", kept) == ["on"]
     assert [info.state for info in chat.provider.list()] == ["stopped"]
+
+
+def test_a_fork_and_its_source_are_rewound_each_on_its_own(chat, work):
+    with chat.client(work) as client:
+        chat.start(client, "printf 1 >a")
+        chat.turn(client, "printf 2 >a")
+        fork = chat.fork(client, 1)
+        chat.turn(client, "printf fork >b", fork)
+        chat.rewind(client, 0)
+        assert chat.turn(client, "cat a b; rm a", fork) == ["1fork"]
+        chat.rewind(client, -2, fork)
+        assert chat.turn(client, "cat a b", fork) == ["10"]
+    assert read(work) == {"a": "0", "b": "0"}
