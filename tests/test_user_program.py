@@ -12,6 +12,7 @@ from datetime import timedelta
 from pathlib import Path, PurePath
 from typing import assert_type
 
+from noeta.sdk import Client, Options
 from noeta_sandbox import *
 """
 #: Each spelling that the settings take. The test also runs these.
@@ -41,6 +42,12 @@ def use(provider: Provider) -> None:
         assert_type(box.files.stat("."), FileInfo)
         assert_type(box.checkpoint(), Checkpoint)
         assert_type(box.pull(), Pulled)
+
+
+def undo(options: Options, provider: Provider, wanted: bool) -> None:
+    assert_type(sandboxed_client(options, sandbox=provider, checkpoint_turns=wanted), Client)
+    with sandboxed_client(options, sandbox=provider, checkpoint_turns=True) as client:
+        assert_type(client.rewind("task", message_seq=1), Rewound)
 
 
 async def use_async(provider: Provider) -> None:

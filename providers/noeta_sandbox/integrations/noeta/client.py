@@ -5,7 +5,7 @@ import functools
 import os
 import warnings
 from pathlib import Path
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal, Self, overload
 
 from noeta.sdk import (
     Client,
@@ -30,7 +30,7 @@ from noeta_sandbox.integrations.noeta.cleanup import Cleanup
 from noeta_sandbox.integrations.noeta.cut_calls import CutCalls
 from noeta_sandbox.integrations.noeta.fencing import fence
 from noeta_sandbox.integrations.noeta.replacing import Replacer
-from noeta_sandbox.integrations.noeta.rewinding import Rewinder
+from noeta_sandbox.integrations.noeta.rewinding import Rewinder, Rewound
 from noeta_sandbox.integrations.noeta.syncing import Syncer
 from noeta_sandbox.integrations.noeta.turn_checkpoints import TurnCheckpoints, TurnEnds, TurnStarts
 from noeta_sandbox.integrations.noeta.turns import Hook, Turns
@@ -39,7 +39,39 @@ from noeta_sandbox_tools import wire
 _SKILL_FOLDER_LISTS = ("builtin_skills_dirs", "extra_skill_dirs")
 _SKILL_FOLDERS = ("global_agents_skills_dir", "global_skills_dir", "skills_dir")
 
+if TYPE_CHECKING:
 
+    class _RewindingClient(Client):
+        def __enter__(self) -> Self: ...
+        def rewind(self, task_id: str, *, message_seq: int) -> Rewound: ...
+
+
+@overload
+def sandboxed_client(
+    options: Options,
+    *,
+    sandbox: Provider,
+    workspace_dir: str | os.PathLike[str] | None = None,
+    host_config: HostConfig | None = None,
+    plugins: PluginSet | None = None,
+    on_gone: Literal["raise", "replace"] = "raise",
+    checkpoint_turns: Literal[True],
+    checkpoint_calls: bool = False,
+    **client_arguments: Any,
+) -> "_RewindingClient": ...
+@overload
+def sandboxed_client(
+    options: Options,
+    *,
+    sandbox: Provider,
+    workspace_dir: str | os.PathLike[str] | None = None,
+    host_config: HostConfig | None = None,
+    plugins: PluginSet | None = None,
+    on_gone: Literal["raise", "replace"] = "raise",
+    checkpoint_turns: bool = False,
+    checkpoint_calls: bool = False,
+    **client_arguments: Any,
+) -> Client: ...
 @checked
 def sandboxed_client(
     options: Options,
