@@ -14,7 +14,7 @@ from noeta.core import _decision_handlers, engine
 from noeta.core._decision_handlers import put_messages
 from noeta.core.fold import fold
 from noeta.execution.session_pack import PackContribution, SessionBuildContext
-from noeta.protocols.wake import HumanResponseReceived
+from noeta.protocols.wake import HumanResponseReceived, TimerFired
 from noeta.runtime import worker
 from noeta.runtime.env import scrub_env
 from noeta.runtime.exec_env import ExclusiveCreateExists, ExclusiveCreateFailed, TreeSnapshot
@@ -40,6 +40,7 @@ __all__ = [
     "Proxy",
     "RunOutcome",
     "SessionBuildContext",
+    "TimerFired",
     "TreeSnapshot",
     "adopt",
     "after_each_spill",

@@ -24,7 +24,7 @@ from noeta_sandbox.integrations.noeta.turn_checkpoints import (
     is_unfinished,
 )
 from noeta_sandbox.integrations.noeta.turns import Hook
-from noeta_sandbox.integrations.noeta.undone import end_work_since
+from noeta_sandbox.integrations.noeta.undone import cancel_background_since, end_work_since
 from noeta_sandbox.views import Checkpoint
 
 _log = logging.getLogger("noeta_sandbox")
@@ -105,6 +105,7 @@ class Rewinder(Hook):
         return was_running
 
     def _end_work(self, task_id: str, kept: int) -> None:
+        cancel_background_since(self._client, task_id, kept + 1)
         way = self._provider._backend.way_to(self._sandbox_of(task_id))
         end_work_since(self._client, way.link(), task_id, kept + 1)
 

@@ -22,7 +22,7 @@ class Kind(enum.StrEnum):
     BEFORE = "before"
     #: The same for an approval or an answer, of which one goal may need hundreds.
     ANSWER = "answer"
-    #: A subagent goes on after a wait.
+    #: A subagent goes on after a wait, or a timer has fired.
     RESUME = "resume"
     AFTER = "after"
     #: It stands in for an `AFTER` that nobody took in time.

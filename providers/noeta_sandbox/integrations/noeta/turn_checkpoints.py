@@ -22,7 +22,7 @@ _log = logging.getLogger("noeta_sandbox")
 LABELS = {
     Kind.BEFORE: "before a turn",
     Kind.ANSWER: "before an approval or an answer",
-    Kind.RESUME: "before a subagent went on",
+    Kind.RESUME: "before a task went on after a wait",
     Kind.AFTER: "after a turn",
     Kind.LATE: "after a turn that was cut off",
     Kind.REWIND: "before a rewind",
@@ -146,13 +146,19 @@ class TurnStarts(Hook):
     def before(self, task_id: str, *, is_goal: bool) -> None:
         root = self._checkpoints.progress.root_of(task_id)
         kind = Kind.RESUME if root != task_id else Kind.BEFORE if is_goal else Kind.ANSWER
-        if self._checkpoints.bindings.own(root):
-            with _warning(f"This turn of task {root} cannot be rewound"):
-                self._checkpoints.take(root, kind)
+        self._take(root, kind)
+
+    def woken(self, task_id: str) -> None:
+        self._take(self._checkpoints.progress.root_of(task_id), Kind.RESUME)
 
     def started(self, task_id: str) -> None:
         with _warning(f"The first turn of task {task_id} cannot be rewound"):
             self._checkpoints.take(task_id, Kind.BEFORE, Moment(0, 0))
+
+    def _take(self, root: str, kind: Kind) -> None:
+        if self._checkpoints.bindings.own(root):
+            with _warning(f"This turn of task {root} cannot be rewound"):
+                self._checkpoints.take(root, kind)
 
 
 @contextlib.contextmanager

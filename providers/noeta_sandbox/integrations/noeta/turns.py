@@ -35,6 +35,9 @@ class Hook:
     def started(self, task_id: str) -> None:
         """Before the first turn of a task that has a sandbox of its own. It must not raise."""
 
+    def woken(self, task_id: str) -> None:
+        """In place of `before`, when a timer has begun a turn. It must not raise."""
+
     def after(self, task_id: str, sandbox_id: str) -> None:
         """Before the call returns or raises, a rewind too. For a worker's turn, soon after it."""
 
@@ -111,6 +114,9 @@ class Turns:
         if event.type == "TaskStarted" and self._bindings.own(event.task_id):
             for hook in self._hooks:
                 hook.started(event.task_id)
+        if event.type == "TaskWoken" and isinstance(event.payload.wake_event, sdk.TimerFired):
+            for hook in self._hooks:
+                hook.woken(event.task_id)
         if call := self._thread.call:
             if event.type in _AT_WORK and (sandbox_id := self._bindings.used_by(event.task_id)):
                 call.tasks.setdefault(sandbox_id, event.task_id)

@@ -25,5 +25,14 @@ def end_work_since(client: Client, link: Link, task_id: str, seq: int) -> None:
         subagents = spawned_in(event for task in subagents for event in client.events(task))
 
 
+def cancel_background_since(client: Client, task_id: str, seq: int) -> None:
+    """Else each goes on asking its model, and its report begins a turn of the conversation."""
+    for event in client.events_after(task_id, seq - 1):
+        if event.type == "BackgroundSubagentStarted":
+            status = client.task_status(event.payload.subtask_id)
+            if status and status.status != "terminal":
+                client.cancel(event.payload.subtask_id, reason="rewound")
+
+
 def spawned_in(events: Iterable[EventEnvelope]) -> list[str]:
     return [event.payload.subtask_id for event in events if event.type in _SPAWNING]
