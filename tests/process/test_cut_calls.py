@@ -13,6 +13,7 @@ from noeta_sandbox import Sandbox, sandboxed_client
 from noeta_sandbox_tools.core.pauses import _within_room
 from tests.support.crashes import HANG, Crash, hanging
 from tests.support.providers import eventually
+from tests.support.repositories import git, repository, subjects
 from tests.support.sessions import Model, bash, goals, options, sandbox_of
 
 
@@ -45,6 +46,25 @@ def test_what_the_user_does_in_a_mounted_folder_meanwhile_stays(site, provider, 
     crash.recover()
     assert files(folder) == {"a": "old", "both": "mine", "edited": "mine", "new": "mine"}
     assert "/workspace/both" in crash.told
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("meanwhile", ["status", "rm --cached b", "status in a copy"])
+def test_a_cut_commit_is_undone_unless_the_user_has_staged(site, tmp_path, meanwhile):
+    work, is_copy = repository(tmp_path / "work"), meanwhile.endswith("copy")
+    site = site._replace(settings=site.settings | {"share_files": not is_copy, "sync": is_copy})
+    cut = (
+        "echo half >a; touch -d yesterday b; git -c user.name=A -c user.email=a@b commit -qm half a"
+    )
+    with contextlib.closing(site.provider()) as provider:
+        crash = Crash(site, provider, tmp_path, [bash(cut + HANG)], workspace_dir=work)
+        crash.kill_first_worker()
+        eventually(lambda: crash.out("cat /var/lib/noeta-sandbox/pauses/*"))
+        git(work, *meanwhile.removesuffix(" in a copy").split())  # the next worker looks too
+        crash.recover()
+        kept = ["half"] * meanwhile.startswith("rm")
+        assert crash.out("git log --format=%s; cat a") == [*kept, "first", "1"]
+    assert (subjects(work), (work / "a").read_text()) == ([*kept, "first"], "1\n")
 
 
 @pytest.mark.slow

@@ -4,7 +4,7 @@ import os
 
 import pytest
 
-from noeta_sandbox.store.git_index import staged
+from noeta_sandbox_tools.wire.git_index import staged
 from tests.support.repositories import commit, git
 
 

@@ -6,8 +6,8 @@ import itertools
 from collections.abc import Callable, Collection, Iterable, Sequence
 from typing import NamedTuple
 
-from noeta_sandbox.store import git_index
 from noeta_sandbox.store.manifest import Change, Entry, order
+from noeta_sandbox_tools.wire import git_index
 
 #: Gives the content of an object.
 Read = Callable[[str], Iterable[bytes]]
@@ -123,8 +123,7 @@ class _Tree:
 
 
 def _may_be_index(entry: Entry) -> bool:
-    is_named = entry.path.endswith("/index") and bool(unit_of(entry.path))
-    return is_named and entry.is_file and not entry.holes and entry.size <= git_index.LARGEST
+    return git_index.may_be_one(entry.path, entry.mode, entry.size) and not entry.holes
 
 
 def _parent(path: str) -> str:

@@ -18,14 +18,15 @@ from noeta_sandbox_tools.core.commands import Command
 from noeta_sandbox_tools.core.fences import Ticket, file_name
 from noeta_sandbox_tools.core.processes import Processes
 from noeta_sandbox_tools.core.workspace import mounts_below
-from noeta_sandbox_tools.wire import routes
+from noeta_sandbox_tools.wire import git_index, routes
 from noeta_sandbox_tools.wire.debug import ignoring
 
 # The paths go into the sandbox's record. Beyond this much JSON, folders stand for their files.
 _ROOM = 64 * 1024
 
-#: By path: the inode, the mode and, but for a folder, the ctime.
-Stamps = dict[str, list[int]]
+#: By path: the inode, the mode and, but for a folder, the ctime. For a git index, what is staged
+#: in place of the first two.
+Stamps = dict[str, tuple[int | str, int, int]]
 
 
 class Pauses:
@@ -68,7 +69,7 @@ class Pauses:
         if not note or note["number"] != ticket.number:
             return {"was_paused": False, "paths": _within_room(paths)}
         then, now = note["stamps"], await self._stamps()
-        paths.update(path for path in then.keys() | now.keys() if then.get(path) != now.get(path))
+        paths.update(p for p in then.keys() | now.keys() if _state(then, p) != _state(now, p))
         paths.update(path for path, stamp in then.items() if stamp[-1] > note["at"])  # as it walked
         return {"was_paused": True, "paths": _within_room(paths)}
 
@@ -96,11 +97,16 @@ class Pauses:
             del self._pausing[ticket]
 
     async def _stamps(self) -> Stamps:
-        stamps, turns = {}, Turns()
+        stamps: Stamps = {}
+        turns = Turns()
         for name, root in self._roots.items():
             for path, status in over_all_files(_walk(root)):
                 changed = 0 if stat.S_ISDIR(status.st_mode) else status.st_ctime_ns
-                stamps[f"{name}/{path}"] = [status.st_ino, status.st_mode, changed]
+                stamps[f"{name}/{path}"] = status.st_ino, status.st_mode, changed
+                if git_index.may_be_one(path, status.st_mode, status.st_size):
+                    index = b"".join(over_all_files(_content(f"{root}/{path}", status.st_size)))
+                    if staged := await asyncio.to_thread(git_index.staged, index):
+                        stamps[f"{name}/{path}"] = staged, 0, changed
                 await turns.share()
         return stamps
 
@@ -117,6 +123,17 @@ class Pauses:
 
     def _path(self, ticket: Ticket) -> str:
         return f"{self._folder}/{file_name(ticket.task)}"
+
+
+def _state(stamps: Stamps, path: str) -> tuple[int | str, ...]:
+    """A new time says nothing of an index: the next worker's own `git status` writes it anew."""
+    stamp = tuple(stamps.get(path, ()))
+    return stamp[:1] if stamp and isinstance(stamp[0], str) else stamp
+
+
+def _content(path: str, size: int) -> Iterator[bytes]:
+    with ignoring(OSError), open(os.open(path, os.O_NONBLOCK | os.O_NOFOLLOW), "rb") as file:
+        yield file.read(size) or b""
 
 
 def _walk(root: str) -> Iterator[tuple[str, os.stat_result]]:

@@ -4,12 +4,13 @@ The format is that of gitformat-index(5). Git itself is not run on what came out
 """
 
 import hashlib
+import stat
 import struct
 
-from noeta_sandbox.basics.debug import ignoring
+from noeta_sandbox_tools.wire.debug import ignoring
 
 #: That of about a million files.
-LARGEST = 128 * 1024 * 1024
+_LARGEST = 128 * 1024 * 1024
 _HEAD = struct.Struct(">4sII")
 _EXTENSION = struct.Struct(">4sI")
 _CACHES = (b"TREE", b"UNTR", b"FSMN", b"EOIE", b"IEOT")
@@ -19,7 +20,13 @@ _HAS_MORE_FLAGS = 0x40
 _MORE_DIGITS = 0x80
 
 
-def staged(index: bytes) -> bytes | None:
+def may_be_one(path: str, mode: int, size: int) -> bool:
+    """A submodule's or a linked checkout's lies deeper in the `.git`."""
+    is_named = path.endswith("/index") and "/.git/" in f"/{path}"
+    return is_named and stat.S_ISREG(mode) and size <= _LARGEST
+
+
+def staged(index: bytes) -> str | None:
     """A digest of all but its caches, or None if it is no index that we know."""
     for algorithm in ("sha256", "sha1"):
         width = hashlib.new(algorithm, usedforsecurity=False).digest_size
@@ -31,7 +38,7 @@ def staged(index: bytes) -> bytes | None:
     return None
 
 
-def _digest(body: bytes, width: int) -> bytes | None:
+def _digest(body: bytes, width: int) -> str | None:
     magic, version, count = _HEAD.unpack_from(body)
     if magic != b"DIRC" or version not in (2, 3, 4):
         return None
@@ -46,7 +53,7 @@ def _digest(body: bytes, width: int) -> bytes | None:
         if name not in _CACHES:
             digest.update(body[at:end])
         at = end
-    return digest.digest() if at == len(body) else None
+    return digest.hexdigest() if at == len(body) else None
 
 
 def _end_of_entry(body: bytes, start: int, width: int, version: int) -> int:
