@@ -89,10 +89,9 @@ def test_a_checkpoint_covers_what_root_left_in_the_workspace(box, sandbox):
     assert box.out("cat built/file; test ! -e later") == "one"
 
 
+@pytest.mark.sites("docker", "kubernetes")  # the writer needs Python
 @pytest.mark.parametrize("user", ["root", "daemon"])
-def test_a_checkpoint_sees_what_another_user_writes_through_a_mapping(site, provider, box, user):
-    if "image" in site.settings:
-        pytest.skip("the writer needs Python")
+def test_a_checkpoint_sees_what_another_user_writes_through_a_mapping(provider, box, user):
     program = (
         "import mmap, os; pages = mmap.mmap(os.open('mapped', os.O_RDWR), 1)\n"
         "for step in 'ab': open('steps').read(); pages[:1] = step.encode()"

@@ -41,7 +41,8 @@ def ls(quiet: bool, label: Sequence[tuple[str, str]], as_json: bool) -> None:
         _print_ids([info.sandbox_id for info in sandboxes], as_json)
     else:
         unused = [key for key in ("name", "labels") if not any(vars(s)[key] for s in sandboxes)]
-        show(sandboxes, as_json, empty="No sandboxes.", hide=["image", "created_at", *unused])
+        hide = ["image", "created_at", "self_contained", *unused]
+        show(sandboxes, as_json, empty="No sandboxes.", hide=hide)
     if set_aside:
         say(set_aside)
 
