@@ -52,7 +52,9 @@ def pytest_collection_modifyitems(config, items):
             continue
         # The slow tests that name their engines run in one of the users' images, not in all.
         only = item.get_closest_marker("sites")
-        if not only or site.removesuffix("+no-python") in only.args:
+        if only and not only.kwargs.get("needs_python"):
+            site = site.removesuffix("+no-python")
+        if not only or site in only.args:
             wanted.append(item)
     config.hook.pytest_deselected(items=list(set(items) - set(wanted)))
     items[:] = sorted(

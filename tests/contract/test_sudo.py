@@ -89,7 +89,7 @@ def test_a_checkpoint_covers_what_root_left_in_the_workspace(box, sandbox):
     assert box.out("cat built/file; test ! -e later") == "one"
 
 
-@pytest.mark.sites("docker", "kubernetes")  # the writer needs Python
+@pytest.mark.sites("docker", "kubernetes", needs_python=True)
 @pytest.mark.parametrize("user", ["root", "daemon"])
 def test_a_checkpoint_sees_what_another_user_writes_through_a_mapping(provider, box, user):
     program = (
