@@ -210,4 +210,4 @@ class NativeBrowser(Browser):
     def __init__(self, handle: SandboxHandle) -> None:
         super().__init__(Access.of(handle).link)
 
-    _call = _as_os_errors(Browser._call)
+    _result = _as_os_errors(Browser._result)
