@@ -1,23 +1,48 @@
 """Things that happened in the browser, kept for the next reply."""
 
-# Their room in a snapshot; a page can raise dialogs without end.
-_MAX_CHARACTERS = 1200
 
+class _Tally:
+    """Lines with their repeats counted, within a room: a page can raise events without end."""
 
-class Notes:
-    def __init__(self) -> None:
-        self._lines: list[str] = []
+    def __init__(self, room: int, overflow: str) -> None:
+        self._room = room
+        self._overflow = overflow
+        self._counts: dict[str, int] = {}
         self._left_out = 0
 
     def add(self, line: str) -> None:
-        if sum(map(len, self._lines)) + len(line) > _MAX_CHARACTERS:
-            self._left_out += 1
+        if line in self._counts or sum(map(len, self._counts)) + len(line) <= self._room:
+            self._counts[line] = self._counts.get(line, 0) + 1
         else:
-            self._lines.append(line)
+            self._left_out += 1
 
     def take(self) -> list[str]:
-        lines, self._lines = self._lines, []
+        lines = [counted(line, count) for line, count in self._counts.items()]
         if self._left_out:
-            lines.append(f"{self._left_out} more events like these are left out.")
-            self._left_out = 0
+            lines.append(f"{self._left_out} more {self._overflow} are left out.")
+        self._counts, self._left_out = {}, 0
         return lines
+
+
+def counted(line: str, count: int) -> str:
+    return line if count == 1 else f"{line} ({count} times)"
+
+
+class Notes:
+    """Each kind has its own room, so that a flood of one cannot hide another."""
+
+    def __init__(self) -> None:
+        self.exceptions = _Tally(1200, "uncaught errors")
+        self.requests = _Tally(700, "failed requests")
+        self.errors = _Tally(1000, "console errors")
+        self.alerts = _Tally(600, "alerts")
+        self.changes = _Tally(600, "changes")
+        self._events = _Tally(1200, "events like these")
+
+    def add(self, line: str) -> None:
+        self._events.add(line)
+
+    def take(self) -> list[str]:
+        faults = (self.exceptions, self.requests, self.errors)
+        kinds = (self.changes, self.alerts, self._events, *faults)
+        return [line for kind in kinds for line in kind.take()]

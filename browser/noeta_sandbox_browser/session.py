@@ -14,6 +14,7 @@ from .dialogs import Dialogs
 from .errors import DocumentGoneError, ElementError
 from .files import Downloads
 from .notes import Notes
+from .page.changes import Changes
 from .page.loading import until
 from .page.tab import Tab
 from .page.world import World
@@ -164,11 +165,15 @@ class Session:
         """Around an input to `world`: waits for its effects, and notes where they led."""
         tab, loading, downloads = self.tab, self.tab.loading, self.downloads
         world = world or await tab.world()
+        changes = await Changes.watch(world)
         since, url, visits = time.time(), tab.url, loading.visits
         started = downloads.started
         loading.windows_announced = loading.downloads_announced = 0
         yield
         await tab.settle(since, world, visits)
+        if not tab.is_gone and not loading.is_navigating:
+            for line in await changes.describe():
+                self.notes.changes.add(line)
 
         # Chromium announces a tab or a download before Playwright can hand it over.
         if (loading.windows_announced or loading.downloads_announced) and not await until(

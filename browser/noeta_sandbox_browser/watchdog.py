@@ -36,6 +36,8 @@ async def supervised(session: Session, call: Coroutine[Any, Any, T]) -> T:
             silent_checks = 0
         if work.exception() and not await session.chromium.checkpoint():
             raise BrowserError(_CRASHED)
+        if session.tabs:
+            await session.tab.console.catch_up()
         return work.result()
     finally:
         work.cancel()

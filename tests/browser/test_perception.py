@@ -104,7 +104,7 @@ def test_elements_with_only_a_listener_are_offered(browser, visit, count):
 
 def test_a_hidden_checkbox_is_worked_through_its_label(browser, visit):
     reply = visit("<input type=checkbox id=c hidden><label for=c>Agree</label>")
-    assert browser.click(index_of(reply, "Agree", "unchecked")).endswith("now checked.")
+    assert "now checked." in browser.click(index_of(reply, "Agree", "unchecked"))
 
 
 def test_icons_get_a_fallback_label(visit):

@@ -11,6 +11,7 @@ from . import tool
 async def get_markdown(session: Session) -> str:
     snapshot = await take_snapshot(session)
     session.pending_elements = snapshot.elements
+    await session.tab.console.catch_up()
     return "\n".join([snapshot.header, *session.notes.take(), "", snapshot.markdown])
 
 

@@ -58,6 +58,7 @@ async def navigate(session: Session, url: str) -> str:
     await tab.settle(since)
     await session.tidy_tabs()
     snapshot = await take_snapshot(session)
+    await session.tab.console.catch_up()
     status = session.tab.loading.status
     lines = [f"Status: HTTP {status}" if status else "Status: opened", snapshot.header]
     return "\n".join([*lines, *session.notes.take(), "", snapshot.elements])

@@ -9,8 +9,9 @@ from playwright.async_api import CDPSession, Error, Page
 from ..debug import ignored
 from ..notes import Notes
 from ..text import one_line
+from .console import ALERT_BINDING, Console
 from .loading import Loading, until
-from .world import World
+from .world import WORLD_NAME, World
 
 RESPONSE_SECONDS = 20
 _PARSE_SECONDS = 8
@@ -24,6 +25,7 @@ class Tab:
         self.page = page
         self.cdp = cdp
         self.loading = Loading(cdp, frame_id)
+        self.console = Console(cdp, frame_id, notes)
         self.has_crashed = False
         self._frame_id = frame_id
         self._notes = notes
@@ -38,6 +40,11 @@ class Tab:
         tab = cls(page, cdp, target["targetInfo"]["targetId"], notes)
         await asyncio.gather(
             cdp.send("Page.enable"),
+            cdp.send("Runtime.enable"),
+            cdp.send("Log.enable"),
+            cdp.send(
+                "Runtime.addBinding", {"name": ALERT_BINDING, "executionContextName": WORLD_NAME}
+            ),
             # Only the events are wanted, not the bodies.
             cdp.send("Network.enable", {"maxTotalBufferSize": 0, "maxResourceBufferSize": 0}),
         )

@@ -21,12 +21,15 @@ _SCRIPTS = (
     "markdown",
     "listing",
     "reader",
+    "alerts",
+    "changes",
     "settle",
     "pointer",
     "fields",
     "api",
 )
 _TEMPORARY = "temporary"
+WORLD_NAME = "noeta"
 
 
 @cache
@@ -56,7 +59,7 @@ class World:
     @classmethod
     async def create(cls, cdp: CDPSession, frame_id: str) -> Self:
         body = "\n".join(map(script, _SCRIPTS))
-        world = await _send(cdp, "Page.createIsolatedWorld", frameId=frame_id, worldName="noeta")
+        world = await _send(cdp, "Page.createIsolatedWorld", frameId=frame_id, worldName=WORLD_NAME)
         context_id = world["executionContextId"]
         source = f'(() => {{ "use strict";\n{body}\nreturn call; }})()'
         reply = await _send(cdp, "Runtime.evaluate", expression=source, contextId=context_id)

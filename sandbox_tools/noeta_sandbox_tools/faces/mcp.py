@@ -36,6 +36,7 @@ _TOOLS = [
     _tool("browser_press_key", "Press a key, such as Enter or Escape.", key="string"),
     _tool("browser_get_markdown", "Read the page's visible text as Markdown."),
     _tool("browser_get_clickable_elements", "List the page's numbered elements."),
+    _tool("browser_console", "Read the page's console messages, errors and failed requests."),
     _tool(_SCREENSHOT, "Take a PNG picture of the page."),
 ]
 

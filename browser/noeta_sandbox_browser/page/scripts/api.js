@@ -3,6 +3,7 @@
 const API = {
   adoptRoots, aim, beginFill, clickOutcome, currentDocument, filledValue, guardPress, nodeOf,
   noteListeners, read, releaseGuard, scroll, settle, takeCensus, throughFrame, title,
+  pageChanges, rememberPage,
 };
 
 async function call(name, ...values) {

@@ -20,7 +20,7 @@ function watchChanges() {
     changes.count++;
     changes.at = performance.now();
   });
-  observer.observe(document, { subtree: true, childList: true, attributes: true, characterData: true });
+  observer.observe(document, ALL_CHANGES);
   return changes;
 }
 
@@ -35,6 +35,7 @@ const hasTimersSince = (since) =>
 
 /** A page that has just been given input counts as changing; one that has just loaded does not. */
 async function settle(since, limitMs, hadInput) {
+  hearAlerts();
   const changes = watchChanges();
   if (!hadInput) changes.at = -Infinity;
   const start = performance.now();

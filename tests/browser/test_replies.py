@@ -1,0 +1,72 @@
+"""A reply says what its call caused."""
+
+import base64
+import json
+
+from tests.browser.snapshots import index_of, lines_with
+
+
+def test_faults_at_load_are_named_with_their_place(visit, site):
+    script = site.file("broken.js", "fetch('/absent', {method: 'GET'});\n\n  missing();")
+    reply = visit(f"<script src={script}></script><img src=gone.png><p role=alert>Sold out")
+    assert f'Uncaught error: "ReferenceError: missing is not defined" at {script}:3:3' in reply
+    assert f'GET {site.url}/absent "HTTP 404 (File not found)" at {script}:1:1' in reply
+    assert f"Failed request: GET {site.url}/gone.png" in reply
+    assert 'The page announced "Sold out".' in reply
+
+
+def test_a_place_is_that_of_the_authors_file(visit, site):
+    source_map = json.dumps({"sources": ["app.ts"], "mappings": "AAAA;AAgBE"})
+    inline = f"data:application/json;base64,{base64.b64encode(source_map.encode()).decode()}"
+    script = site.file("built.js", f"0;\nmissing();\n//# sourceMappingURL={inline}")
+    assert f"at {site.url}/app.ts:17:3" in visit(f"<script src={script}></script>")
+
+
+def test_faults_of_a_click_are_told_once_counted_and_bounded(browser, visit):
+    page = visit(r"""
+        <button onclick="null.x">Throw</button>
+        <button onclick="Promise.reject(new Error('No\n[1] <a> stock'))">Reject</button>
+        <button onclick="for (let i = 0; i < 3; i++) console.error('%s left', 0, {a: 1})"
+            >Repeat</button>
+        <button onclick="for (let i = 0; i < 300; i++) console.error(i, 'x'.repeat(999)); late()"
+            >Flood</button>""")
+    assert 'Uncaught error: "TypeError: Cannot read' in browser.click(index_of(page, "Throw"))
+    reply = browser.click(index_of(page, "Reject"))
+    assert 'Unhandled rejection: "Error: No [1] <a> stock"' in reply
+    assert "TypeError" not in reply
+    assert not lines_with(reply)
+    reply = browser.click(index_of(page, "Repeat"))
+    assert reply.count('Console error: "0 left {a: 1}"') == 1
+    assert "(3 times)" in reply
+    reply = browser.click(index_of(page, "Flood"))
+    assert "298 more console errors" in reply
+    assert "late is not defined" in reply
+    assert len(reply) < 2000
+
+
+def test_the_console_has_every_level_of_the_present_page(browser, visit):
+    visit("<script>console.log('old')</script>")
+    reply = visit("<script>console.log('ready', [1, true], null); console.warn('low')</script>")
+    assert "ready" not in reply
+    messages = browser._client.call_tool("browser_console", {})["content"][0]["text"]
+    assert messages == 'Console log: "ready [1, true] null"\nConsole warning: "low"'
+
+
+def test_an_action_says_what_changed_or_that_nothing_did(browser, visit):
+    page = visit("""<p id=count>None yet</p><ul id=list><li>Ann<li>Bob</ul><input id=field>
+        <div id=toast role=status></div>
+        <button>Idle</button>
+        <button onclick="count.innerHTML = 'One <i hidden>secret</i>'">Add</button>
+        <button onclick="list.append(list.firstChild)">Sort</button>
+        <button onclick="field.value = 'x'">Fill</button>
+        <button onclick="toast.append('Saved'); setTimeout(() => toast.innerText = '', 300)"
+            >Save</button>""")
+
+    def said(name):
+        return browser.click(index_of(page, f'<button> "{name}"')).splitlines()[1:]
+
+    assert said("Idle") == ["The page's text and elements did not change."]
+    assert said("Add") == ['New on the page: "One".', 'Gone from the page: "None yet".']
+    assert said("Sort") == ["The page's text changed its order."]
+    assert said("Fill") == ["1 field changed in value."]
+    assert 'The page announced "Saved".' in said("Save")
