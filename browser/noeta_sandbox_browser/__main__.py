@@ -9,43 +9,44 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from .session import Session
+from .tasks import MAIN, Tasks
 from .tools import call_tool, text_result
 from .watchdog import CALL_SECONDS
 
 logger = logging.getLogger(__name__)
 
 
-async def _warm_up(session: Session) -> None:
+async def _warm_up(tasks: Tasks) -> None:
     try:
-        await asyncio.wait_for(session.prepare(), CALL_SECONDS)
+        await asyncio.wait_for(tasks.prepare(tasks.session(MAIN)), CALL_SECONDS)
     except Exception:
         logger.exception("Chromium did not start; the next call will try again")
 
 
-async def serve(session: Session) -> None:
+async def serve(tasks: Tasks) -> None:
     # In the background, so that a slow start counts toward the first call's time limit.
-    warming_up = asyncio.create_task(_warm_up(session))
+    warming_up = asyncio.create_task(_warm_up(tasks))
     try:
         # Read in a thread, so that dialogs and downloads are handled between calls too.
         while line := await asyncio.to_thread(sys.stdin.buffer.readline):
-            reply = json.dumps(await _answer(session, line), ensure_ascii=False)
+            reply = json.dumps(await _answer(tasks, line), ensure_ascii=False)
             sys.stdout.buffer.write(reply.encode(errors="replace") + b"\n")
             sys.stdout.buffer.flush()
         await warming_up
-        await session.chromium.checkpoint()
+        await tasks.chromium.checkpoint()
     finally:
-        await session.chromium.stop()
+        await tasks.chromium.stop()
 
 
-async def _answer(session: Session, line: bytes) -> dict[str, Any]:
+async def _answer(tasks: Tasks, line: bytes) -> dict[str, Any]:
     try:
         request = json.loads(line)
     except ValueError:
         request = None
     if not isinstance(request, dict):
         return text_result("A request must be one JSON object on one line.", is_error=True)
-    return await call_tool(session, request.get("name"), request.get("arguments", {}))
+    task = str(request.get("task", MAIN))
+    return await call_tool(tasks, task, request.get("name"), request.get("arguments", {}))
 
 
 def main() -> None:
@@ -57,7 +58,7 @@ def main() -> None:
     if os.environ.get("NOETA_DEBUG_LOG"):
         logging.getLogger(__package__).setLevel(logging.DEBUG)
     options.state_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
-    asyncio.run(serve(Session(options.workspace.resolve(), options.state_dir)))
+    asyncio.run(serve(Tasks(options.workspace.resolve(), options.state_dir)))
 
 
 if __name__ == "__main__":

@@ -28,6 +28,12 @@ class Chromium:
         self._running = AsyncExitStack()
         self._context: BrowserContext | None = None
 
+    @property
+    def context(self) -> BrowserContext:
+        if self._context is None:
+            raise BrowserError("Chromium has stopped. It restarts with the next call.")
+        return self._context
+
     async def start(self) -> BrowserContext:
         program = next(filter(None, map(shutil.which, _PROGRAMS)), None)
         if program is None:

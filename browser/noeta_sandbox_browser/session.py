@@ -1,4 +1,4 @@
-"""The browser as a whole: its tabs, and what happens in them between calls."""
+"""The browser as one task has it: its tabs, and what happens in them between calls."""
 
 import asyncio
 import time
@@ -6,7 +6,7 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from pathlib import Path
 
-from playwright.async_api import BrowserContext, Error, FileChooser, Page
+from playwright.async_api import Error, FileChooser, Page
 
 from .chromium import Chromium
 from .debug import ignored, ignoring
@@ -18,7 +18,6 @@ from .page.changes import Changes
 from .page.loading import until
 from .page.tab import Tab
 from .page.world import World
-from .state import StateFile
 from .text import quote
 from .view.parts import Pager
 from .view.targets import Element, Target, Targets
@@ -31,12 +30,10 @@ _CLOSE_SECONDS = 2
 
 
 class Session:
-    _context: BrowserContext
-
-    def __init__(self, workspace: Path, state_dir: Path) -> None:
+    def __init__(self, workspace: Path, chromium: Chromium, targets: Targets) -> None:
         self.workspace = workspace
-        self.chromium = Chromium(state_dir)
-        self.targets = Targets(state_dir)
+        self.chromium = chromium
+        self.targets = targets
         self.notes = Notes()
         self.dialogs = Dialogs(self.notes)
         self.downloads = Downloads(workspace, self.notes)
@@ -45,40 +42,30 @@ class Session:
         self.file_chooser: FileChooser | None = None
         #: The elements that go with the text just given, for the second half of an extract.
         self.pending_elements: str | None = None
-        self._has_run = StateFile(state_dir / "has-run.json", False)
-        self._preparing = asyncio.Lock()
-        self._new_pages: list[Page] = []
+        #: Opened, and not yet followed.
+        self.new_pages: list[Page] = []
         self._pagers: dict[Tab, Pager] = {}
 
     @property
     def tab(self) -> Tab:
         return self.tabs[-1]
 
-    async def prepare(self) -> None:
-        """Make sure of a running Chromium with a live tab."""
-        async with self._preparing:
-            if not await self.chromium.checkpoint():
-                await self._restart()
-            await self.tidy_tabs()
+    @property
+    def pages(self) -> list[Page]:
+        return [*(tab.page for tab in self.tabs), *self.new_pages]
 
-    async def _restart(self) -> None:
-        await self.chromium.stop()
+    def forget_tabs(self) -> None:
         for tab in list(self.tabs):
             self._drop(tab)
-        self._new_pages.clear()
-        self._context = await self.chromium.start()
-        self._context.on("page", self._on_page)
-        self._context.on("dialog", self.dialogs.answer)
-        if self._has_run.value:
-            self.notes.add("The browser was restarted: earlier tabs are gone, cookies are kept.")
-        self._has_run.save(True)
+        self.new_pages.clear()
+        self.file_chooser = self.pending_elements = None
 
-    def _on_page(self, page: Page) -> None:
-        self._new_pages.append(page)
-        page.on("download", self.downloads.save)
-        page.on("filechooser", self._on_file_chooser)
+    async def close_tabs(self) -> None:
+        pages = self.pages
+        self.forget_tabs()
+        await asyncio.gather(*map(_close, pages))
 
-    def _on_file_chooser(self, chooser: FileChooser) -> None:
+    def on_file_chooser(self, chooser: FileChooser) -> None:
         self.file_chooser = chooser
         self.notes.add("A file chooser opened. Extract, and type a workspace path into it.")
 
@@ -88,7 +75,7 @@ class Session:
             fate = "crashed, perhaps for lack of memory" if tab.has_crashed else "closed"
             self.notes.add(f"The tab with {quote(tab.url)} {fate}.")
             await self.close_tab(tab)
-        opened, self._new_pages = self._new_pages, []
+        opened, self.new_pages = self.new_pages, []
         for page in opened[:-_MAX_TABS]:
             await page.close()
         for page in opened[-_MAX_TABS:]:
@@ -97,8 +84,8 @@ class Session:
             self.notes.add(f"The least recently used tab, {quote(self.tabs[0].url)}, was closed.")
             await self.close_tab(self.tabs[0])
         if not self.tabs:
-            page = await self._context.new_page()
-            self._new_pages.remove(page)
+            page = await self.chromium.context.new_page()
+            self.new_pages.remove(page)
             self.tabs.append(await Tab.attach(page, self.notes))
 
     async def _follow(self, page: Page) -> None:
@@ -126,8 +113,7 @@ class Session:
 
     async def close_tab(self, tab: Tab) -> None:
         self._drop(tab)
-        with ignoring(Error, TimeoutError):
-            await asyncio.wait_for(tab.page.close(), _CLOSE_SECONDS)
+        await _close(tab.page)
 
     def _drop(self, tab: Tab) -> None:
         self.tabs.remove(tab)
@@ -150,6 +136,8 @@ class Session:
         """What `index` names, if it can still be acted on."""
         target = self.targets.find(index)
         if target.tab not in self.tabs:
+            if isinstance(target, Element):  # Those of a closed tab are forgotten.
+                raise ElementError("is in another task's tab. Navigate to the page in your own.")
             raise DocumentGoneError
         if not isinstance(target, Element):
             if target.visit is None:
@@ -177,7 +165,7 @@ class Session:
 
         # Chromium announces a tab or a download before Playwright can hand it over.
         if (loading.windows_announced or loading.downloads_announced) and not await until(
-            lambda: self._new_pages or downloads.started > started, _ARRIVAL_SECONDS
+            lambda: self.new_pages or downloads.started > started, _ARRIVAL_SECONDS
         ):
             self.notes.add("A new tab or download is still on its way; extract again to see it.")
         if downloads.started > started:
@@ -204,3 +192,8 @@ class Session:
         elif loading.unreachable_url:
             line += f" (could not be loaded: {loading.failure})"
         self.notes.add(line)
+
+
+async def _close(page: Page) -> None:
+    with ignoring(Error, TimeoutError):
+        await asyncio.wait_for(page.close(), _CLOSE_SECONDS)

@@ -13,6 +13,7 @@ from .actions import TOOLS, Action
 from .actions.look import get_clickable_elements
 from .errors import BrowserError, ElementError
 from .session import Session
+from .tasks import Tasks
 from .text import one_line, quote
 from .watchdog import CALL_SECONDS, supervised
 
@@ -24,12 +25,13 @@ _TYPE_NAMES = {str: "a string", int: "an integer", bool: "true or false"}
 logger = logging.getLogger(__name__)
 
 
-async def call_tool(session: Session, name: object, arguments: object) -> dict[str, Any]:
+async def call_tool(tasks: Tasks, task: str, name: object, arguments: object) -> dict[str, Any]:
     """Run a tool and return its MCP result. Failures are results too."""
+    session = tasks.session(task)
     checked: dict[str, Any] = {}
     try:
         action, checked = _check(name, arguments)
-        outcome = await _run(session, action, checked)
+        outcome = await _run(tasks, session, action, checked)
     except ElementError as error:
         subject = f"Element [{checked['index']}] {error}" if "index" in checked else None
         message = subject or "The page changed during the call. Extract again."
@@ -53,12 +55,14 @@ def text_result(text: str, *, is_error: bool) -> dict[str, Any]:
     return {"content": [{"type": "text", "text": text}], "isError": is_error}
 
 
-async def _run(session: Session, action: Action, arguments: dict[str, Any]) -> str | bytes:
+async def _run(
+    tasks: Tasks, session: Session, action: Action, arguments: dict[str, Any]
+) -> str | bytes:
     if action is not get_clickable_elements:
         session.pending_elements = None
     try:
         async with asyncio.timeout(CALL_SECONDS):
-            await session.prepare()
+            await tasks.prepare(session)
             outcome = await supervised(session, action(session, **arguments))
     except TimeoutError as error:
         await session.chromium.stop()

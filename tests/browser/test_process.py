@@ -78,7 +78,7 @@ chmod +x logged/*""")
 
 def test_damaged_state_files_do_not_keep_it_from_starting(shell, site):
     shell("mkdir damaged; cd damaged; : >cookies.json; echo null >next-index.json")
-    shell("echo tr >damaged/has-run.json; mkdir damaged/has-run.draft")
+    shell("echo tr >damaged/tasks.json; mkdir damaged/tasks.draft")
     page = call("navigate", url=site.page("<button>Go</button>"))
     [reply] = converse(shell, "damaged 2>damaged.log", page)
     assert index_of(text(reply), "Go") == 1

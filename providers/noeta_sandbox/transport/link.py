@@ -172,6 +172,8 @@ class Link:
             headers[wire.HOST_HEADER] = host
         if (held := ticket.current.get()) and held.sandbox_id == self.sandbox_id:
             headers[wire.TICKET_HEADER] = json.dumps([held.task_id, held.number])
+            if held.is_subtask:
+                headers[wire.SUBTASK_HEADER] = "1"
 
         def on_stream(_: object) -> None:
             call.sent_at = call.sent_at or time.monotonic()

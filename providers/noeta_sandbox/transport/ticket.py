@@ -8,6 +8,7 @@ class Ticket(NamedTuple):
     sandbox_id: str
     task_id: str
     number: int
+    is_subtask: bool = False
     #: The call is undone if its worker dies, so its command should then stand still.
     is_undoable: bool = False
 

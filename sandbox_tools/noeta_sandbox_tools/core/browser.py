@@ -28,7 +28,9 @@ class Browser:
         self._turn = asyncio.Lock()
         self._process: tuple[Tree, asyncio.StreamReader, asyncio.StreamWriter] | None = None
 
-    async def call(self, name: str, arguments: object, admit: Callable[[], None]) -> dict[str, Any]:
+    async def call(
+        self, name: str, arguments: object, subtask: str, admit: Callable[[], None]
+    ) -> dict[str, Any]:
         """An MCP tool result. Every failure is a result too, so that the model can read it."""
         if (program := _program()) is None:
             return wire.tool_failure(_NO_BROWSER)
@@ -40,7 +42,8 @@ class Browser:
         try:
             admit()  # the caller may have lost its task while it waited
             async with asyncio.timeout_at(deadline):
-                return await self._ask(program, {"name": name, "arguments": arguments})
+                request = {"name": name, "arguments": arguments, "task": subtask}
+                return await self._ask(program, request)
         except (OSError, ValueError) as error:
             await self._discard()
             fault = "did not answer in time" if isinstance(error, TimeoutError) else "stopped"

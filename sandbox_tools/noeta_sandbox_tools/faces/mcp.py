@@ -71,8 +71,10 @@ class McpFace(Face):
         return wire.rpc_reply(message, result)
 
     async def _browse(self, request: Request, name: str, arguments: object) -> dict[str, Any]:
+        ticket = request.ticket
+        subtask = ticket.task if ticket and wire.SUBTASK_HEADER in request.headers else ""
         result = await self.core.browser.call(
-            name, arguments, lambda: self.core.fences.admit(request.ticket)
+            name, arguments, subtask, lambda: self.core.fences.admit(ticket)
         )
         # The SDK shows the model no text of a screenshot's result.
         if name != _SCREENSHOT and (notice := self.core.take_restart_notice()):

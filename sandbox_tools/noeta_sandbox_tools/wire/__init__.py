@@ -62,6 +62,8 @@ HOST_HEADER = "x-noeta-host"
 OPERATION_HEADER = "x-noeta-operation"
 # JSON: the task, and the number of the event that started this tool call.
 TICKET_HEADER = "x-noeta-ticket"
+# Present if the ticket's task is a subagent, which has browser tabs of its own.
+SUBTASK_HEADER = "x-noeta-subtask"
 LAST_TICKET = 2**63 - 1
 # In a reply, how far the journal has come. In a repeated request, how far it was at the first.
 JOURNAL_HEADER = "x-noeta-journal"

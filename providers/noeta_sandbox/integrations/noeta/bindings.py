@@ -38,6 +38,9 @@ class Bindings:
         parent = self._read(task_id).parent
         return self.used_by(parent) if parent else self.own(task_id)
 
+    def is_subtask(self, task_id: str) -> bool:
+        return bool(self._read(task_id).parent)
+
     def is_known(self, task_id: str) -> bool:
         """False while the task's first events are still being written."""
         return self._read(task_id).is_known

@@ -34,8 +34,11 @@ def fence(client: Client, sandbox: Provider) -> Callable[[], None]:
             ticket.current.set(None)
         elif event.type == "ToolCallStarted" or event.type in _TAKING_OVER:
             sandbox_id = bindings.used_by(event.task_id)
+            is_subtask = bindings.is_subtask(event.task_id)
             ticket.current.set(
-                ticket.Ticket(sandbox_id, event.task_id, event.seq) if sandbox_id else None
+                ticket.Ticket(sandbox_id, event.task_id, event.seq, is_subtask)
+                if sandbox_id
+                else None
             )
             if sandbox_id and event.type in _TAKING_OVER:
                 _raise_mark(sandbox, sandbox_id, event.task_id)
