@@ -120,6 +120,13 @@ def test_its_state_folder_opens_whole_and_its_sandbox_still_serves(
         box.restore(saved)
         assert box.files.read("notes") == b"mine\nfirst\n"
         serves_all(box)
+        box.browser.navigate("data:text/html,<button>Old</button>")
+        index = int(box.browser.extract().partition("elements\n[")[2].partition("]")[0])
+        assert "Old" in box.browser.click(index)
+        assert "Escape" in box.browser.press("Escape")
+        for newer in (box.browser.console, lambda: box.browser.click(index, count=2)):
+            with pytest.raises(IncompatibleSandbox, match="need a new sandbox"):
+                newer()
     assert len(list(state_dir.glob(f"checkpoints/*/{'?' * 64}"))) == 1  # the others are no tars
     with Sandbox(provider.allocate("new", spec(), checkpoint=saved)) as box:
         assert box.files.read("notes") == b"mine\nfirst\n"

@@ -10,6 +10,7 @@ from typing import Any
 
 from . import actions
 from .actions import TOOLS, Action
+from .actions.evaluate import evaluate
 from .actions.look import get_clickable_elements
 from .errors import BrowserError, ElementError
 from .session import Session
@@ -20,7 +21,7 @@ from .watchdog import CALL_SECONDS, supervised
 for _module in pkgutil.iter_modules(actions.__path__):
     importlib.import_module(f"{actions.__name__}.{_module.name}")
 
-_TYPE_NAMES = {str: "a string", int: "an integer", bool: "true or false"}
+_TYPE_NAMES = {str: "a string", int: "an integer", float: "a number", bool: "true or false"}
 
 logger = logging.getLogger(__name__)
 
@@ -45,8 +46,8 @@ async def call_tool(tasks: Tasks, task: str, name: object, arguments: object) ->
             data = base64.b64encode(outcome).decode()
             image = {"type": "image", "data": data, "mimeType": "image/png"}
             return {"content": [image], "isError": False}
-        # Notes among element lines would be taken for the page's; they wait for the next reply.
-        notes = [] if action is get_clickable_elements else session.notes.take()
+        # Notes have no place among element lines or in a value; they wait for the next reply.
+        notes = [] if action in (get_clickable_elements, evaluate) else session.notes.take()
         return text_result("\n".join([outcome, *notes]), is_error=False)
     return text_result("\n".join([message, *session.notes.take()]), is_error=True)
 
@@ -84,7 +85,8 @@ def _check(name: object, arguments: object) -> tuple[Action, dict[str, Any]]:
         accepted = ", ".join(names) or "none"
         raise BrowserError(f"{name} has no argument {quote(unknown[0])}. It takes: {accepted}.")
     for parameter in parameters:
-        if type(arguments.get(parameter.name, parameter.default)) is not parameter.annotation:
+        kind = type(arguments.get(parameter.name, parameter.default))
+        if kind is not parameter.annotation and (kind, parameter.annotation) != (int, float):
             expected = _TYPE_NAMES[parameter.annotation]
             raise BrowserError(f"{name} needs '{parameter.name}' to be {expected}.")
     return TOOLS[name], arguments

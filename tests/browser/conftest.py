@@ -6,7 +6,7 @@ import pytest
 from noeta.builtins.sandbox.impl import AioBrowserBackend, AioSandboxExecEnv
 from noeta.sdk import MountSpec, SandboxSpec
 
-from noeta_sandbox import DockerProvider
+from noeta_sandbox import DockerProvider, Sandbox
 from tests.support.providers import cleaned_up
 
 
@@ -32,12 +32,23 @@ def browser_workspace(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def sandbox_address(docker_engine, browser_workspace, tmp_path_factory):
+def sandbox_handle(docker_engine, browser_workspace, tmp_path_factory):
     """One container for all of these tests."""
     spec = SandboxSpec(image="", mounts=(MountSpec(str(browser_workspace), "/workspace"),))
     with cleaned_up(DockerProvider, state_dir=tmp_path_factory.mktemp("state")) as make_provider:
-        handle = make_provider(retain=0).allocate("browser-tests", spec)
-        yield {"base_url": handle.base_url, "auth_headers": handle.auth.connect_headers}
+        yield make_provider(retain=0).allocate("browser-tests", spec)
+
+
+@pytest.fixture(scope="session")
+def sandbox_address(sandbox_handle):
+    headers = sandbox_handle.auth.connect_headers
+    return {"base_url": sandbox_handle.base_url, "auth_headers": headers}
+
+
+@pytest.fixture(scope="session")
+def own_browser(sandbox_handle):
+    """`box.browser`, which has more than the SDK's five methods."""
+    return Sandbox(sandbox_handle).browser
 
 
 @pytest.fixture(scope="session")

@@ -32,7 +32,7 @@ def box(provider):
         (lambda p, b: p.allocate("task", "python:3"), "`spec`.*a SandboxSpec"),
         (lambda p, b: p.allocate("task", SandboxSpec("", env=["A=1"])), "`env` must be a dict"),
         (lambda p, b: p.sandbox(mounts=["./a:/a"]).__enter__(), "`mounts`.*list of MountSpec"),
-        (lambda p, b: b.run("true", timeout="30s"), "`timeout` of run.*number of seconds"),
+        (lambda p, b: b.run("true", timeout="30s"), "`timeout` of run.*a number"),
         (lambda p, b: b.run(b"true"), "`command`"),
         (lambda p, b: b.run("cat", stdin=io.StringIO()), "`stdin`.*a binary file"),
         (lambda p, b: b.restore(None), "`checkpoint` of restore.*a Checkpoint or text"),

@@ -25,6 +25,7 @@ _SCRIPTS = (
     "changes",
     "settle",
     "pointer",
+    "places",
     "fields",
     "api",
 )

@@ -28,7 +28,7 @@ _KINDS: dict[Any, tuple[Any, str]] = {
     bytes: (_BYTES, "bytes"),
     bool: ((int, types.NoneType), "True or False"),
     int: (numbers.Integral, "a whole number"),
-    float: (numbers.Real, "a number of seconds"),
+    float: (numbers.Real, "a number"),
     types.NoneType: (types.NoneType, "None"),
     os.PathLike: (os.PathLike, "a path"),
     Mapping: (Mapping, "a dict"),

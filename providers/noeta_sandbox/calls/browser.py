@@ -53,6 +53,10 @@ class Browser:
         manner = {} if (button, count) == ("left", 1) else {"button": button, "count": count}
         return self._say("click", index=index, **manner)
 
+    def locate(self, text: str = "") -> str:
+        """The coordinates of the texts, controls and shapes in view, or of those with this text."""
+        return self._say("locate", text=text)
+
     def click_at(self, x: float, y: float, *, button: str = "left", count: int = 1) -> str:
         """Clicks a point, in a screenshot's pixels from the top left, and says what was there."""
         return self._say("click_at", **_pixels(x=x, y=y), button=button, count=count)
@@ -171,6 +175,7 @@ class AsyncBrowser(Twin[Browser]):
     type = awaited(Browser.type)
     extract = awaited(Browser.extract)
     screenshot = awaited(Browser.screenshot)
+    locate = awaited(Browser.locate)
     click_at = awaited(Browser.click_at)
     drag = awaited(Browser.drag)
     drag_at = awaited(Browser.drag_at)

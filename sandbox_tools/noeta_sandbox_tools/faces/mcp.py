@@ -38,6 +38,15 @@ _TOOLS = [
     _tool("browser_get_clickable_elements", "List the page's numbered elements."),
     _tool("browser_console", "Read the page's console messages, errors and failed requests."),
     _tool(_SCREENSHOT, "Take a PNG picture of the page."),
+    _tool("browser_locate", 'Give the coordinates of a text, or with "" of all.', text="string"),
+    _tool("browser_click_at", "Click a point of the viewport.", x="integer", y="integer"),
+    _tool(
+        "browser_drag_at",
+        "Drag from one point to another, which also selects text.",
+        **dict.fromkeys(("x", "y", "to_x", "to_y"), "integer"),
+    ),
+    _tool("browser_evaluate", "Run JavaScript and give its value as JSON.", script="string"),
+    _tool("browser_wait_for", "Wait up to 10 s for a text.", text="string", timeout="number"),
 ]
 
 
