@@ -9,7 +9,10 @@ from contextvars import ContextVar
 from importlib.metadata import version
 from typing import Any, NoReturn
 
+from noeta.agent.spec import ToolRef
+from noeta.builtins.browser.impl import build_browser_session_pack
 from noeta.builtins.fs.impl import build_fs_session_pack
+from noeta.client.parts import builtin_tool_classes
 from noeta.core import _decision_handlers, engine
 from noeta.core._decision_handlers import put_messages
 from noeta.core.fold import fold
@@ -22,6 +25,7 @@ from noeta.runtime.subproc import RunOutcome
 from noeta.sdk import (
     NEXT_GOAL_WAKE_HANDLE,
     Client,
+    ContentRef,
     DriveOutcome,
     EventEnvelope,
     Message,
@@ -41,6 +45,7 @@ __all__ = [
     "RunOutcome",
     "SessionBuildContext",
     "TimerFired",
+    "ToolRef",
     "TreeSnapshot",
     "adopt",
     "after_each_spill",
@@ -48,7 +53,9 @@ __all__ = [
     "before_each_recovery",
     "before_each_turn",
     "bind",
+    "build_browser_session_pack",
     "build_fs_session_pack",
+    "builtin_tool_classes",
     "fall_back_on_recorded_sandbox",
     "fork_into",
     "fork_point",
@@ -59,6 +66,7 @@ __all__ = [
     "rewind_in_sandbox",
     "scrub_env",
     "tell_model",
+    "with_image_resolver",
 ]
 
 # Each private method that we steer, and the names that it must still use.
@@ -305,6 +313,15 @@ def tell_model(client: Client, after: EventEnvelope, text: str, *, once: str) ->
     message = Message(role="user", content=[TextBlock(text)], origin="system")
     payload = put_messages(_private(client, "_host").content_store, [message])
     _append(client, after, "MessagesAppended", payload, once)
+
+
+def with_image_resolver(provider: object, resolver: Callable[[ContentRef], bytes]) -> object:
+    """A model provider that lacks one is copied, since it may serve clients with other stores."""
+    if getattr(provider, "_image_resolver", resolver) is not None:
+        return provider
+    seeing: Any = copy.copy(provider)
+    seeing._image_resolver = resolver
+    return seeing
 
 
 def _append(client: Client, after: EventEnvelope, kind: str, payload: object, once: str) -> Any:

@@ -11,10 +11,22 @@ from noeta_sandbox.cli.common import say
 from noeta_sandbox.cli.fresh import named_or_fresh, sandbox_options
 
 
+def _browser_tools(text: str) -> tuple[str, ...]:
+    from noeta_sandbox.integrations.noeta.browser_tools import choose
+
+    return choose(text == "all" or [name.strip() for name in text.split(",")])
+
+
 @click.command()
 @sandbox_options
+@click.option(
+    "--browser-tools",
+    type=_browser_tools,
+    metavar="all|NAMES",
+    help="Add further browser tools, such as console,press,evaluate.",
+)
 @click.argument("name", metavar="[SANDBOX]", required=False)
-def mcp(name: str | None, **wanted: Any) -> None:
+def mcp(name: str | None, browser_tools: tuple[str, ...] | None, **wanted: Any) -> None:
     """Serve a sandbox to an MCP client over stdio.
 
     The client gets its shell, files and browser. Without SANDBOX, a new one is made, and
@@ -33,7 +45,7 @@ def mcp(name: str | None, **wanted: Any) -> None:
 
         def serve() -> None:
             try:
-                tools.server().run("stdio")
+                tools.server(browser_tools or ()).run("stdio")
                 ended.set_result(None)
             except BaseException as error:
                 ended.set_exception(error)

@@ -3,7 +3,7 @@
 import functools
 import os
 import threading
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from importlib.metadata import version
 from typing import Annotated, Any
 
@@ -19,6 +19,7 @@ from noeta_sandbox.calls import runs
 from noeta_sandbox.cli.common import describe
 from noeta_sandbox.cli.editing import replace_once
 from noeta_sandbox.errors import SandboxError
+from noeta_sandbox.integrations.noeta.browser_tools import BrowserTools
 
 # Replies go into a model's context.
 _MAX_BYTES = 50_000
@@ -36,7 +37,7 @@ class Tools:
         # One for all files, since links give a file any number of names.
         self._writing = threading.Lock()
 
-    def server(self) -> MCPServer:
+    def server(self, browser_tools: Sequence[str] = ()) -> MCPServer:
         server = MCPServer(
             "noeta-sandbox",
             instructions=_INSTRUCTIONS,
@@ -45,11 +46,15 @@ class Tools:
         )
         for cancellable in (self.shell, self.write_file, self.edit_file):
             server.tool(structured_output=False)(cancellable)
-        for tool in (
+        usual: Sequence[Callable[..., object]] = (
             *(self.read_file, self.list_files),
             *(self.browser_navigate, self.browser_click, self.browser_type),
             *(self.browser_extract, self.browser_screenshot),
-        ):
+        )
+        further = BrowserTools(self._sandbox.browser, self._sandbox.files)
+        chosen = (getattr(further, name) for name in browser_tools)
+        # By name, so that the further browser_click replaces the usual one.
+        for tool in {tool.__name__: tool for tool in (*usual, *chosen)}.values():
             server.tool(structured_output=False)(_threaded(tool))
         return server
 

@@ -4,6 +4,7 @@ import dataclasses
 import functools
 import os
 import warnings
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, Self, overload
 
@@ -23,9 +24,10 @@ from noeta_sandbox.api.provider import Provider
 from noeta_sandbox.api.rewinds import bindings_of, keep_in_sandbox
 from noeta_sandbox.basics.arguments import checked
 from noeta_sandbox.errors import ConfigError
-from noeta_sandbox.integrations.noeta import plugin
+from noeta_sandbox.integrations.noeta import browser_pack, plugin
 from noeta_sandbox.integrations.noeta.adapters import NativeBrowser, NativeExecEnv
 from noeta_sandbox.integrations.noeta.branching import branch
+from noeta_sandbox.integrations.noeta.browser_tools import choose
 from noeta_sandbox.integrations.noeta.cleanup import Cleanup
 from noeta_sandbox.integrations.noeta.cut_calls import CutCalls
 from noeta_sandbox.integrations.noeta.fencing import fence
@@ -34,6 +36,7 @@ from noeta_sandbox.integrations.noeta.rewinding import Rewinder, Rewound
 from noeta_sandbox.integrations.noeta.syncing import Syncer
 from noeta_sandbox.integrations.noeta.turn_checkpoints import TurnCheckpoints, TurnEnds, TurnStarts
 from noeta_sandbox.integrations.noeta.turns import Hook, Turns
+from noeta_sandbox.integrations.noeta.vision import Vision, with_vision
 from noeta_sandbox_tools import wire
 
 _SKILL_FOLDER_LISTS = ("builtin_skills_dirs", "extra_skill_dirs")
@@ -57,6 +60,8 @@ def sandboxed_client(
     on_gone: Literal["raise", "replace"] = "raise",
     checkpoint_turns: Literal[True],
     checkpoint_calls: bool = False,
+    browser_tools: bool | Sequence[str] = False,
+    vision: bool = False,
     **client_arguments: Any,
 ) -> "_RewindingClient": ...
 @overload
@@ -70,6 +75,8 @@ def sandboxed_client(
     on_gone: Literal["raise", "replace"] = "raise",
     checkpoint_turns: bool = False,
     checkpoint_calls: bool = False,
+    browser_tools: bool | Sequence[str] = False,
+    vision: bool = False,
     **client_arguments: Any,
 ) -> Client: ...
 @checked
@@ -83,6 +90,8 @@ def sandboxed_client(
     on_gone: Literal["raise", "replace"] = "raise",
     checkpoint_turns: bool = False,
     checkpoint_calls: bool = False,
+    browser_tools: bool | Sequence[str] = False,
+    vision: bool = False,
     **client_arguments: Any,
 ) -> Client:
     """Takes the arguments of `Client`, and the provider as `sandbox`. See `docs/client.md`.
@@ -90,11 +99,16 @@ def sandboxed_client(
     With `on_gone="replace"`, a conversation whose sandbox is gone goes on in a new one. With
     `checkpoint_turns`, `rewind` and `fork` take the files along: see `docs/undo.md`.
     With `checkpoint_calls`, a Bash call that a crash cut short is undone: see `docs/crashes.md`.
+    `browser_tools` gives the model more browser tools, and `vision` shows it its screenshots.
     """
     if on_gone not in ("raise", "replace"):
         raise ConfigError(f'`on_gone` must be "raise" or "replace", not {on_gone!r}.')
     config = host_config or HostConfig()
     _check(sandbox, config)
+    options = browser_pack.declare(options, choose(browser_tools))
+    sight = Vision(client_arguments.get("provider") or options.provider) if vision else None
+    if sight:
+        config, client_arguments["provider"] = with_vision(config), sight.provider
     workspace = workspace_dir if workspace_dir is not None else options.cwd
     spec = config.sandbox_spec or SandboxSpec(image="")
     mounts = [*_skill_mounts(config, plugins), *spec.mounts]
@@ -108,7 +122,7 @@ def sandboxed_client(
         sandbox_backend_factory=NativeExecEnv,
         sandbox_browser_factory=NativeBrowser,
     )
-    return _SandboxedClient(
+    client = _SandboxedClient(
         sandbox,
         _activating(options),
         on_gone,
@@ -119,6 +133,9 @@ def sandboxed_client(
         plugins=_with_ours(plugins),
         **client_arguments,
     )
+    if sight:
+        sight.client = client
+    return client
 
 
 class _SandboxedClient(Client):
