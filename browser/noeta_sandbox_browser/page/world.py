@@ -16,6 +16,8 @@ _SCRIPTS = (
     "discovery",
     "controls",
     "describe",
+    "tables",
+    "rows",
     "registry",
     "modal",
     "markdown",

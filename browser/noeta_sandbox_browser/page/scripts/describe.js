@@ -2,7 +2,8 @@
 
 const LISTED_OPTIONS = 60;
 const VALUE_CHARACTERS = 500;
-const ROWS = "tr, li, article, [role=row], [role=listitem]";
+const NAME_CHARACTERS = 100;
+const LONGEST_COMPARED = 1000;
 const DEFAULT_LABELS = { submit: "Submit", reset: "Reset" };
 const BUTTON_INPUTS = new Set(["button", "submit", "reset", "image"]);
 
@@ -19,27 +20,82 @@ function isPassword(element) {
 const generatedText = (element, part) =>
   getComputedStyle(element, part).content.match(/^"([^"\\]*)"$/)?.[1] ?? "";
 
-function accessibleName(element) {
-  const textOf = (nodes) => nodes.map((node) => node && visibleText(node, 100)).join(" ");
-  const labelIds = element.getAttribute("aria-labelledby")?.split(/\s+/) ?? [];
-  const sources = [
-    () => textOf(labelIds.map((id) => element.getRootNode().getElementById(id))),
-    () => element.getAttribute("aria-label"),
-    () => textOf([...(element.labels ?? [])]),
-    () => element.getAttribute("alt"),
-    () => element.localName === "input" && BUTTON_INPUTS.has(element.type) && element.value,
-    () => !isEditor(element) && visibleText(element, 100),
-    () => element.getAttribute("placeholder") ?? element.getAttribute("data-placeholder"),
-    () => element.getAttribute("title"),
-    () => element.localName === "input" && DEFAULT_LABELS[element.type],
-    () => ["::before", "::after"].map((part) => generatedText(element, part)).join(""),
-  ];
+function firstName(sources) {
   for (const source of sources) {
-    const name = oneLine(source() || "");
     // Icon fonts draw private-use characters, which mean nothing as text.
-    if (/[^\p{Co}\s]/u.test(name)) return name;
+    const name = oneLine((source() || "").replace(/\p{Co}/gu, ""));
+    if (name) return name;
   }
   return "";
+}
+
+/** The name that labels give an element, as opposed to its content. */
+const givenName = memoized((element) => {
+  const labelIds = element.getAttribute("aria-labelledby")?.split(/\s+/) ?? [];
+  // A label that is hidden from the eye still names its control.
+  const textOf = (label) => label.ariaLabel || visibleText(label, LONGEST_COMPARED) ||
+    (label.querySelector("select, textarea, style, script") ? "" : label.textContent);
+  const textOfAll = (labels) => labels.filter(Boolean).map(textOf).join(" ");
+  return firstName([
+    () => textOfAll(labelIds.map((id) => element.getRootNode().getElementById(id))),
+    () => element.getAttribute("aria-label"),
+    () => textOfAll([...(element.labels ?? [])]),
+    () => element.getAttribute("alt"),
+  ]);
+});
+
+/** The content as a screen reader speaks it: with labelled icons and clipped text, no ornaments. */
+function spokenText(root) {
+  let text = "";
+  const collect = (element) => {
+    const { display, visibility } = styleOf(element);
+    if (element !== root) {
+      if (display === "none" || element.ariaHidden === "true") return;
+      const label = element.ariaLabel || (element.localName === "img" && element.alt);
+      if (label && visibility === "visible") return void (text += ` ${label} `);
+    }
+    if (OPAQUE.has(element.localName) || /^(style|desc)$/.test(element.localName)) return;
+    const gap = display !== "inline" || element.localName === "br" ? " " : "";
+    text += gap;
+    for (const child of childrenOf(element)) {
+      if (text.length > LONGEST_COMPARED) break;
+      if (child instanceof Element) collect(child);
+      else if (child instanceof Text && visibility === "visible") text += child.data.replace(/\s+/g, " ");
+    }
+    text += gap;
+  };
+  collect(root);
+  return text;
+}
+
+const accessibleName = memoized((element) => givenName(element) || firstName([
+  () => element.localName === "input" && BUTTON_INPUTS.has(element.type) && element.value,
+  () => isDeclaredControl(element) && !isEditor(element) && spokenText(element),
+  () => !isEditor(element) && visibleText(element, isDeclaredControl(element) ? 100 : 300),
+  () => element.getAttribute("placeholder") ?? element.getAttribute("aria-placeholder"),
+  () => element.getAttribute("data-placeholder"),
+  () => element.getAttribute("title"),
+  () => element.localName === "input" && DEFAULT_LABELS[element.type],
+  () => ["::before", "::after"].map((part) => generatedText(element, part)).join(""),
+]));
+
+/** Cuts texts to a limit. Those that would then read alike keep the place where they differ. */
+function shortenApart(texts, limit) {
+  const short = new Map();
+  for (const alike of Map.groupBy(new Set(texts), (text) => clip(text, limit)).values()) {
+    alike.sort().forEach((text, i) => {
+      const partings = [alike[i - 1], alike[i + 1]].filter(Boolean).map((other) => {
+        let shared = 0;
+        while (text[shared] === other[shared]) shared++;
+        return shared;
+      });
+      if (!partings.length) return short.set(text, clip(text, limit));
+      const half = limit / 2;
+      const from = Math.max(Math.max(...partings) - half / 2, half);
+      short.set(text, `${text.slice(0, half)}…${clip(text.slice(Math.floor(from)), half)}`);
+    });
+  }
+  return texts.map((text) => short.get(text));
 }
 
 /** The text just before a field, which is how a person tells what an unlabelled one is for. */
@@ -160,15 +216,3 @@ function stateOf(element) {
   }
   return [...new Set(words)].filter(Boolean).join(" ");
 }
-
-/** The text of the row or card that an element belongs to. */
-const contextOf = memoized((element) => {
-  const skip = (node) => node === element || node.matches("button, [role=button]");
-  const ancestors = lineage(element).slice(1, 7).filter((node) => !isPageRoot(node));
-  const row = ancestors.find((node) => node.matches(ROWS));
-  for (const container of row ? [row, ...ancestors] : ancestors) {
-    const text = visibleText(container, 80, skip);
-    if (/[\p{L}\p{N}]/u.test(text)) return text;
-  }
-  return "";
-});

@@ -155,7 +155,7 @@ function releaseGuard() {
 function clickOutcome(id) {
   const element = nodeOf(id);
   if (guard.complaint) return `, but ${guard.complaint}`;
-  const state = stateOf(element);
+  const state = [followAction(id), stateOf(element)].filter(Boolean).join(" ");
   return state && `, now ${state}`;
 }
 
