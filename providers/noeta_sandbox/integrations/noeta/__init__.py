@@ -1,1 +1,3 @@
 """Our adapters, fencing, jobs and clean-up, wired into the Noeta SDK."""
+
+PLUGIN_NAME = "noeta-sandbox"

@@ -38,6 +38,13 @@ class BrowserTools:
         """
         return self._browser.click(index, button=button, count=count)
 
+    def browser_locate(self, text: str = "") -> str:
+        """Find where a text is on the screen, or with none, where all text is.
+
+        Gives coordinates for browser_click_at and browser_drag_at.
+        """
+        return self._browser.locate(text)
+
     def browser_click_at(
         self, x: float, y: float, button: _Button = "left", count: _Count = 1
     ) -> str:

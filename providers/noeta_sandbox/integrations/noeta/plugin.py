@@ -3,10 +3,10 @@
 from noeta.sdk import PluginBuilder
 
 from noeta_sandbox.api.rewinds import guard_rewinds
-from noeta_sandbox.integrations.noeta import browser_pack, job_tools, vision
+from noeta_sandbox.integrations.noeta import PLUGIN_NAME, browser_pack, job_tools, vision
 from noeta_sandbox.integrations.noeta.fencing import end_call
 
-NAME = "noeta-sandbox"
+NAME = PLUGIN_NAME
 
 plugin = PluginBuilder(NAME)
 # After the SDK's own tools (100), which it replaces, and before the user's (900).

@@ -7,8 +7,8 @@ from noeta.sdk import Client, ContentRef, HostConfig, Tool, ToolContext, ToolRes
 
 from noeta_sandbox.api import sdk
 from noeta_sandbox.errors import ConfigError
+from noeta_sandbox.integrations.noeta import PLUGIN_NAME
 
-_CONFIG = "noeta-sandbox-vision"
 _TOOL = "browser_screenshot"
 
 
@@ -33,12 +33,13 @@ class Vision:
 
 
 def with_vision(config: HostConfig) -> HostConfig:
-    settings = {**config.plugin_config, _CONFIG: {"on": True}}
+    settings = {**config.plugin_config, PLUGIN_NAME: {"vision": True}}
     return dataclasses.replace(config, plugin_config=settings)
 
 
 def build_pack(context: sdk.SessionBuildContext) -> sdk.PackContribution:
-    tools = sdk.build_browser_session_pack(context).tools if context.config(_CONFIG) else {}
+    is_on = context.config(PLUGIN_NAME).get("vision")
+    tools = sdk.build_browser_session_pack(context).tools if is_on else {}
     return sdk.PackContribution(tools={_TOOL: _Screenshot(tools[_TOOL])} if tools else {})
 
 
