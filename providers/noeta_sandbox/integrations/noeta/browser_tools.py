@@ -10,6 +10,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
+from noeta_sandbox.basics.debug import ignoring
 from noeta_sandbox.calls.browser import Browser
 from noeta_sandbox.calls.files import Files
 from noeta_sandbox.errors import BrowserError, ConfigError
@@ -112,15 +113,14 @@ class BrowserTools:
 
     def _read_state(self, path: str) -> str:
         content = self._files.read(path, length=_MAX_STATE_BYTES)
-        try:
-            text = content.decode()
-            state = json.loads(text)
-        except (ValueError, RecursionError):
-            state = None
-        match state:
-            case {"cookies": list(), "origins": list()}:
-                return text
-        raise BrowserError(f"{path} is not a saved state, and was left alone. Give another path.")
+        with ignoring(ValueError, RecursionError):
+            match json.loads(text := content.decode()):
+                case {"cookies": list(), "origins": list()}:
+                    return text
+        raise BrowserError(
+            f"{path} is not a saved state of at most {_MAX_STATE_BYTES >> 20} MiB, and was left "
+            "alone. Give another path."
+        )
 
 
 NAMES = tuple(name for name in vars(BrowserTools) if name.startswith(_PREFIX))
