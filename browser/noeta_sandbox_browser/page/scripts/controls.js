@@ -23,21 +23,26 @@ const hasPointer = (element) => styleOf(element).computed.cursor === "pointer";
 const hasShortText = (element) =>
   visibleText(element, LONGEST_CLICKABLE_TEXT).length <= LONGEST_CLICKABLE_TEXT;
 
-/** The link that does the work of a tab or menu item and bears all of its text, or null. */
+const proxies = new WeakMap();
+
+/** The inner control that was listed as one with the element, and does its work; or null. */
 function soleLink(element) {
-  if (!element.matches("[role=tab], [role^=menuitem], [role=option], [role=treeitem]")) return null;
-  const [link, second] = element.querySelectorAll(CONTROLS);
-  const isSole = link?.matches("a[href], button") && !second && isShown(link);
-  return isSole && visibleText(link, 100) === visibleText(element, 100) ? link : null;
+  const inner = proxies.get(element);
+  return isOnPage(inner) && isWithin(inner, element) && isShown(inner) ? inner : null;
 }
 
 /** Whether all that is seen of the element is controls, whose clicks reach it anyway. */
-function onlyWrapsControls(element) {
-  const isUsable = (node) => !isDisabled(node) && isShown(node) && node.offsetWidth > 1;
-  return [...element.querySelectorAll(CONTROLS)].some(isUsable) &&
-    !visibleText(element, 1, (node) => node.matches(CONTROLS)) &&
-    [...element.querySelectorAll("img, svg, canvas")].every((picture) => picture.closest(CONTROLS));
-}
+const onlyWrapsControls = memoized((element) => {
+  let hasControl = false;
+  const showsMore = (parent) => [...childrenOf(parent)].some((node) => {
+    if (node instanceof Text) return /[^\p{Co}\s]/u.test(node.data) && paintsText(parent);
+    if (!(node instanceof Element) || hidesSubtree(node)) return false;
+    if (!node.matches(CONTROLS)) return node.matches("img, svg, canvas") || showsMore(node);
+    hasControl ||= !hidesItself(node) && node.offsetWidth > 1;
+    return false;
+  });
+  return !showsMore(element) && hasControl;
+});
 
 /** Whether only a listener or the cursor's shape says that the element takes clicks. */
 function looksClickable(element) {
@@ -104,10 +109,13 @@ function opensOnHover(element, revealSelector) {
   if (opensOnClick && !element.matches(revealSelector)) return false;
   const isPlain = !element.matches("[tabindex='0']:empty") && !isDeclaredControl(element) &&
     !element.querySelector(NATIVE_CONTROLS);
+  // Rows, cells and the parts of a control listen to light up.
+  const mayShowTip = isPlain && !element.closest(`[role=row], ${CONTROLS}`) &&
+    !onlyWrapsControls(element);
   const mayAppear = (node) =>
     node && !node.matches("script, style, option") && hidesItself(node) &&
     (/[\p{L}\p{N}]/u.test(node.textContent) || node.matches("button, :has(img, svg)"));
-  const reveals = listens && isPlain
+  const reveals = listens && mayShowTip
     ? !clickListeners.has(element)
     : [element.nextElementSibling, ...element.querySelectorAll("*")].some(mayAppear);
   return reveals && hasShortText(element);

@@ -79,6 +79,15 @@ const accessibleName = memoized((element) => givenName(element) || firstName([
   () => ["::before", "::after"].map((part) => generatedText(element, part)).join(""),
 ]));
 
+/** The name with its spaces, where the page shows them. */
+function spacedName(element) {
+  const name = accessibleName(element);
+  const keepsSpaces = styleOf(element).computed.whiteSpaceCollapse !== "collapse";
+  const text = element.textContent;
+  if (oneLine(text) !== name) return name;
+  return (keepsSpaces ? text : text.replace(/[ \t\n]+/g, " ").replace(/^ | $/g, "")).replace(/[^ \S]|\x85/g, " ");
+}
+
 /** Cuts texts to a limit. Those that would then read alike keep the place where they differ. */
 function shortenApart(texts, limit) {
   const short = new Map();
@@ -149,24 +158,49 @@ function fallbackLabel(element) {
 function identify(element) {
   const words = [`<${clip(element.localName, 40)}>`];
   if (element.localName === "input") words.push(element.type);
-  if (CONTROL_ROLES.has(roleOf(element))) words.push(`role=${roleOf(element)}`);
+  if (CONTROL_ROLES.has(roleOf(element)) || (roleOf(element) && isGridCell(element))) words.push(`role=${roleOf(element)}`);
   if (isEditor(element)) words.push("editable");
   const name = accessibleName(element);
-  words.push(name ? quote(name) : fallbackLabel(element));
+  if (isBodyCell(element)) words.push(quote(name), `column=${quote(columnName(element))}`);
+  else words.push(name ? quote(name) : fallbackLabel(element));
   return words.join(" ");
 }
 
+/** A label for each option of a select or datalist that no other of them has. */
+function optionLabels(list) {
+  const options = [...list.options].filter((option) => !option.hidden);
+  const texts = shortenApart(options.map((option) => oneLine(option.label || (list.localName === "datalist" ? option.value : ""))), 50);
+  const labels = new Map(options.map((option, i) => [option, texts[i]]));
+  const group = (option) => option.closest("optgroup")?.label ?? "";
+  for (const alike of Map.groupBy(options, (option) => labels.get(option)).values()) {
+    if (alike.length === 1) continue;
+    const clue = [group, (option) => option.value].map((read) => alike.map((o) => clip(oneLine(read(o)), 30)))
+      .find((clues) => clues.every(Boolean) && new Set(clues).size === alike.length);
+    alike.forEach((option, i) =>
+      labels.set(option, `${labels.get(option)} ${clue ? `(${clue[i]})` : `#${i + 1}`}`.trim()));
+  }
+  return labels;
+}
+
 function listOptions(options) {
-  const labels = options.slice(0, LISTED_OPTIONS).map((option) => quote(option.label, 50));
+  const all = options.length ? optionLabels(options[0].closest("select, datalist")) : null;
+  const labels = [];
+  let room = 1500;
+  for (const option of options.slice(0, LISTED_OPTIONS)) {
+    const label = quote(all.get(option) ?? option.label);
+    if ((room -= label.length + 2) < 0) break;
+    labels.push(label);
+  }
   const more = options.length - labels.length;
-  return `[${clip(labels.join(", "), 1500)}${more ? `, and ${more} more` : ""}]`;
+  return `[${labels.join(", ")}${more ? `, and ${more} more` : ""}]`;
 }
 
 const visibleOptions = (select) => [...select.options].filter((option) => !option.hidden);
 
 function valueOf(element) {
   if (element instanceof HTMLSelectElement) {
-    const chosen = [...element.selectedOptions].map((option) => option.label).join(", ");
+    const labels = optionLabels(element);
+    const chosen = [...element.selectedOptions].map((o) => labels.get(o) ?? o.label).join(", ");
     return `value=${quote(chosen)} options=${listOptions(visibleOptions(element))}`;
   }
   if (isEditor(element)) return `value=${quote(element.innerText, VALUE_CHARACTERS)}`;
@@ -192,6 +226,7 @@ const ARIA_STATES = {
   "aria-selected": { true: "selected" },
   "aria-current": { true: "current", page: "current", step: "current" },
   "aria-invalid": { true: "invalid" },
+  "aria-sort": { ascending: "ascending", descending: "descending" },
 };
 
 function stateOf(element) {

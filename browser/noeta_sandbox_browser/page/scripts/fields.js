@@ -24,8 +24,14 @@ function findOption(select, label) {
   const options = visibleOptions(select);
   const wanted = oneLine(label);
   const lowered = (option) => oneLine(option.label).toLowerCase();
+  const labels = optionLabels(select);
+  const listed = options.find((option) => labels.get(option) === wanted);
+  const alike = options.filter((option) => oneLine(option.label) === wanted);
+  if (!listed && alike.length > 1) {
+    throw new Refusal(`has several options ${quote(label)}. Type one of: ${listOptions(alike)}`);
+  }
   return (
-    options.find((option) => oneLine(option.label) === wanted) ??
+    listed ?? alike[0] ??
     options.find((option) => lowered(option) === wanted.toLowerCase()) ??
     options.find((option) => option.value === label)
   );

@@ -2,12 +2,29 @@
 
 // Room on each line for its number, and for a twin's "#2".
 const LINE_OVERHEAD = 18;
-const CONTEXT_CHARACTERS = 80;
+// A grid repeats its row on the line of each cell.
+const contextCharacters = (element) => (isBodyCell(element) ? 30 : 80);
 const GESTURE_HINTS = {
   hover: "(click to hover over it)",
   up: "(click to scroll it up)",
   down: "(click to scroll it down)",
 };
+
+const isField = (element) => element.matches("input, select, textarea") || isEditor(element);
+
+/** Whether an element and one inside it are, to a person, one control. */
+function isSameControl(outer, inner) {
+  const [outerName, innerName] = [outer, inner].map((element) => accessibleName(element));
+  // A row's checkbox or menu button may bear the row's name, and does something else.
+  if (isField(inner)) {
+    return outerName === innerName && /^(combo|text|check|search)box$|^(radio|switch)$/.test(roleOf(outer));
+  }
+  const shown = visibleText(inner, NAME_CHARACTERS);
+  if (shown) return shown === visibleText(outer, NAME_CHARACTERS) && !isField(outer);
+  const [around, within] = [outer, inner].map((element) => element.getBoundingClientRect());
+  return !visibleText(outer, 1) && (outerName === innerName || !outerName || !innerName) &&
+    within.width > 0.6 * around.width && within.height > 0.6 * around.height;
+}
 
 class Listing {
   size = 0;
@@ -15,12 +32,31 @@ class Listing {
   spare = 1000;
   entries = [];
   twins = new Map();
-  listed = new Set();
+  listed = new Map();
 
   addControl(element) {
     if (this.listed.has(element)) return;
-    this.listed.add(element).add(soleLink(element));
-    this.add(element, "click", identify(element), stateOf(element));
+    this.listed.set(element, null);
+    const outer = ancestorsOf(element).map((node) => this.listed.get(node)).find(Boolean);
+    if (outer && isSameControl(outer.element, element)) {
+      // The line that says more stays, and the click goes to the inner one.
+      const isDeclared = isDeclaredControl(outer.element) || isGridCell(outer.element);
+      if (isDeclared && !isField(element)) {
+        proxies.set(outer.element, element);
+        const more = stateOf(element).split(" ").filter((word) => !outer.state.includes(word));
+        outer.state = [outer.state, ...more].filter(Boolean).join(" ");
+        return;
+      }
+      this.remove(outer);
+    }
+    proxies.delete(element);
+    this.listed.set(element, this.add(element, "click", identify(element), stateOf(element)));
+  }
+
+  remove(entry) {
+    this.entries.splice(this.entries.lastIndexOf(entry), 1);
+    entry.twins.splice(entry.twins.lastIndexOf(entry), 1);
+    this.listed.set(entry.element, null);
   }
 
   addGesture(element, gesture) {
@@ -35,14 +71,17 @@ class Listing {
     // An icon that lights up under the mouse is still its neighbours' twin.
     const key = `${gesture} ${identity.replace(/ icon="[^"]*"(?= class=)/, "")}`;
     if (!this.twins.has(key)) this.twins.set(key, []);
-    const twins = this.twins.get(key);
+    const twins = (entry.twins = this.twins.get(key));
     twins.push(entry);
     const [first] = twins;
     const href = linkTarget(element);
     const leadsToSamePlace = href?.length > 1 && !/^javascript:/i.test(href) &&
       href === linkTarget(first.element);
     if (first !== entry && !leadsToSamePlace) [first, entry].forEach((e) => this.reserveContext(e));
-    else if (element.matches(`tr button, [role=row] button, ${CELLS}`)) this.reserveContext(entry);
+    else if (element.matches("tr button, [role=row] button") || isBodyCell(element)) {
+      this.reserveContext(entry);
+    }
+    return entry;
   }
 
   /** Which text tells twins apart is known only when all are, so its room is estimated. */
@@ -53,22 +92,23 @@ class Listing {
       near.find((node) => piecesIn(node).some(({ owner }) => !entry.element.contains(owner)));
     const pieces = row ? partsOfRow(row).flatMap((part) => piecesIn(part)) : [];
     const length = pieces.reduce((sum, { text }) => sum + text.length + 1, 0);
-    entry.room = Math.min(length, CONTEXT_CHARACTERS) + 8;
+    entry.room = Math.min(length, contextCharacters(entry.element)) + 8;
     this.size += entry.room;
   }
 
   /** Adds to each line what sets it apart: the rest of a cut name, its row, or else a number. */
   tellApart(twins) {
-    const names = shortenApart(twins.map(({ element }) => accessibleName(element)), NAME_CHARACTERS);
+    const names = shortenApart(twins.map(({ element }) => spacedName(element)), NAME_CHARACTERS);
     twins.forEach((entry, i) => (entry.name = names[i]));
     for (const alike of Map.groupBy(twins, ({ name }) => name).values()) {
       const elements = alike.map(({ element }) => element);
       const scopes = alike.length > 1 ? scopesOfTwins(elements) : elements.map(scopeOfSingle);
+      const characters = contextCharacters(elements[0]);
       const rowsUpTo = (limit) => shortenApart(
         elements.map((element, i) => (scopes[i] ? rowText(element, scopes[i], limit) : "")),
-        CONTEXT_CHARACTERS,
+        characters,
       );
-      let rows = rowsUpTo(CONTEXT_CHARACTERS);
+      let rows = rowsUpTo(characters);
       if (new Set(rows).size < rows.length) rows = rowsUpTo(LONGEST_COMPARED);
       alike.forEach((entry, i) => {
         entry.scope = scopes[i];
@@ -91,7 +131,7 @@ class Listing {
     }
     const peers = [];
     return this.entries.map(({ element, gesture, identity, state, scope, where, ordinal }) => {
-      const scrolls = /^(up|down|left|right)$/.test(gesture);
+      const scrolls = /^(up|down|wheel|drop)/.test(gesture);
       const listing = scrolls ? null : { peers, scope: scope ?? scopeOfSingle(element) };
       return {
         id: register(element, listing),

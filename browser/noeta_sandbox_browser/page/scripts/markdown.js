@@ -84,12 +84,6 @@ class Markdown {
       this.block(LINE, listMarker(element), body);
     } else if (tag === "pre" && !this.inlineDepth) {
       this.fenced(body);
-    } else if (tag === "tr" && !this.inlineDepth && isDataTable(element.closest("table"))) {
-      this.row(element, body);
-    } else if (element === this.currentRow?.cells[element.cellIndex]) {
-      this.inline(body);
-      this.append(" |".repeat(Math.min(element.colSpan, 20)));
-      this.gap = SPACE;
     } else if (tag === "a" && /^(?!javascript:|#?$)/i.test(element.getAttribute("href") ?? "")) {
       const target = clip(oneLine(element.getAttribute("href")), 200);
       this.block(isBlock ? LINE : 0, "", () => {
@@ -106,25 +100,25 @@ class Markdown {
     } else if (tag === "br") {
       this.separate(LINE);
     } else if (isBlock) {
-      const standsApart = /^(p|table|dl)$/.test(tag) && !element.closest("li");
+      const standsApart = (/^(p|dl)$/.test(tag) || element.matches(TABLES)) && !element.closest("li");
       this.block(standsApart ? PARAGRAPH : LINE, "", body);
     } else {
       this.block(style.display.startsWith("inline-") || tag === "text" ? SPACE : 0, "", body);
     }
   }
 
-  row(row, body) {
+  /** Each of `cells` writes one cell's content. */
+  row(cells, isHeader) {
     this.separate(LINE);
     this.write("|");
-    this.gap = SPACE;
-    this.currentRow = row;
-    body();
-    this.currentRow = null;
-    const isHeader =
-      row.parentElement.localName === "thead" || row.lastElementChild?.localName === "th";
-    if (isHeader && row.closest("table").querySelector("tr") === row) {
-      this.append(`\n|${" --- |".repeat(Math.min(row.cells.length, 50))}`);
+    this.isInRow = true;
+    for (const cell of cells) {
+      this.gap = SPACE;
+      this.inline(cell);
+      this.append(" |");
     }
+    this.isInRow = false;
+    if (isHeader) this.append(`\n|${" --- |".repeat(cells.length)}`);
     this.separate(LINE);
   }
 }
@@ -137,16 +131,4 @@ function listMarker(item) {
   const position = [...list.children].indexOf(item);
   const first = list.reversed && !list.hasAttribute("start") ? list.children.length : list.start;
   return `${indent}${item.value || first + (list.reversed ? -position : position)}. `;
-}
-
-const tableKinds = new WeakMap();
-
-/** Tables that only lay a page out read better as plain blocks. */
-function isDataTable(table) {
-  if (!table) return false;
-  if (!tableKinds.has(table)) {
-    const structure = table.querySelector("th") ? "table" : "table, ul, ol, h1, h2, h3";
-    tableKinds.set(table, roleOf(table) !== "presentation" && !table.querySelector(structure));
-  }
-  return tableKinds.get(table);
 }

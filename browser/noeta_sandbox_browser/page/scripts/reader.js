@@ -16,13 +16,18 @@ class Reader {
   stop = null;
   skippedCovered = false;
   controlDepth = 0;
+  /** Rows and cells that are read in their table's order, not where their nodes are. */
+  placed = new Set();
+  ruledTables = new Set();
 
   constructor(start, budget) {
     this.start = start;
     this.budget = budget;
     this.pathToStart = start && new Set(lineage(start.node.deref()));
     this.cover = findCover();
-    this.coverLineage = new Set(lineage(this.cover));
+    const layers = this.cover ? layersOver(this.cover) : [];
+    this.inFront = new Set(layers);
+    this.aroundFront = new Set(layers.flatMap((layer) => lineage(layer).slice(1)));
     this.revealSelector = hoverRevealSelector();
     this.fragmentTarget = document.querySelector(":target");
   }
@@ -60,7 +65,7 @@ class Reader {
       this.stop = { next: bookmark(node, offset + end) };
     }
     if (style.webkitTextSecurity !== "none") text = text.replace(/\S/g, "•");
-    if (this.markdown.currentRow) text = text.replaceAll("|", "¦");
+    if (this.markdown.isInRow) text = text.replaceAll("|", "¦");
     if (keepsLines && text) this.markdown.verbatim(text.slice(0, Math.max(this.room, 0)));
     else this.markdown.flow(text);
   }
@@ -71,7 +76,7 @@ class Reader {
     // The ancestors of the starting point were listed in an earlier part.
     const isNew = !this.pathToStart;
     const startsBlock = !this.markdown.inlineDepth &&
-      /^(block|list-item|table-row)$/.test(style.display);
+      (/^(block|list-item|table-row)$/.test(style.display) || roleOf(element) === "row");
     if (isNew && this.room < (startsBlock ? PREFERRED_BREAK : 0)) {
       this.stop = { next: bookmark(element) };
       return;
@@ -94,17 +99,52 @@ class Reader {
       const writeValue = () => this.visitText(element, offset, element);
       return this.markdown.fenced(writeValue);
     }
-    if (OPAQUE.has(element.localName)) return this.markdown.separate(SPACE);
+    // What a canvas draws cannot be read, but its fallback content says the same.
+    if (OPAQUE.has(element.localName) && element.localName !== "canvas") {
+      return this.markdown.separate(SPACE);
+    }
 
     this.controlDepth += isControl;
-    this.markdown.element(element, style, () => this.visitChildren(element));
+    this.markdown.element(element, style, () => this.visitContent(element));
     this.controlDepth -= isControl;
   }
 
+  visitContent(element) {
+    const isTabular = (table) => table && !this.markdown.inlineDepth && isDataTable(table);
+    const rows = isTable(element) && isTabular(element) && numberedRows(element);
+    if (rows) {
+      for (const part of rows.keys()) this.placed.add(part);
+      this.visitChildren(element);
+      for (const parts of new Set(rows.values())) {
+        const resumesHere = parts.some((part) => this.pathToStart?.has(part));
+        if (resumesHere && parts[0] !== this.start.node.deref()) this.pathToStart.add(parts[0]);
+        if (!this.stop) this.visit(parts[0], element);
+      }
+    } else if (isRow(element) && isTabular(tableOf(element)) && placesIn(element).length) {
+      this.visitRow(element);
+    } else this.visitChildren(element);
+  }
+
+  visitRow(row) {
+    const table = tableOf(row);
+    const slots = slotsOf(row);
+    const isHeader = !this.ruledTables.has(table) && isHeaderRow(row);
+    this.ruledTables.add(table);
+    this.markdown.row(slots.map((place) => () => {
+      if (!place) return;
+      this.placed.add(place.cell);
+      if (this.stop) return;
+      if (place.isCarried) this.markdown.flow(visibleText(place.cell, 100).replaceAll("|", "¦"));
+      else this.visit(place.cell, row);
+    }), isHeader);
+    for (const part of partsOfRow(row)) if (!this.stop) this.visitChildren(part);
+  }
+
   visitChildren(element) {
-    const surroundsCover = element !== this.cover && this.coverLineage.has(element);
+    const surroundsFront = this.aroundFront.has(element) && !this.inFront.has(element);
     for (const child of childrenOf(element)) {
-      if (surroundsCover && !this.coverLineage.has(child) && !isInFront(child)) {
+      if (this.placed.has(child)) continue;
+      if (surroundsFront && !this.aroundFront.has(child) && !this.inFront.has(child)) {
         this.skippedCovered ||= child instanceof Element && isShown(child) &&
           (child.matches(NATIVE_CONTROLS) || Boolean(visibleText(child, 1)));
         continue;
@@ -116,7 +156,7 @@ class Reader {
 
   /** Lists what can be done with the element. True if clicks inside it are its own. */
   list(element, style) {
-    const isDeclared = isDeclaredControl(element);
+    const isDeclared = isDeclaredControl(element) || (isGridCell(element) && !onlyWrapsControls(element));
     const isControl = isDeclared || (!this.controlDepth && looksClickable(element));
     const field = element.localName === "label" && element.control;
     const standsInForField = Boolean(field) && !isShown(field);
@@ -124,7 +164,7 @@ class Reader {
     const scrolls = style.display !== "inline" && /auto|scroll/.test(style.computed.overflowY) &&
       !OPAQUE.has(element.localName) && element !== document.documentElement;
     if (!(isControl || standsInForField || hovers || scrolls)) return Boolean(field);
-    if (element.closest("[inert]")) return false;
+    if (element.closest("[inert], canvas *")) return false;
 
     if (isControl && hasArea(element)) this.listing.addControl(element);
     if (standsInForField) this.listing.addControl(field);
@@ -141,7 +181,7 @@ function describePicture(element) {
   if (tag === "meter" || (tag === "progress" && element.position >= 0)) {
     return `${tag} ${element.value} of ${element.max}`;
   }
-  return element.getAttribute("role") === "img" && oneLine(element.ariaLabel ?? "");
+  return (tag === "canvas" || roleOf(element) === "img") && oneLine(element.ariaLabel ?? "");
 }
 
 const holdsDocument = (element) =>

@@ -16,7 +16,7 @@ const areEqual = (some, others) =>
 const lastingName = (element) =>
   element.matches("input, textarea, select, [role=combobox], [role=textbox]") || isEditor(element)
     ? givenName(element) || (BUTTON_INPUTS.has(element.type) ? element.value : "")
-    : accessibleName(element);
+    : spacedName(element);
 
 function meansTheSame(record, element) {
   if (record.href !== linkTarget(element)) return false;

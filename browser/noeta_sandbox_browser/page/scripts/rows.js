@@ -47,7 +47,7 @@ function neighbours(branch, side) {
 function rowNodes(element, { height, side }) {
   const branch = height ? ancestorsOf(element)[height - 1] : element;
   if (!branch) return [];
-  return side ? neighbours(branch, side) : partsOfRow(branch);
+  return side ? neighbours(branch, side) : wholeRow(branch);
 }
 
 const rowPieces = (element, scope) => rowNodes(element, scope).flatMap((node) => piecesIn(node))
@@ -96,8 +96,7 @@ function rowText(element, scope, limit) {
     const isSeen = node instanceof Element && !skip(node) && !hidesSubtree(node);
     return isSeen ? visibleText(node, limit, skip) : "";
   }).join(" "));
-  const isCell = element.matches(CELLS);
-  const text = read((node) => (node === element && !isCell) || node.matches("button, [role=button]"));
+  const text = read((node) => node === element || node.matches("button, [role=button]"));
   if (hasWords(text)) return text;
   const values = rowPieces(element, scope).map(({ owner }) => owner)
     .filter((owner) => owner.matches?.("input[type=text], input:not([type])"))

@@ -95,7 +95,7 @@ const hidesSubtree = memoized((element) => {
   const { display, computed: style } = styleOf(element);
   if (display === "none") return true;
   if (display === "contents") return false;
-  if (!element.checkVisibility()) return true;
+  if (!element.checkVisibility()) return !element.matches("canvas *");
   // Styled form fields are often a transparent native one on top of a drawing.
   if (style.opacity === "0" && !element.matches("input, select")) return true;
   if (element === document.body || element === document.documentElement) return false;
