@@ -1,22 +1,29 @@
-"""Starts and stops Chromium, and carries its cookies from one run to the next."""
+"""Starts and stops Chromium, whose profile carries logins from one run to the next."""
 
 import asyncio
 import shutil
 from contextlib import AsyncExitStack
 from pathlib import Path
 
-from playwright.async_api import BrowserContext, Error, async_playwright
+from playwright.async_api import BrowserContext, Error, Page, ViewportSize, async_playwright
 
 from .debug import ignored, ignoring
 from .errors import BrowserError
+from .page.tab import Tab
 from .page.world import script
-from .state import StateFile
+from .storage import Storage
 from .text import one_line
 
 _PROGRAMS = ("chromium-headless-shell", "chromium")
-# Frames of other sites then share their page's process: fewer processes under the container's
-# limits, and one hit test from the page down to the element. The container is the boundary.
-_FLAGS = ["--disable-site-isolation-trials"]
+_FLAGS = [
+    # Frames of other sites then share their page's process: fewer processes under the container's
+    # limits, and one hit test from the page down to the element. The container is the boundary.
+    "--disable-site-isolation-trials",
+    # Or localStorage may wait minutes for the disk.
+    "--enable-aggressive-domstorage-flushing",
+    "--disk-cache-size=50000000",
+]
+VIEWPORT: ViewportSize = {"width": 1280, "height": 800}
 _START_SECONDS = 25
 # For requests that no page takes part in, which a live Chromium answers at once.
 _ANSWER_SECONDS = 4
@@ -24,9 +31,11 @@ _ANSWER_SECONDS = 4
 
 class Chromium:
     def __init__(self, state_dir: Path) -> None:
-        self._cookies = StateFile(state_dir / "cookies.json", [])
+        self.storage = Storage(state_dir)
+        self._profile = state_dir / "profile"
         self._running = AsyncExitStack()
         self._context: BrowserContext | None = None
+        self._first_page: Page | None = None
 
     @property
     def context(self) -> BrowserContext:
@@ -39,37 +48,48 @@ class Chromium:
         if program is None:
             raise BrowserError("Chromium is not on PATH. Add chromium-headless-shell to the image.")
         playwright = await self._running.enter_async_context(async_playwright())
+        # A killed Chromium leaves its lock, which names a host that a woken sandbox may not be.
+        (self._profile / "SingletonLock").unlink(missing_ok=True)
         try:
-            browser = await playwright.chromium.launch(
-                executable_path=program, args=_FLAGS, timeout=_START_SECONDS * 1000
+            context = await playwright.chromium.launch_persistent_context(
+                self._profile,
+                executable_path=program,
+                args=_FLAGS,
+                timeout=_START_SECONDS * 1000,
+                viewport=VIEWPORT,
+                locale="en-US",
             )
         except Error as error:
             raise BrowserError(
                 "Chromium did not start; check the sandbox's memory and process limits. "
                 + one_line(error.message, 1000)
             ) from error
-        context = await browser.new_context(viewport={"width": 1280, "height": 800}, locale="en-US")
+        self._running.push_async_callback(context.close)
         # Calls are bounded as a whole, by the watchdog.
         context.set_default_timeout(0)
         await context.add_init_script(script("timers"))
-        # One cookie that Chromium will not take back must not keep it from starting.
-        await asyncio.gather(
-            *(context.add_cookies([cookie]) for cookie in self._cookies.value),
-            return_exceptions=True,
-        )
-        self._context = context
+        await self.storage.restore(context)
+        self._context, self._first_page = context, context.pages[0]
         return context
 
+    async def blank_page(self) -> Page:
+        """The first is the one that Chromium starts with."""
+        page, self._first_page = self._first_page, None
+        return page or await self.context.new_page()
+
+    async def watch(self, tab: Tab) -> None:
+        self.storage.remember(tab.page.url)
+        await self.storage.watch(tab.cdp)
+
     async def checkpoint(self) -> bool:
-        """Save the cookies. False if Chromium is not there to give them."""
+        """Save what the profile lacks. False if Chromium is not there to give it."""
         if self._context is None:
             return False
         try:
-            cookies = await asyncio.wait_for(self._context.cookies(), _ANSWER_SECONDS)
+            await asyncio.wait_for(self.storage.save(self._context), _ANSWER_SECONDS)
         except Exception:  # Playwright reports the death of its driver as a bare Exception.
             ignored()
             return False
-        self._cookies.save(cookies)
         return True
 
     async def stop(self) -> None:

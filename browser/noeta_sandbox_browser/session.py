@@ -8,7 +8,7 @@ from pathlib import Path
 
 from playwright.async_api import Error, FileChooser, Page
 
-from .chromium import Chromium
+from .chromium import VIEWPORT, Chromium
 from .debug import ignored, ignoring
 from .dialogs import Dialogs
 from .errors import DocumentGoneError, ElementError
@@ -42,6 +42,7 @@ class Session:
         self.file_chooser: FileChooser | None = None
         #: The elements that go with the text just given, for the second half of an extract.
         self.pending_elements: str | None = None
+        self.viewport = VIEWPORT
         #: Opened, and not yet followed.
         self.new_pages: list[Page] = []
         self._pagers: dict[Tab, Pager] = {}
@@ -75,7 +76,7 @@ class Session:
             fate = "crashed, perhaps for lack of memory" if tab.has_crashed else "closed"
             self.notes.add(f"The tab with {quote(tab.url)} {fate}.")
             await self.close_tab(tab)
-        opened, self.new_pages = self.new_pages, []
+        opened, self.new_pages = [page for page in self.new_pages if not page.is_closed()], []
         for page in opened[:-_MAX_TABS]:
             await page.close()
         for page in opened[-_MAX_TABS:]:
@@ -84,9 +85,16 @@ class Session:
             self.notes.add(f"The least recently used tab, {quote(self.tabs[0].url)}, was closed.")
             await self.close_tab(self.tabs[0])
         if not self.tabs:
-            page = await self.chromium.context.new_page()
-            self.new_pages.remove(page)
-            self.tabs.append(await Tab.attach(page, self.notes))
+            page = await self.chromium.blank_page()
+            self.new_pages = [other for other in self.new_pages if other is not page]
+            self.tabs.append(await self._attach(page))
+        if self.tab.page.viewport_size != self.viewport:
+            await self.tab.page.set_viewport_size(self.viewport)
+
+    async def _attach(self, page: Page) -> Tab:
+        tab = await Tab.attach(page, self.notes)
+        await self.chromium.watch(tab)
+        return tab
 
     async def _follow(self, page: Page) -> None:
         if not page.url:  # It was opened for a download, and never got a document.
@@ -94,7 +102,7 @@ class Session:
             return
         try:
             async with asyncio.timeout(_ARRIVAL_SECONDS):
-                tab = await Tab.attach(page, self.notes)
+                tab = await self._attach(page)
         except (Error, TimeoutError):
             ignored()
             if not page.is_closed():

@@ -45,6 +45,7 @@ class Tasks:
                 await self._restart()
             await self._make_room()
             await session.tidy_tabs()
+            self._owners[session.tab.page] = session
             self._with_tabs.save(sorted(task for task, each in self._sessions.items() if each.tabs))
 
     async def _restart(self) -> None:
@@ -54,6 +55,8 @@ class Tasks:
         context = await self.chromium.start()
         context.on("page", self._on_page)
         context.on("dialog", self._on_dialog)
+        for page in context.pages:
+            self._listen(page)
         for task in map(str, self._with_tabs.value):
             session = self._sessions.get(task) or self.session(task)
             session.notes.add("The browser was restarted: earlier tabs are gone, logins are kept.")
@@ -80,6 +83,9 @@ class Tasks:
 
     def _on_page(self, page: Page) -> None:
         self._give(page, self._caller)
+        self._listen(page)
+
+    def _listen(self, page: Page) -> None:
         # Follows at once on the popup's own "page" event.
         page.on("popup", lambda popup: self._give(popup, self._owner(page)))
         page.on("download", self._on_download)

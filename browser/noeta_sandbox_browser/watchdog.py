@@ -18,7 +18,7 @@ _CHECK_SECONDS = 1
 # So many silent checks in a row are more than the layout of a very large page takes.
 _MAX_SILENT_CHECKS = 10
 
-_CRASHED = "Chromium crashed. It restarts with the next call, cookies kept: navigate again."
+_CRASHED = "Chromium crashed. It restarts with the next call, logins kept: navigate again."
 
 
 async def supervised(session: Session, call: Coroutine[Any, Any, T]) -> T:

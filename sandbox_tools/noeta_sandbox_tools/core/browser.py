@@ -55,7 +55,7 @@ class Browser:
             self._turn.release()
 
     async def close(self) -> None:
-        """At the end of its input the browser saves its cookies and exits."""
+        """At the end of its input the browser saves its logins and exits."""
         if self._process:
             tree, _, writer = self._process
             writer.close()
