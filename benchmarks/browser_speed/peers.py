@@ -8,6 +8,7 @@ import subprocess
 import sys
 import time
 from http.server import BaseHTTPRequestHandler, HTTPServer
+from urllib.parse import parse_qsl
 
 sys.path.append("/opt/noeta-sandbox/lib")
 from playwright.sync_api import sync_playwright
@@ -35,13 +36,20 @@ class Mcp:
         start = time.perf_counter()
         reply = self._tool("browser_navigate", url=url)
         navigate = time.perf_counter() - start
-        with open("/tmp/" + re.search(r"\[Snapshot\]\((.*)\)", reply)[1]) as snapshot:
-            ref = re.search(r'box "Quick search".*\[ref=(\w+)', snapshot.read())[1]
+        ref = re.search(r'box "Quick search".*\[ref=(\w+)', with_snapshot(reply))[1]
         start = time.perf_counter()
         self._tool("browser_click", element="Quick search", target=ref)
         click = time.perf_counter() - start
         self._tool("browser_navigate", url="about:blank")
         return {"mcp navigate": navigate, "mcp click": click}
+
+    def task(self, url, link, fact):
+        """The characters that a model reads to follow `link` and find `fact`."""
+        first = with_snapshot(self._tool("browser_navigate", url=url))
+        ref = re.search(rf'link "{link}.*\[ref=(\w+)', first)[1]
+        second = with_snapshot(self._tool("browser_click", element=link, target=ref))
+        assert fact in second
+        return len(first) + len(second)
 
     def _tool(self, name, **arguments):
         result = self._ask("tools/call", name=name, arguments=arguments)
@@ -57,6 +65,12 @@ class Mcp:
         return reply["result"]
 
 
+def with_snapshot(reply):
+    """A reply only links to its snapshot, which the model has to read too."""
+    with open("/tmp/" + re.search(r"\[Snapshot\]\((.*)\)", reply)[1], encoding="utf-8") as file:
+        return reply + file.read()
+
+
 def raw_goto(url):
     start = time.perf_counter()
     page.goto(url)
@@ -67,8 +81,9 @@ def raw_goto(url):
 
 class Handler(BaseHTTPRequestHandler):
     def do_GET(self):
-        peer, _, url = self.path[1:].partition("/")
-        body = json.dumps({"raw": raw_goto, "mcp": mcp.measure}[peer](url))
+        name, _, query = self.path[1:].partition("?")
+        measure = {"raw": raw_goto, "mcp": mcp.measure, "task": mcp.task}[name]
+        body = json.dumps(measure(**dict(parse_qsl(query))))
         self.send_response(200)
         self.end_headers()
         self.wfile.write(body.encode())

@@ -1,6 +1,7 @@
 """Bounds a call, and leaves the browser fit for the next one whatever went wrong."""
 
 import asyncio
+import time
 from collections.abc import Coroutine
 from typing import Any, TypeVar
 
@@ -15,25 +16,22 @@ T = TypeVar("T")
 # Leaves time to recover within the 45 s that a call may take.
 CALL_SECONDS = 36
 _CHECK_SECONDS = 1
-# So many silent checks in a row are more than the layout of a very large page takes.
-_MAX_SILENT_CHECKS = 10
+# A page is frozen once it has been silent for so long, with this much of the processor's time spent
+# in scripts. Silence alone proves nothing: a large page on a busy machine is silent too.
+_FROZEN_SECONDS = 10
+_FROZEN_SCRIPT_SECONDS = 2
+_SLOW_SECONDS = 25
 
 _CRASHED = "Chromium crashed. It restarts with the next call, logins kept: navigate again."
 
 
 async def supervised(session: Session, call: Coroutine[Any, Any, T]) -> T:
     work = asyncio.create_task(call)
-    silent_checks = 0
     try:
         while not (await asyncio.wait([work], timeout=_CHECK_SECONDS))[0]:
             if not await session.chromium.checkpoint():
                 raise BrowserError(_CRASHED)
-            while not work.done() and await _is_silent(session):
-                silent_checks += 1
-                if silent_checks >= _MAX_SILENT_CHECKS:
-                    work.cancel()
-                    raise BrowserError(await _stop_script(session))
-            silent_checks = 0
+            await _wait_out_silence(session, work)
         if work.exception() and not await session.chromium.checkpoint():
             raise BrowserError(_CRASHED)
         if session.tabs:
@@ -41,6 +39,26 @@ async def supervised(session: Session, call: Coroutine[Any, Any, T]) -> T:
         return work.result()
     finally:
         work.cancel()
+
+
+async def _wait_out_silence(session: Session, work: asyncio.Task[Any]) -> None:
+    start = time.monotonic()
+    in_scripts = 0.0
+    last_clock = None
+    while not work.done() and await _is_silent(session):
+        clock = await session.tab.script_clock(_CHECK_SECONDS)
+        if clock is not None and last_clock is not None:
+            in_scripts += clock - last_clock
+        last_clock = clock
+        silence = 0 if work.done() else time.monotonic() - start
+        if silence >= _FROZEN_SECONDS and in_scripts >= _FROZEN_SCRIPT_SECONDS:
+            work.cancel()
+            raise BrowserError(await _stop_script(session))
+        if silence >= _SLOW_SECONDS:
+            raise BrowserError(
+                f"The page is slow: it has been busy for {_SLOW_SECONDS} s, and is still open. "
+                "Extract to try again, or navigate away."
+            )
 
 
 async def _is_silent(session: Session) -> bool:

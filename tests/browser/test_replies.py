@@ -3,6 +3,8 @@
 import base64
 import json
 
+import pytest
+
 from tests.browser.snapshots import index_of, lines_with
 
 
@@ -70,3 +72,32 @@ def test_an_action_says_what_changed_or_that_nothing_did(browser, visit):
     assert said("Sort") == ["The page's text changed its order."]
     assert said("Fill") == ["1 field changed in value."]
     assert 'The page announced "Saved".' in said("Save")
+
+
+def test_navigate_wins_over_a_page_that_reloads_itself(browser, site, visit, shell):
+    # It reloads when it is left, which is the worst moment, and a few times by itself.
+    restless = """<script>
+        onbeforeunload = () => { onbeforeunload = null; setTimeout(() => location.reload()) };
+        if (sessionStorage.reloads-- > 0) location.reload();
+        else setTimeout(() => { sessionStorage.reloads = 20; location.reload() }, 1100);
+        </script>"""
+    for pause in ("0", "1.1"):
+        visit(restless)
+        shell(f"sleep {pause}")
+        reply = browser.navigate(f"{site.url}/slow?seconds=0.2&text=<title>Arrived</title>")
+        assert "Title: Arrived" in reply
+
+
+def test_an_error_page_gives_its_reason(browser, visit):
+    reply = browser.click(index_of(visit("<a href='/echo'>Broken</a>"), "Broken"))
+    assert "could not be loaded: net::ERR_EMPTY_RESPONSE" in reply
+    assert "could not be loaded: net::ERR_EMPTY_RESPONSE" in browser.extract()
+
+
+@pytest.mark.slow
+def test_a_page_that_is_silent_without_a_running_script_is_waited_for(browser, visit):
+    page = visit("""<button onclick="const request = new XMLHttpRequest();
+        request.open('GET', '/slow?seconds=12.5&text=Late', false);
+        request.send();
+        this.after(request.responseText)">Ask</button>""")
+    assert 'New on the page: "Late"' in browser.click(index_of(page, "Ask"))

@@ -1,6 +1,8 @@
 """Everyday coding work from start to end, by a scripted model behind the SDK's `Client`."""
 
 import json
+import re
+from difflib import get_close_matches
 
 import pytest
 
@@ -53,14 +55,30 @@ VITE_APP = {
     "vite.config.js": """
 import react from "@vitejs/plugin-react";
 
-export default {plugins: [react()]};
+export default {plugins: [react()], appType: "mpa"};
 """,
+    "public/prices.json": '{"apple": 3}',
     "index.html": '<div id="root"></div><script type="module" src="/main.jsx"></script>',
     "main.jsx": """
 import {createRoot} from "react-dom/client";
 import Counter from "./Counter.jsx";
+import Price from "./Price.jsx";
 
-createRoot(document.getElementById("root")).render(<Counter />);
+createRoot(document.getElementById("root")).render(<><Counter /><Price /></>);
+""",
+    # It has two slips of the pen: one throws at load, and one asks for a file that is not there.
+    "Price.jsx": """
+import {useState} from "react";
+
+export default function Price() {
+  const [price, setPrice] = useState("unknown");
+  async function ask() {
+    const response = await fetch("/price.json");
+    if (response.ok) setPrice((await response.json()).apple);
+  }
+  const label = `Price: ${prise}`;
+  return <p><a href="#" onClick={ask}>Ask</a> {label}</p>;
+}
 """,
     "Counter.jsx": """
 import {useState} from "react";
@@ -102,6 +120,7 @@ def work(packages, project, tmp_path):
 
 def commit(folder, files):
     for name, text in files.items():
+        (folder / name).parent.mkdir(exist_ok=True)
         (folder / name).write_text(text)
     run("git", "init", "--initial-branch=main", cwd=folder)
     run("git", "add", ".", cwd=folder)
@@ -138,7 +157,32 @@ def test_a_c_extension_is_built_mended_and_committed(site, provider, project, wo
     assert "a + b" in run("git", "show", f"{made}:sums.c", cwd=project)
 
 
-def test_an_edit_to_a_vite_app_shows_in_the_open_page(provider, project, work):
+def fault(pattern, reply):
+    """What `pattern` finds in a reply, then the file and the line that the reply blames."""
+    match = re.search(rf"{pattern}.* at http://[^/]+/([^?:]+)\S*?:(\d+):\d+", reply)
+    assert match, reply
+    return match[1], f"/workspace/{match[2]}", int(match[3])
+
+
+def mend(pattern, candidates):
+    """Steps that put the nearest known word for the one that the last reply names, on its line."""
+    found = {}
+
+    def read(seen):
+        found["word"], found["path"], found["line"] = fault(pattern, seen[-1])
+        return "Read", {"file_path": found["path"]}
+
+    def correct(seen):
+        word, source = found["word"], seen[-2]
+        line = re.search(rf"^ *{found['line']}\t(.*)", source, re.MULTILINE)[1]
+        assert word in line, source
+        [meant] = get_close_matches(word, set(candidates(source, seen[-1])) - {word}, n=1)
+        return edit(found["path"], line, line.replace(word, meant))
+
+    return [read, bash("ls public"), correct]
+
+
+def test_a_vite_app_is_debugged_from_the_replies_and_edited_live(provider, project, work):
     commit(project, VITE_APP)
     page = "http://localhost:5173/"
 
@@ -151,11 +195,22 @@ def test_an_edit_to_a_vite_app_shows_in_the_open_page(provider, project, work):
 
         return [("browser_extract", {}), judge]
 
+    def ask(seen):
+        return "browser_click", {"index": index_of('"Ask"', seen[-1])}
+
     model = Model(
         bash("npm install", timeout=LONG),
         bash("npm run dev", run_in_background=True),
         bash(f"curl -fsS --retry 60 --retry-delay 1 --retry-connrefused {page}main.jsx"),
         ("browser_navigate", {"url": page}),
+        *mend(r'Uncaught error: "ReferenceError: (\w+)', lambda code, _: re.findall(r"\w+", code)),
+        ("browser_navigate", {"url": page}),
+        *look_until("Price: unknown"),
+        ask,
+        *mend(r'Failed request: GET \S+/(\S+) "HTTP 404', lambda _, files: files.split()),
+        ("browser_navigate", {"url": page}),
+        *look_until("Price: unknown"),
+        ask,
         *look_until("Apples: 0"),
         lambda seen: ("browser_click", {"index": index_of("<button", seen[-1])}),
         ("Read", {"file_path": "/workspace/Counter.jsx"}),
@@ -164,6 +219,7 @@ def test_an_edit_to_a_vite_app_shows_in_the_open_page(provider, project, work):
     )
     work(provider, model)
     assert all(result.success for result in model.results), model.texts
+    assert any('New on the page: "Price: 3"' in text for text in model.texts), model.texts
     # The count has stayed, so the component was replaced and the page not loaded anew.
     assert "Pears: 1" in model.texts[-1]
 

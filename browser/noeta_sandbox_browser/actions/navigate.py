@@ -10,7 +10,7 @@ from playwright.async_api import TimeoutError as NoResponse
 
 from ..errors import BrowserError
 from ..page.loading import until
-from ..page.tab import RESPONSE_SECONDS
+from ..page.tab import RESPONSE_SECONDS, Tab
 from ..session import Session
 from ..text import one_line, quote
 from ..view.snapshot import take_snapshot
@@ -25,6 +25,8 @@ _REMEDIES = {
     "ERR_UNSAFE_PORT": "Chromium blocks this port; serve on another, such as 8000.",
 }
 _HANDOVER_SECONDS = 2
+_ATTEMPTS = 5
+_OVERTAKEN = re.compile("interrupted by another navigation|ERR_ABORTED|Not attached to an active")
 _BARE_LOCAL = re.compile(r"(localhost|[\d.]{7,}|\[[\da-f:]+\]|[\w.-]+(?=:\d\d))(:\d+)?([/?#].*)?")
 _BARE_PUBLIC = re.compile(r"[\w-]+(\.[\w-]+)+([/?#].*)?")
 
@@ -36,9 +38,9 @@ async def navigate(session: Session, url: str) -> str:
     tab = session.tab
     since, downloads = time.time(), session.downloads.started
     try:
-        await tab.page.goto(url, wait_until="commit", timeout=RESPONSE_SECONDS * 1000)
+        await _go(tab, url)
     except NoResponse as error:
-        await tab.cdp.send("Page.stopLoading")
+        await tab.stop_loading()
         raise BrowserError(
             f"{quote(url)} did not answer in {RESPONSE_SECONDS} s. Check that its server works."
         ) from error
@@ -62,6 +64,24 @@ async def navigate(session: Session, url: str) -> str:
     status = session.tab.loading.status
     lines = [f"Status: HTTP {status}" if status else "Status: opened", snapshot.header]
     return "\n".join([*lines, *session.notes.take(), "", snapshot.elements])
+
+
+async def _go(tab: Tab, url: str) -> None:
+    """A page that reloads itself, as under a dev server, can overtake our navigation."""
+    for attempts_left in reversed(range(_ATTEMPTS)):
+        started = tab.loading.navigations
+        try:
+            await tab.page.goto(url, wait_until="commit", timeout=RESPONSE_SECONDS * 1000)
+        except Error as error:
+            # An answer with no content aborts too, and must not be asked for twice.
+            is_ours_alone = (
+                "ERR_ABORTED" in error.message and tab.loading.navigations == started + 1
+            )
+            if not attempts_left or is_ours_alone or not _OVERTAKEN.search(error.message):
+                raise
+            await tab.stop_loading()
+        else:
+            return
 
 
 def _with_scheme(url: str) -> str:
@@ -91,7 +111,7 @@ async def _leave_stuck_page(session: Session) -> None:
     """A script that never yields would keep the next page from loading in its tab."""
     tab = session.tab
     if tab.loading.is_navigating:
-        await tab.cdp.send("Page.stopLoading")
+        await tab.stop_loading()
     if not await tab.answers_within(_HANDOVER_SECONDS):
         session.notes.add("The previous page was not responding, so its tab was closed.")
         await session.close_tab(tab)

@@ -33,7 +33,10 @@ class Loading:
         self.is_loading = False
         #: Counts the documents and the addresses that the tab has shown.
         self.visits = 0
+        self.navigations = 0
         self.status = ""
+        self._last_error = ""
+        #: Why the tab shows Chromium's error page, if it does.
         self.failure = ""
         self.unreachable_url = ""
         self.windows_announced = 0
@@ -60,14 +63,16 @@ class Loading:
             and "samedocument" not in event["navigationType"].lower()
         ):
             self.is_navigating = self.is_loading = True
+            self.navigations += 1
             self._document_request = event["loaderId"]
-            self.status = self.failure = ""
+            self.status = self._last_error = ""
 
     def _on_committed(self, event: dict[str, Any]) -> None:
         if event["frame"]["id"] == self._frame_id:
             self.is_navigating = False
             self.is_parsing = self.is_loading = True
             self.unreachable_url = event["frame"].get("unreachableUrl", "")
+            self.failure = self._last_error if self.unreachable_url else ""
             self.visits += 1
             self._requests.clear()
 
@@ -100,5 +105,6 @@ class Loading:
 
     def _on_request_done(self, event: dict[str, Any]) -> None:
         self._requests.pop(event["requestId"], None)
-        if event["requestId"] == self._document_request:
-            self.failure = event.get("errorText", "")
+        # The error page then loads under the same id, and that succeeds.
+        if event["requestId"] == self._document_request and "errorText" in event:
+            self._last_error = event["errorText"]

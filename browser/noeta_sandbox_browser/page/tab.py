@@ -6,7 +6,8 @@ from typing import Self
 
 from playwright.async_api import CDPSession, Error, Page
 
-from ..debug import ignored
+from ..debug import ignored, ignoring
+from ..errors import BrowserError, ElementError
 from ..notes import Notes
 from ..text import one_line
 from .console import ALERT_BINDING, Console
@@ -30,7 +31,14 @@ class Tab:
         self._frame_id = frame_id
         self._notes = notes
         self._world: World | None = None
+        # Counts the events after which the world may be gone. Without one, it need not be asked.
+        self._doubts = 0
+        self._preparations: set[asyncio.Task[None]] = set()
+        self._making_world = asyncio.Lock()
         page.on("crash", self._on_crash)
+        cdp.on("Runtime.executionContextDestroyed", self._on_context_gone)
+        cdp.on("Runtime.executionContextsCleared", self._on_context_gone)
+        cdp.on("Page.frameNavigated", self._on_context_gone)
 
     @classmethod
     async def attach(cls, page: Page, notes: Notes) -> Self:
@@ -42,6 +50,7 @@ class Tab:
             cdp.send("Page.enable"),
             cdp.send("Runtime.enable"),
             cdp.send("Log.enable"),
+            cdp.send("Performance.enable"),
             cdp.send(
                 "Runtime.addBinding", {"name": ALERT_BINDING, "executionContextName": WORLD_NAME}
             ),
@@ -56,9 +65,17 @@ class Tab:
 
     async def world(self) -> World:
         """Our scripts in the document that the tab shows now."""
-        if self._world is None or not await self._world.is_alive():
-            self._world = await World.create(self.cdp, self._frame_id)
-        return self._world
+        async with self._making_world:
+            if self._world and self._doubts:
+                # Cleared only by an answer, since the question may be cancelled.
+                doubts = self._doubts
+                if not await self._world.is_alive():
+                    self._world = None
+                self._doubts -= doubts
+            if self._world is None:
+                self._doubts = 0
+                self._world = await World.create(self.cdp, self._frame_id)
+            return self._world
 
     async def frame_world(self, parent: World, element_id: int) -> World:
         """Our scripts in the document of one of `parent`'s frames."""
@@ -80,12 +97,26 @@ class Tab:
             ignored()  # A refusal, as between two documents, is an answer too.
         return True
 
+    async def script_clock(self, seconds: float) -> float | None:
+        """The processor time that a silent page has used, if it is a script that keeps it busy.
+
+        Chromium interrupts a script to answer this, but not a layout.
+        """
+        with ignoring(Error, TimeoutError):
+            reply = await asyncio.wait_for(self.cdp.send("Performance.getMetrics"), seconds)
+            return next((m["value"] for m in reply["metrics"] if m["name"] == "ThreadTime"), None)
+        return None
+
+    async def stop_loading(self) -> None:
+        with ignoring(Error):  # Refused between two documents, when the load is over anyway.
+            await self.cdp.send("Page.stopLoading")
+
     async def await_response(self) -> None:
         """Let a pending navigation commit or give up on it, so that scripts can run."""
         if not await until(
             lambda: not self.loading.is_navigating or self.is_gone, RESPONSE_SECONDS
         ):
-            await self.cdp.send("Page.stopLoading")
+            await self.stop_loading()
             self._notes.add(
                 f"The next page did not answer in {RESPONSE_SECONDS} s and was stopped."
             )
@@ -128,9 +159,17 @@ class Tab:
 
     async def _await_load(self) -> None:
         loading = self.loading
+        # These round trips fit into the gaps of the load.
+        preparing = asyncio.create_task(self._prepare_world())
+        self._preparations.add(preparing)
+        preparing.add_done_callback(self._preparations.discard)
         await until(lambda: not loading.is_parsing or self.is_gone, _PARSE_SECONDS)
         if not await until(lambda: not loading.is_loading or self.is_gone, _LOAD_SECONDS):
             self._notes.add("The page is still loading; this is what has arrived so far.")
+
+    async def _prepare_world(self) -> None:
+        with ignoring(BrowserError, ElementError):  # Whoever needs it will ask again.
+            await (await self.world()).page_document()
 
     async def _await_quiet(self, world: World | None, since: float, seconds: float) -> bool:
         """False if the document went away, or began to, in the meantime."""
@@ -145,6 +184,9 @@ class Tab:
             return waiting.done() and waiting.exception() is None
         finally:
             waiting.cancel()
+
+    def _on_context_gone(self, _: object) -> None:
+        self._doubts += 1
 
     def _on_crash(self, _: Page) -> None:
         self.has_crashed = True

@@ -1,7 +1,9 @@
 """Puts a part of the page, and what the browser itself offers, into words."""
 
+import asyncio
 import time
 from dataclasses import dataclass
+from typing import Any
 
 from ..debug import ignored
 from ..errors import BrowserError, DocumentGoneError
@@ -26,27 +28,31 @@ async def take_snapshot(session: Session) -> Snapshot:
         await session.tab.await_response()
         try:
             pager = await session.pager()
-            part = await pager.read()
-            header = await _header(pager, part)
+            # The browser's own process knows the history, so that costs the page no time.
+            part, title, history = await asyncio.gather(
+                pager.read(),
+                pager.world.call("title"),
+                pager.world.send("Page.getNavigationHistory"),
+            )
         except DocumentGoneError:
             ignored()
             await session.tab.settle(time.time())
             await session.tidy_tabs()
             continue
         entries: list[tuple[Target, str]] = [*part.elements]
-        entries += await _pseudo_elements(session, pager, part)
+        entries += _pseudo_elements(session, pager, part, history)
         indexes = session.targets.number([target for target, _ in entries])
         lines = [f"[{index}] {line}" for index, (_, line) in zip(indexes, entries, strict=True)]
         return Snapshot(
-            header=header,
+            header=_header(pager, part, title),
             markdown=escape_impostors("\n\n".join(filter(None, part.texts))) or "(No text.)",
             elements="\n".join(lines) or "(No interactive elements.)",
         )
     raise BrowserError("The page keeps reloading and cannot be read. Try again, or navigate away.")
 
 
-async def _header(pager: Pager, part: Part) -> str:
-    lines = [f"Title: {await pager.world.call('title')}", f"URL: {pager.tab.url}"]
+def _header(pager: Pager, part: Part, title: str) -> str:
+    lines = [f"Title: {title}", f"URL: {pager.tab.url}"]
     if pager.tab.loading.unreachable_url:
         lines.append(f"This page could not be loaded: {pager.tab.loading.failure}")
     if pager.current or part.next:
@@ -58,7 +64,9 @@ async def _header(pager: Pager, part: Part) -> str:
     return "\n".join(lines)
 
 
-async def _pseudo_elements(session: Session, pager: Pager, part: Part) -> list[tuple[Target, str]]:
+def _pseudo_elements(
+    session: Session, pager: Pager, part: Part, history: dict[str, Any]
+) -> list[tuple[Target, str]]:
     tab, visit = pager.tab, pager.visit
     entries: list[tuple[Target, str]] = []
     if part.next:
@@ -77,7 +85,6 @@ async def _pseudo_elements(session: Session, pager: Pager, part: Part) -> list[t
         line = "<browser> Next confirm or prompt: click to dismiss it, or type the prompt's answer"
         entries.append((PseudoElement("dialog", tab, visit), line))
 
-    history = await pager.world.send("Page.getNavigationHistory")
     earlier = history["entries"][: history["currentIndex"]]
     if earlier and earlier[-1]["url"] != "about:blank":
         line = f"<browser> Go back to {quote(earlier[-1]['url'], 100)}"
