@@ -57,7 +57,7 @@ def test_typing_replaces_the_value_and_enter_submits(browser, visit):
         ("<input value=old aria-label=F>", "", ""),
         ("<input maxlength=3 aria-label=F>", "abcdef", "abc"),
         ("<input type=number value=1 aria-label=F>", "42", "42"),
-        ("<textarea aria-label=F>old</textarea>", "a\n" + "b" * 60, "a " + "b" * 60),
+        ("<textarea aria-label=F>old</textarea>", "a\n" + "b" * 60, "a\\n" + "b" * 60),
         ("<div contenteditable aria-label=F><p>old</div>", "new", "new"),
         ("<select aria-label=F><option>A<option value=2>Blue</select>", "blue", "Blue"),
         ("<select multiple aria-label=F><option>A<option>B<option>C</select>", "A, C", "A, C"),

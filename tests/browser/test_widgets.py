@@ -80,7 +80,7 @@ def test_a_slider_built_from_spans_is_moved_by_typing_key_names(browser, visit, 
         onkeydown="this.ariaValueNow -= event.key === 'ArrowLeft' ? 1 : -1"></span>""")
     slider = index_of(reply, "Volume")
     with pytest.raises(OSError, match="type key names"):
-        browser.type(slider, "5")
+        browser.type(slider, "loud")
     assert 'now value="5"' in browser.type(slider, "ArrowRight ArrowRight")
 
 

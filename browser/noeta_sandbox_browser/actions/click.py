@@ -1,7 +1,6 @@
 """Click an element with the real mouse, or hover over or scroll it if it was listed for that."""
 
 import asyncio
-from dataclasses import dataclass
 
 from playwright.async_api import Error
 
@@ -11,6 +10,7 @@ from ..page.loading import until
 from ..session import Session
 from ..view.targets import Element
 from . import tool
+from .mouse import Aim, Button, checked_button, move_to, turn_wheel
 from .pseudo import click_pseudo_element
 
 # Hovering can shift the layout, and an animation can carry the element away.
@@ -18,58 +18,59 @@ _ATTEMPTS = 4
 _VERDICT_SECONDS = 15
 
 
-@dataclass(frozen=True)
-class _Aim:
-    x: float
-    y: float
-    label: str
-    downloads: bool
-
-
 @tool
-async def click(session: Session, index: int) -> str:
+async def click(session: Session, index: int, button: str = "left", count: int = 1) -> str:
+    pressed = checked_button(button, count)
     await session.tab.await_response()
     target = session.find(index)
     if not isinstance(target, Element):
         return f"You clicked [{index}]: {await click_pseudo_element(session, target)}"
 
+    is_plain = (button, count) == ("left", 1)
+    if is_plain and target.gesture in ("drag", "drop"):
+        raise ElementError(
+            "is listed for dragging. Type the number of where to drop into the element to drag."
+        )
+    if is_plain and target.gesture == "double":
+        count = 2
+
     async with session.acting(target.world):
-        if target.gesture in ("up", "down"):
+        if is_plain and target.gesture in ("wheelUp", "wheelDown"):
+            return f"You clicked [{index}]: {await turn_wheel(target)}"
+        if is_plain and target.gesture in ("up", "down"):
             await target.world.call("scroll", target.id, target.gesture)
             return (
                 f"You clicked [{index}]: scrolled {target.gesture}. Extract to see what is there."
             )
-        if target.gesture == "hover":
-            aim = await _move_to(target)
+        if is_plain and target.gesture == "hover":
+            aim = await move_to(target)
             return f"You clicked [{index}]: the mouse rests on {aim.label}. Extract to see more."
-        aim = await _press(target)
-    return f"You clicked [{index}] {aim.label}{await _outcome(target)}."
+        aim = await _press(target, pressed, count)
+    if is_plain and aim.opens and await _is_still_closed(target):
+        async with session.acting(target.world):
+            await target.tab.page.keyboard.press("ArrowDown")
+        if await _is_still_closed(target):
+            raise ElementError("was clicked, but did not open. Extract to see what else opens it.")
+    verb = ("clicked", "double-clicked", "triple-clicked")[count - 1]
+    how = "" if button == "left" else f" with the {button} button"
+    return f"You {verb} [{index}] {aim.label}{how}{await _outcome(target)}."
 
 
-async def _aim(element: Element) -> _Aim:
-    """Where the element is in the tab's viewport, after scrolling to it."""
-    world = element.world
-    point = found = await world.call("aim", element.id, element.gesture)
-    while world.owner:
-        world, frame_id = world.owner
-        point = await world.call("throughFrame", frame_id, point["x"], point["y"])
-    return _Aim(point["x"], point["y"], found["label"], found["downloads"])
+async def _is_still_closed(element: Element) -> bool:
+    with ignoring(ElementError):  # The click may have removed it.
+        return bool(await element.world.call("isStillClosed", element.id))
+    return False
 
 
-async def _move_to(element: Element) -> _Aim:
-    aim = await _aim(element)
-    await element.tab.page.mouse.move(aim.x, aim.y)
-    return aim
-
-
-async def _press(element: Element) -> _Aim:
+async def _press(element: Element, button: Button, count: int) -> Aim:
     page = element.tab.page
     for _ in range(_ATTEMPTS):
-        aim = await _move_to(element)
+        aim = await move_to(element)
         await element.world.call("guardPress", element.id)
         try:
-            await page.mouse.down()
-            await page.mouse.up()
+            for nth in range(1, count + 1):
+                await page.mouse.down(button=button, click_count=nth)
+                await page.mouse.up(button=button, click_count=nth)
         except Error:
             if not page.is_closed():  # Closing the tab may be what the element does.
                 raise

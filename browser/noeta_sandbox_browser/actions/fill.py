@@ -1,21 +1,17 @@
 """Put a value into a field of any kind."""
 
-import re
+from typing import Any
 
-from playwright.async_api import Keyboard
-
-from ..debug import ignored
+from ..debug import ignored, ignoring
 from ..errors import ElementError
 from ..files import upload_paths
 from ..session import Session
 from ..view.targets import Element
 from . import tool
+from .drag import drag_to_typed
 from .pseudo import fill_pseudo_element
-
-# The end of a text goes in key by key, for pages that listen to keys; the rest is pasted, for
-# speed. Line breaks and tabs are always pasted: as keys they would submit or leave the field.
-_TYPED_END = re.compile(r"[^\x00-\x1f]*\Z")
-_MAX_TYPED = 40
+from .sliders import slide, slider_value
+from .text_entry import describe_text, enter_text, held_text
 
 
 @tool
@@ -25,31 +21,43 @@ async def form_input_fill(session: Session, index: int, value: str, clear: bool 
     if not isinstance(target, Element):
         return f"You filled [{index}]: {await fill_pseudo_element(session, target, value)}"
 
-    world = target.world
+    # Not every page shows what can be dragged.
+    where = value.removeprefix("drag to ")
+    if target.gesture == "drag" or (
+        where != value and not await target.world.call("takesText", target.id)
+    ):
+        return await drag_to_typed(session, index, target, where)
+
+    world, keyboard = target.world, target.tab.page.keyboard
     async with session.acting(world):
         field = await world.call("beginFill", target.id, value, clear)
         if field["needs"] == "keys":
-            await _type(target.tab.page.keyboard, value, clear=clear)
+            with ignoring(ElementError):  # The page may remove the field as it is filled.
+                await enter_text(target, field["kind"], value, clear=clear)
         elif field["needs"] == "presses":
             for key in value.split():
-                await target.tab.page.keyboard.press(key)
+                await keyboard.press(key)
+        elif field["needs"] == "slide":
+            for key in field["nudge"]:
+                await keyboard.press(key)
+            await slide(target, field["goal"])
         elif field["needs"] == "files":
             paths = upload_paths(session.workspace, value, multiple=field["multiple"])
             node = await world.handle("nodeOf", target.id)
             await world.send("DOM.setFileInputFiles", objectId=node.object_id, files=paths)
     try:
-        state = await world.call("filledValue", target.id)
-        outcome = f"now {state}" if state else "by pressing those keys"
+        outcome = await _outcome(target, field, value, clear=clear)
     except ElementError:
         ignored()
         outcome = "which the page then removed"
     return f"You filled [{index}] {field['label']}, {outcome}."
 
 
-async def _type(keyboard: Keyboard, text: str, *, clear: bool) -> None:
-    if clear and not text:
-        await keyboard.press("Delete")
-    typed = _TYPED_END.findall(text[-_MAX_TYPED:])[0]
-    if pasted := text.removesuffix(typed):
-        await keyboard.insert_text(pasted)
-    await keyboard.type(typed)
+async def _outcome(target: Element, field: dict[str, Any], value: str, *, clear: bool) -> str:
+    if field["needs"] == "keys":
+        held = await held_text(target, field["kind"], value)
+        return describe_text(held, value, clear=clear, is_secret=field["isSecret"])
+    state = await target.world.call("filledValue", target.id)
+    if field["needs"] == "slide" and await slider_value(target) != field["goal"]:
+        return f"now {state}, which differs from what you typed: its keys took it no nearer"
+    return f"now {state}" if state else "by pressing those keys"

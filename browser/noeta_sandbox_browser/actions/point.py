@@ -11,9 +11,8 @@ from ..page.world import World
 from ..session import Session
 from ..text import quote
 from . import tool
+from .mouse import checked_button
 
-_BUTTONS = ("left", "right", "middle")
-_MAX_CLICKS = 3
 # Pages begin a drag only after some movement, and many follow it once a frame.
 _DRAG_STEPS = 12
 _STEP_SECONDS = 0.02
@@ -33,17 +32,14 @@ async def locate(session: Session, text: str = "") -> str:
 
 @tool
 async def click_at(session: Session, x: int, y: int, button: str = "left", count: int = 1) -> str:
-    if button not in _BUTTONS:
-        raise BrowserError(f"{quote(button)} is not a button. Use left, right or middle.")
-    if not 1 <= count <= _MAX_CLICKS:
-        raise BrowserError(f"The count of clicks must be 1 to {_MAX_CLICKS}, not {count}.")
+    pressed = checked_button(button, count)
     world = await _world_with(session, (x, y))
     page = session.tab.page
     async with session.acting(world):
         await page.mouse.move(x, y)
         name = await world.call("nameAt", x, y)  # Hovering may have changed what is there.
         try:
-            await page.mouse.click(x, y, button=button, click_count=count)  # type: ignore[arg-type]
+            await page.mouse.click(x, y, button=pressed, click_count=count)
         except Error:
             if not page.is_closed():  # Closing the tab may be what the click does.
                 raise

@@ -8,6 +8,11 @@ from .world import Handle, World
 _LISTENER_KINDS = {
     **dict.fromkeys(("click", "mousedown", "mouseup", "pointerdown", "pointerup"), "click"),
     **dict.fromkeys(("mouseenter", "mouseover", "pointerenter", "pointerover"), "hover"),
+    **dict.fromkeys(("wheel", "mousewheel"), "wheel"),
+    **dict.fromkeys(("dragover", "drop"), "drop"),
+    "dblclick": "double",
+    # Only a framework's root, which listens to every event there is, listens to this one.
+    "animationiteration": "everything",
 }
 # Beyond this, one census of the document is cheaper than a request for each node.
 _MAX_SINGLE_LOOKUPS = 200

@@ -15,6 +15,8 @@ _SCRIPTS = (
     "tree",
     "discovery",
     "controls",
+    "faces",
+    "gestures",
     "describe",
     "tables",
     "rows",
@@ -29,6 +31,7 @@ _SCRIPTS = (
     "pointer",
     "places",
     "fields",
+    "editors",
     "api",
 )
 _TEMPORARY = "temporary"

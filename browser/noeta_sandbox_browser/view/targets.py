@@ -15,7 +15,9 @@ class Element:
     tab: Tab
     world: World
     id: int
-    gesture: Literal["click", "hover", "up", "down"]
+    gesture: Literal[
+        "click", "double", "hover", "up", "down", "wheelUp", "wheelDown", "drag", "drop"
+    ]
 
 
 @dataclass(frozen=True)

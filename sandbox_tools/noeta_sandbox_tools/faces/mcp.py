@@ -9,6 +9,7 @@ from noeta_sandbox_tools.wire import routes
 
 _METHOD_NOT_FOUND = -32601
 _SCREENSHOT = "browser_screenshot"
+_OPTIONAL = ("clear", "button", "count")
 
 
 def _tool(name: str, description: str, **arguments: str) -> dict[str, Any]:
@@ -18,14 +19,21 @@ def _tool(name: str, description: str, **arguments: str) -> dict[str, Any]:
         "inputSchema": {
             "type": "object",
             "properties": {argument: {"type": kind} for argument, kind in arguments.items()},
-            "required": [argument for argument, kind in arguments.items() if kind != "boolean"],
+            "required": [argument for argument in arguments if argument not in _OPTIONAL],
         },
     }
 
 
 _TOOLS = [
     _tool("browser_navigate", "Open a URL and list its numbered elements.", url="string"),
-    _tool("browser_click", "Click the element with this number.", index="integer"),
+    _tool(
+        "browser_click",
+        "Click the element with this number.",
+        index="integer",
+        button="string",
+        count="integer",
+    ),
+    _tool("browser_drag", "Drag one element onto another.", source="integer", target="integer"),
     _tool(
         "browser_form_input_fill",
         "Put a value into the field with this number.",

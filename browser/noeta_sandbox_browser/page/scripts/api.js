@@ -5,6 +5,8 @@ const API = {
   adoptRoots, aim, beginFill, clickOutcome, currentDocument, filledValue, guardPress, nodeOf,
   noteListeners, read, releaseGuard, scroll, settle, takeCensus, throughFrame, title,
   pageChanges, rememberPage,
+  heldText, paste, copiedText, sliderValue, takesText,
+  dragState, dropPoint, isStillClosed, placeNamed, wheelPosition,
 };
 
 async function call(name, ...values) {

@@ -10,8 +10,10 @@ const BUTTON_INPUTS = new Set(["button", "submit", "reset", "image"]);
 // Remembered, so that a "show password" toggle does not show it to the model.
 const passwordFields = new WeakSet();
 function isPassword(element) {
+  // A combobox claims to be a new password only to keep the browser's suggestions away.
+  const asksForOne = /-password\b/.test(element.autocomplete ?? "") && !isComboInput(element);
   const isMasked = styleOf(element).computed.webkitTextSecurity !== "none";
-  if (isMasked || element.type === "password" || /-password\b/.test(element.autocomplete ?? "")) {
+  if (isMasked || element.type === "password" || asksForOne) {
     passwordFields.add(element);
   }
   return passwordFields.has(element);
@@ -203,6 +205,7 @@ function valueOf(element) {
     const chosen = [...element.selectedOptions].map((o) => labels.get(o) ?? o.label).join(", ");
     return `value=${quote(chosen)} options=${listOptions(visibleOptions(element))}`;
   }
+  if (isDrawnEditor(element)) return "(an editor: type replaces all of its text)";
   if (isEditor(element)) return `value=${quote(element.innerText, VALUE_CHARACTERS)}`;
   if (!element.matches("input, textarea")) {
     const value = element.getAttribute("aria-valuetext") ?? element.getAttribute("aria-valuenow");

@@ -2,6 +2,14 @@
 
 const clickListeners = new WeakSet();
 const hoverListeners = new WeakSet();
+const LISTENERS = {
+  click: clickListeners,
+  hover: hoverListeners,
+  double: new WeakSet(),
+  wheel: new WeakSet(),
+  drop: new WeakSet(),
+  everything: new WeakSet(),
+};
 let census = [];
 
 function takeCensus() {
@@ -17,7 +25,7 @@ function adoptRoots(...roots) {
 function noteListeners(kinds, ...targets) {
   targets.forEach((target, i) => {
     const element = typeof target === "number" ? census[target] : target;
-    (kinds[i] === "click" ? clickListeners : hoverListeners).add(element);
+    LISTENERS[kinds[i]].add(element);
   });
   census = [];
 }

@@ -76,12 +76,44 @@ function takeFocus(element) {
 
 function placeCaret(element, selectAll) {
   takeFocus(element);
+  if (isDrawnEditor(element)) return;
   if (element.isContentEditable) getSelection().selectAllChildren(element);
   else element.select();
   if (!selectAll) getSelection().modify("move", "forward", "documentboundary");
 }
 
-/** Does what can be done here. `needs` is left to the caller: "keys", "presses", "files" or null. */
+function textKind(element) {
+  if (isDrawnEditor(element)) return "drawn";
+  if (element.isContentEditable) return "editable";
+  if (element.localName === "textarea") return "textarea";
+  return element.localName === "input" && TEXT_INPUTS.has(element.type) ? "line" : null;
+}
+
+const takesText = (id) => Boolean(textKind(lookUp(id))) || lookUp(id).matches("input, select");
+
+async function sliderValue(id) {
+  await nextFrame();
+  const slider = nodeOf(id);
+  const value = Number(isRange(slider) ? slider.value : slider.ariaValueNow);
+  return Number.isFinite(value) ? value : 0;
+}
+
+/** A styled slider may report its value only when a key or the mouse lets go of it. */
+function beginSlide(slider, text) {
+  const goal = Number(text);
+  let nudge = [];
+  if (isRange(slider)) {
+    pick(slider, text);
+    nudge = goal > Number(slider.min) ? ["ArrowDown", "ArrowUp"] : ["ArrowUp", "ArrowDown"];
+  } else if (goal < Number(slider.ariaValueMin ?? goal) || goal > Number(slider.ariaValueMax ?? goal)) {
+    const [min, max] = [slider.ariaValueMin, slider.ariaValueMax].map((end) => quote(end ?? "any"));
+    throw new Refusal(`takes a number from ${min} to ${max}, not ${quote(text)}.`);
+  }
+  takeFocus(slider);
+  return { needs: "slide", goal, nudge };
+}
+
+/** Does what can be done here, and names in `needs` what is left to the caller. */
 function beginFill(id, text, clear) {
   const element = lookUp(id);
   const type = element.localName === "input" ? element.type : null;
@@ -95,14 +127,18 @@ function beginFill(id, text, clear) {
 
   const result = { label: identify(element), needs: null, multiple: element.multiple === true };
   if (type === "file") return { ...result, needs: "files" };
+  const slides = isRange(element) ? faceOf(element) : !type && element.ariaValueNow !== null;
+  if (slides && !textKind(element) && text.trim() && Number.isFinite(Number(text))) {
+    return { ...result, ...beginSlide(element, text.trim()) };
+  }
   if (element instanceof HTMLSelectElement) choose(element, text);
   else if (Object.hasOwn(PICKER_FORMATS, type)) pick(element, text.trim());
-  else if (TEXT_INPUTS.has(type) || element.localName === "textarea" || element.isContentEditable) {
+  else if (textKind(element)) {
     if (type === "number" && !Number.isFinite(Number(text))) {
       throw new Refusal(`takes a number, not ${quote(text)}.`);
     }
     placeCaret(element, clear);
-    result.needs = "keys";
+    return { ...result, needs: "keys", kind: textKind(element), isSecret: isPassword(element) };
   } else if (element.tabIndex >= 0 && KEY_NAMES.test(text)) {
     takeFocus(element);
     result.needs = "presses";

@@ -8,6 +8,11 @@ const GESTURE_HINTS = {
   hover: "(click to hover over it)",
   up: "(click to scroll it up)",
   down: "(click to scroll it down)",
+  wheelUp: "(more above: click to scroll it up)",
+  wheelDown: "(more below: click to scroll it down)",
+  double: "(click to double-click it)",
+  drag: "(to drag it, type the number or the text of where to drop it)",
+  drop: "(a place to drop on)",
 };
 
 const isField = (element) => element.matches("input, select, textarea") || isEditor(element);

@@ -1,10 +1,12 @@
 // Finds where the mouse must go to hit an element, and keeps it from hitting any other.
 
-const PRESS_EVENTS = ["pointerdown", "mousedown", "pointerup", "mouseup", "click"];
+const PRESS_EVENTS = [
+  "pointerdown", "mousedown", "pointerup", "mouseup", "click", "auxclick", "contextmenu", "dblclick",
+];
 const SPOTS = [[0.5, 0.5], [0.15, 0.5], [0.85, 0.5], [0.5, 0.15], [0.5, 0.85], [0.03, 0.03]];
 const PATIENCE_MS = 1000;
 
-const surfacesOf = (element) => [element, ...(element.labels ?? [])];
+const surfacesOf = (element) => [element, ...(element.labels ?? []), faceOf(element)].filter(Boolean);
 const coveredBy = (cover) => new Refusal(
   `is covered by ${identify(cover)}. Close or move that first, then extract again.`,
 );
@@ -65,12 +67,12 @@ function findPoint(element, accepts) {
 
 /** Scrolls as far as needed, and waits briefly for a passing cover to go. */
 async function aim(id, gesture) {
-  const accepts = gesture === "hover" ? isWithin : reaches;
+  const accepts = /^(hover|wheel|drop)/.test(gesture) ? isWithin : reaches;
   const deadline = performance.now() + PATIENCE_MS;
   for (;;) {
     const element = lookUp(id);
     if (gesture === "click") refuseClick(element);
-    const target = soleLink(element) ?? element;
+    const target = (gesture === "drag" ? gripOf(element) : soleLink(element)) ?? element;
     const surface = target.localName === "area" ? imageOf(target) : surfacesOf(target).find(isShown);
     let found = surface ? findPoint(target, accepts) : {};
     for (const block of ["center", "end", "start"]) {
@@ -80,7 +82,8 @@ async function aim(id, gesture) {
       if (found.point) break;
     }
     if (found.point) {
-      return { ...found.point, label: identify(element), downloads: element.matches("a[download]") };
+      const downloads = element.matches("a[download]");
+      return { ...found.point, label: identify(element), downloads, opens: isStillClosed(id) };
     }
     if (performance.now() > deadline) {
       if (found.filler) {
@@ -157,6 +160,12 @@ function clickOutcome(id) {
   if (guard.complaint) return `, but ${guard.complaint}`;
   const state = [followAction(id), stateOf(element)].filter(Boolean).join(" ");
   return state && `, now ${state}`;
+}
+
+/** Whether this is a combobox that takes no text, so that a click has no use but to open it. */
+function isStillClosed(id) {
+  const element = nodeOf(id);
+  return isComboInput(element) && element.readOnly && element.ariaExpanded === "false";
 }
 
 /** Scrolls a screen at a time until the page reacts, so a virtual list skips no rows. */

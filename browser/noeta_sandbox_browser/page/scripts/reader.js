@@ -71,6 +71,8 @@ class Reader {
   }
 
   visitElement(element, offset) {
+    const faced = !this.pathToStart && facedField(element);
+    if (faced) this.listing.addControl(faced);
     if (hidesSubtree(element)) return;
     const style = styleOf(element);
     // The ancestors of the starting point were listed in an earlier part.
@@ -85,6 +87,7 @@ class Reader {
 
     const isVisible = isNew && style.visibility === "visible";
     const isControl = isVisible && this.list(element, style);
+    if (isVisible) gesturesOf(element).forEach((gesture) => this.listing.addGesture(element, gesture));
     if (isVisible && holdsDocument(element)) {
       if (!element.clientWidth || !element.clientHeight) return;
       this.stop = { next: bookmark(element, 0, true), frame: register(element) };
