@@ -134,6 +134,16 @@ def test_a_second_click_does_not_delete_the_item_that_moved_up(browser, visit):
             browser.click(index_of(reply, "<button>", name))
 
 
+def test_rows_that_read_alike_are_known_by_their_ids(browser, visit):
+    rows = "".join(f"<li data-id={n}>Draft <button>Delete</button>" for n in (1, 2))
+    reply = visit(
+        f"""<ul onclick="for (const row of this.children) row.dataset.id++">{rows}</ul>"""
+    )
+    browser.click(index_of(reply, "Delete", "#1"))
+    with pytest.raises(OSError, match="Extract again"):
+        browser.click(index_of(reply, "Delete", "#2"))
+
+
 def test_counters_toggles_and_clocks_keep_their_indexes(browser, visit):
     rows = "".join(
         f"""<tr><td>{name}<td class=clock><td>1

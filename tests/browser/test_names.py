@@ -29,6 +29,10 @@ def test_a_control_is_listed_once_by_the_name_that_is_spoken(browser, visit):
         <button><i aria-hidden=true>delete_forever</i>
         <span style="position:absolute;clip:rect(0,0,0,0)">Remove</span></button>
         <a href=/><svg aria-label=Home width=9 height=9></svg> page</a>
+        <div role=toolbar onclick=0>Tools</div>
+        <div onclick=0><label for=size>Size</label><input id=size></div>
+        <div role=combobox aria-label=Room>Hall</div>
+        <input aria-hidden=true tabindex=-1 style="opacity:0;pointer-events:none">
         <span id=label hidden>Search</span><input aria-labelledby=label><script>
         host.attachShadow({mode: "open"}).innerHTML = "<button>S</button>";
         host.shadowRoot.firstChild.onclick = () => document.title = "hit"</script>""")
@@ -37,6 +41,8 @@ def test_a_control_is_listed_once_by_the_name_that_is_spoken(browser, visit):
         '<b> role=button "Run"',
         '<button> "Remove"',
         '<a> "Home page"',
+        '<input> text "Size" value=""',
+        '<div> role=combobox "Room" value="Hall"',
         '<input> text "Search" value=""',
     ]
     browser.click(index_of(reply, "Save"))

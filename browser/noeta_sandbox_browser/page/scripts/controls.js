@@ -7,17 +7,24 @@ const CONTROL_ROLES = new Set(
 );
 const CONTROLS = [NATIVE_CONTROLS, ...[...CONTROL_ROLES].map((role) => `[role=${role}]`)].join();
 // Their listeners serve what is inside them.
-const CONTAINERS = "ul, ol, table, tbody, form, dialog, [role$=dialog], [role=tablist], [role=menu]";
+const CONTAINERS = `ul, ol, table, tbody, form, dialog, main, nav, [role$=dialog], [role=tablist],
+  [role^=menu]:not([role^=menuitem]), [role=toolbar], [role=main], [role=region], [role=tabpanel],
+  [role=listbox], [role=tree], [role$=grid], [role=table], [role=rowgroup]`;
 // A listener on more text than this serves what is inside, as a framework's root does.
 const LONGEST_CLICKABLE_TEXT = 300;
 
 const roleOf = (element) => element.getAttribute("role")?.trim().split(/\s/)[0];
 const isEditor = (element) =>
   element.isContentEditable === true && !parentOf(element)?.isContentEditable;
+const isField = (element) => element.matches("input, select, textarea") || isEditor(element);
 const isDisabled = (element) =>
   element.matches(":disabled") || element.getAttribute("aria-disabled") === "true";
 const isDeclaredControl = (element) =>
   element.matches(NATIVE_CONTROLS) || CONTROL_ROLES.has(roleOf(element)) || isEditor(element);
+/** A field that a custom control keeps only to hand its value to a form. */
+const isFormCarrier = (element) =>
+  element.matches("input[aria-hidden=true][tabindex='-1']:not([type=file], [type=checkbox], [type=radio])") &&
+  styleOf(element).computed.pointerEvents === "none";
 const isPageRoot = (element) => element === document.body || element === document.documentElement;
 const hasPointer = (element) => styleOf(element).computed.cursor === "pointer";
 const hasShortText = (element) =>
@@ -37,12 +44,17 @@ const onlyWrapsControls = memoized((element) => {
   const showsMore = (parent) => [...childrenOf(parent)].some((node) => {
     if (node instanceof Text) return /[^\p{Co}\s]/u.test(node.data) && paintsText(parent);
     if (!(node instanceof Element) || hidesSubtree(node)) return false;
+    if (node.matches("legend") || (node.localName === "label" && node.control)) return false;
     if (!node.matches(CONTROLS)) return node.matches("img, svg, canvas") || showsMore(node);
     hasControl ||= !hidesItself(node) && node.offsetWidth > 1;
     return false;
   });
   return !showsMore(element) && hasControl;
 });
+
+const holdsWidget = (element) =>
+  [...element.querySelectorAll("[role$=grid], [role=toolbar], [role=tablist], [role=rowgroup]")]
+    .some(isShown);
 
 /** Whether only a listener or the cursor's shape says that the element takes clicks. */
 function looksClickable(element) {
@@ -67,7 +79,9 @@ function looksClickable(element) {
     return !element.matches("iframe, frame, [aria-hidden=true]");
   }
   if (!clickListeners.has(element) || element.matches(CONTAINERS)) return false;
-  if (element.querySelectorAll(NATIVE_CONTROLS).length > 3) return false;
+  if (element.querySelectorAll(CONTROLS).length > 3 || holdsWidget(element)) return false;
+  // A handle for resizing does nothing on a click.
+  if (/resize/.test(styleOf(element).computed.cursor)) return false;
   return hasShortText(element) && !onlyWrapsControls(element);
 }
 
@@ -107,6 +121,9 @@ function opensOnHover(element, revealSelector) {
   if (/resize|move|grab/.test(styleOf(element).computed.cursor)) return false;
   const opensOnClick = clickListeners.has(element) && element.matches("[aria-expanded]:not([href])");
   if (opensOnClick && !element.matches(revealSelector)) return false;
+  // A framework's root listens for everything, and a field's wrapper only to light up.
+  const shown = () => [...element.querySelectorAll(CONTROLS)].filter(isShown);
+  if (!element.matches(revealSelector) && (shown().length > 3 || shown().some(isField))) return false;
   const isPlain = !element.matches("[tabindex='0']:empty") && !isDeclaredControl(element) &&
     !element.querySelector(NATIVE_CONTROLS);
   // Rows, cells and the parts of a control listen to light up.

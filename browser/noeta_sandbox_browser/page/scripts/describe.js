@@ -54,6 +54,8 @@ function spokenText(root) {
     if (element !== root) {
       if (display === "none" || element.ariaHidden === "true") return;
       const label = element.ariaLabel || (element.localName === "img" && element.alt);
+      // A picture that its caption repeats is named once.
+      if (label && root.textContent.includes(label) && !element.textContent) return;
       if (label && visibility === "visible") return void (text += ` ${label} `);
     }
     if (OPAQUE.has(element.localName) || /^(style|desc)$/.test(element.localName)) return;
@@ -157,7 +159,7 @@ function fallbackLabel(element) {
 }
 
 /** What the element is and is called: the part of its line that twins share. */
-function identify(element) {
+const identify = (element) => withMemos(() => {
   const words = [`<${clip(element.localName, 40)}>`];
   if (element.localName === "input") words.push(element.type);
   if (CONTROL_ROLES.has(roleOf(element)) || (roleOf(element) && isGridCell(element))) words.push(`role=${roleOf(element)}`);
@@ -166,7 +168,7 @@ function identify(element) {
   if (isBodyCell(element)) words.push(quote(name), `column=${quote(columnName(element))}`);
   else words.push(name ? quote(name) : fallbackLabel(element));
   return words.join(" ");
-}
+});
 
 /** A label for each option of a select or datalist that no other of them has. */
 function optionLabels(list) {
@@ -208,7 +210,8 @@ function valueOf(element) {
   if (isDrawnEditor(element)) return "(an editor: type replaces all of its text)";
   if (isEditor(element)) return `value=${quote(element.innerText, VALUE_CHARACTERS)}`;
   if (!element.matches("input, textarea")) {
-    const value = element.getAttribute("aria-valuetext") ?? element.getAttribute("aria-valuenow");
+    const value = element.getAttribute("aria-valuetext") ?? element.getAttribute("aria-valuenow") ??
+      (/^(combo|text)box$/.test(roleOf(element)) && givenName(element) && visibleText(element, 100));
     return value ? `value=${quote(value)}` : "";
   }
   if (isPassword(element)) return element.value ? "(filled, not shown)" : "(empty)";

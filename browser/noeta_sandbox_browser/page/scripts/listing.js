@@ -15,8 +15,6 @@ const GESTURE_HINTS = {
   drop: "(a place to drop on)",
 };
 
-const isField = (element) => element.matches("input, select, textarea") || isEditor(element);
-
 /** Whether an element and one inside it are, to a person, one control. */
 function isSameControl(outer, inner) {
   const [outerName, innerName] = [outer, inner].map((element) => accessibleName(element));
@@ -40,7 +38,7 @@ class Listing {
   listed = new Map();
 
   addControl(element) {
-    if (this.listed.has(element)) return;
+    if (this.listed.has(element) || isFormCarrier(element)) return;
     this.listed.set(element, null);
     const outer = ancestorsOf(element).map((node) => this.listed.get(node)).find(Boolean);
     if (outer && isSameControl(outer.element, element)) {

@@ -18,9 +18,10 @@ const lastingName = (element) =>
     ? givenName(element) || (BUTTON_INPUTS.has(element.type) ? element.value : "")
     : spacedName(element);
 
-function meansTheSame(record, element) {
+const meansTheSame = (record, element) => withMemos(() => {
   if (record.href !== linkTarget(element)) return false;
   if (record.name === undefined) return true;
+  if (record.keys !== keysOf(element, record.scope)) return false;
   const seconds = (performance.now() - record.time) / 1000;
   const name = lastingName(element);
   const pieces = record.scope ? rowPieces(element, record.scope) : [];
@@ -30,11 +31,12 @@ function meansTheSame(record, element) {
   const fits = (other) => other.name !== undefined && onlyTicked(other.name, name, seconds) &&
     (isSameRow(other) || resembles(other.row, pieces, seconds));
   return fits(record) && !record.peers.some((other) => other !== record && fits(other));
-}
+});
 
 function remember(record, element) {
   record.name = lastingName(element);
   record.row = record.scope ? textsOf(rowPieces(element, record.scope)) : [];
+  record.keys = keysOf(element, record.scope);
   record.time = performance.now();
 }
 
@@ -74,7 +76,10 @@ function keptItsRow(record, row, others) {
   if (areEqual(record.row, row)) return true;
   const kept = record.row.filter((text) => row.includes(text));
   const rivals = others.filter((other) => other.name === record.name);
-  return record.row[0] === row[0] &&
+  // A table's row is known by its first cell, and another by its first words.
+  const isInTable = record.element.deref().closest("tr, [role=row]");
+  const lead = (texts) => texts.find((text) => isInTable || /\p{L}/u.test(text));
+  return lead(record.row) === lead(row) &&
     !rivals.some((other) => kept.every((text) => other.row.includes(text))) &&
     rivals.every((other) => isOnPage(other.element.deref()) && meansTheSame(other, other.element.deref()));
 }
@@ -89,17 +94,21 @@ function keptItsPurpose(record, name, others) {
   return !others.some((other) => areEqual(other.row, record.row) && isKin(other));
 }
 
-/** Lets an id outlast what its own action did to the element. Returns its new name, if any. */
+/** Lets an id outlast what its own action did to the element. Returns what is new about it. */
 const followAction = (id) => withMemos(() => {
   const record = records[id];
   const element = nodeOf(id);
   if (record.name === undefined || record.href !== linkTarget(element)) return "";
+  if (record.keys !== keysOf(element, record.scope)) return "";
   const others = record.peers.filter((other) => other !== record);
   const name = lastingName(element);
   const row = record.scope ? textsOf(rowPieces(element, record.scope)) : [];
   if (!keptItsRow(record, row, others) || !keptItsPurpose(record, name, others)) return "";
 
-  const isRenamed = name !== record.name;
+  const news = [
+    name !== record.name && name && quote(name),
+    !areEqual(record.row, row) && `in ${quote(rowText(element, record.scope, 80), 80)}`,
+  ];
   remember(record, element);
   const nodes = record.scope && hasWords(row.join("")) ? rowNodes(element, record.scope) : [];
   for (const other of others) {
@@ -108,5 +117,5 @@ const followAction = (id) => withMemos(() => {
       areEqual(rowNodes(mate, other.scope), nodes);
     if (sharesRow && lastingName(mate) === other.name) remember(other, mate);
   }
-  return isRenamed && name ? quote(name) : "";
+  return news.filter((words) => words && words !== 'in ""').join(" ");
 });

@@ -53,6 +53,14 @@ function rowNodes(element, { height, side }) {
 const rowPieces = (element, scope) => rowNodes(element, scope).flatMap((node) => piecesIn(node))
   .filter(({ owner }) => !element.contains(owner));
 
+/** The ids that the page itself gives to the element's data, on it and up to its row. */
+function keysOf(element, scope) {
+  const nodes = [element, ...ancestorsOf(element).slice(0, scope?.height ?? 0)];
+  return nodes.filter((node) => node.hasAttributes()).flatMap((node) => node.getAttributeNames()
+    .filter((name) => /-(id|key)$/.test(name) && !name.includes("test"))
+    .map((name) => node.getAttribute(name))).join(" ");
+}
+
 /** The scope of an element that its name identifies, or null if it stands in no row. */
 function scopeOfSingle(element) {
   const ancestors = ancestorsOf(element);

@@ -68,6 +68,7 @@ let memos = null;
 
 /** Runs `body`, during which the page cannot change, with `memoized` functions remembering. */
 function withMemos(body) {
+  if (memos) return body();
   memos = new Map();
   try {
     return body();
