@@ -33,7 +33,7 @@ const hasShortText = (element) =>
 const proxies = new WeakMap();
 
 /** The inner control that was listed as one with the element, and does its work; or null. */
-function soleLink(element) {
+function proxyOf(element) {
   const inner = proxies.get(element);
   return isOnPage(inner) && isWithin(inner, element) && isShown(inner) ? inner : null;
 }

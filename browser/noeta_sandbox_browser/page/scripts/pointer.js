@@ -72,7 +72,7 @@ async function aim(id, gesture) {
   for (;;) {
     const element = lookUp(id);
     if (gesture === "click") refuseClick(element);
-    const target = (gesture === "drag" ? gripOf(element) : soleLink(element)) ?? element;
+    const target = (gesture === "drag" ? gripOf(element) : proxyOf(element)) ?? element;
     const surface = target.localName === "area" ? imageOf(target) : surfacesOf(target).find(isShown);
     let found = surface ? findPoint(target, accepts) : {};
     for (const block of ["center", "end", "start"]) {
