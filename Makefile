@@ -3,7 +3,7 @@ VENV := .venv/.installed
 PEERS := .dev/bench/peers
 WITH_ENGINES := . .dev/env &&
 
-.PHONY: demo unit test lint docs programs bench bench-peers lock
+.PHONY: demo unit test test-apps lint docs programs bench bench-peers lock
 .PHONY: engines engines-start engines-down test-images
 
 demo: $(VENV)
@@ -17,6 +17,10 @@ unit: $(VENV) programs
 test: $(VENV) programs
 	@$(MAKE) --no-print-directory --jobs 3 engines lint test-images
 	$(WITH_ENGINES) $(BIN)/pytest -n 4 --dist loadgroup --no-loadscope-reorder
+
+# The first run installs the apps, inside the first test's time.
+test-apps: $(VENV)
+	exports=$$(scripts/docker-engine) && eval "$$exports" && CI=true $(BIN)/pytest --timeout 1200 tests/apps
 
 lint: $(VENV) programs
 	$(BIN)/ruff check .
@@ -62,6 +66,8 @@ lock: $(VENV)
 	$(BIN)/uv pip compile --quiet --universal --python-version 3.11 \
 		--group bench --constraints requirements.lock \
 		--no-annotate --custom-compile-command 'make lock' --output-file benchmarks/peers.lock
+	$(BIN)/uv pip compile --quiet --python-version 3.13 --python-platform linux tests/apps/pins/requirements.in \
+		--no-annotate --custom-compile-command 'make lock' --output-file tests/apps/pins/requirements.lock
 
 $(VENV): requirements.lock pyproject.toml
 	scripts/venv

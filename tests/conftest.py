@@ -14,6 +14,8 @@ from tests.support.cluster import load_into_cluster
 from tests.support.process_engine import PACKAGES, obstacle
 from tests.support.providers import cannot_run, cleaned_up
 
+collect_ignore = ["apps"]  # for `make test-apps`
+
 # A few tests each, but long ones. Begun last, they would leave the other workers idle.
 LONGEST = {
     *("test_deployment", "test_faults", "test_derived_image", "test_released", "test_packaging"),
