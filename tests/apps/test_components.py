@@ -99,8 +99,8 @@ def test_quill_takes_text_and_a_format(open_page, workspace):
 
 def test_sortablejs_moves_cards_within_and_between_lists(open_page, workspace):
     page = open_page("sortable.js")
-    page.type('"Ship"', text=str(page.find('"Design"')))
-    page.type('"Build"', text=str(page.find('"Research"')))
+    page.type("drag", '"Ship"', text=str(page.find("drag", "Design")))
+    page.type("drag", "Build", text=str(page.find("drag", "Research")))
     page.click('"Save"')
 
     planned, finished = saved(workspace)
