@@ -34,7 +34,9 @@ def test_django_admin_makes_a_group_and_deletes_a_user(start, workspace):
 
     page.type('"Name:"', text="Auditors")
     page.type(
-        "<select>", "Can view user", text="Authentication and Authorization | user | Can view user"
+        "<select>",
+        "Available permissions",
+        text="Authentication and Authorization | user | Can view user",
     )
     page.click("Choose selected permissions")
     page.click('"Save"')
