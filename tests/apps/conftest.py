@@ -51,4 +51,4 @@ def start(apps, make_provider, workspace):
 
 @pytest.fixture
 def open_page(start):
-    return lambda source: start(f"python pages/serve.py pages/{source} $PORT")
+    return lambda source: start(f"python components/serve.py components/{source} $PORT")
