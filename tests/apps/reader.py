@@ -1,11 +1,13 @@
 """Works a page as a model does: by the five tools, with indexes found in the replies' text."""
 
 import json
+import re
 import time
 
 from tests.browser.snapshots import index_of, lines_with, text_of
 
 _PATIENCE_S = 30
+_HINT = re.compile(r" \((click to|to drag|more|a place) ")
 
 
 def eventually(look, wanted):
@@ -44,7 +46,10 @@ class Reader:
         return self._once(lambda snapshot: text in text_of(snapshot), text)
 
     def find(self, *words):
-        return index_of(self._once(lambda snapshot: lines_with(snapshot, *words), words), *words)
+        lines = lines_with(self._once(lambda page: lines_with(page, *words), words), *words)
+        # What can also be dragged or hovered over has a further line, which ends in a hint.
+        plain = [line for line in lines if not _HINT.search(line)]
+        return index_of("\n".join(plain or lines))
 
     def click(self, *words):
         return self.call("click", self.find(*words))
@@ -52,11 +57,11 @@ class Reader:
     def type(self, *words, text, submit=False):
         return self.call("type", self.find(*words), text, submit=submit)
 
-    def scroll_to(self, text, *scroller):
+    def scroll_to(self, text):
         for _ in range(12):
             if text in (snapshot := self.extract()):
-                return snapshot
-            self.click("scroll", "down", *scroller)
+                return
+            self.call("click", index_of(lines_with(snapshot, "scroll it down")[0]))
         raise AssertionError(f"Scrolling never showed {text}")
 
     def _once(self, holds, wanted):

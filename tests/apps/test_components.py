@@ -19,10 +19,10 @@ def test_ant_design_removes_a_row_and_fills_a_form(open_page, workspace):
     page.type('"Name"', text="Di")
     assert not lines_with(page.extract(), '"Remove"')
     page.click("combobox", '"Team"')
-    page.click('"Support"')
+    page.click('> "Support"')
     page.click("combobox", '"Desk"')
     page.scroll_to('"Desk 42"')
-    page.click('"Desk 42"')
+    page.click('> "Desk 42"')
     page.type('"Start"', text="2031-04-15")
     page.click("switch", '"Remote"')
     assert "Di was hired" in page.click('"OK"')
@@ -37,11 +37,11 @@ def test_ant_design_removes_a_row_and_fills_a_form(open_page, workspace):
 
 def test_mui_drops_the_listed_guests_and_books(open_page, workspace):
     page = open_page("mui.jsx")
-    bob = page.find("Bob")
-    page.click("Ann")
+    bob = page.find('"Drop Bob"')
+    page.click('"Drop Ann"')
     with pytest.raises(OSError, match="Extract again"):
         page.call("click", bob)  # React has given its node to Cy
-    page.click("Bob")
+    page.click('"Drop Bob"')
 
     page.click("combobox", "Room")
     page.click("option", '"Garden"')
@@ -60,12 +60,12 @@ def test_mui_drops_the_listed_guests_and_books(open_page, workspace):
 def test_ag_grid_sorts_scrolls_and_edits_cells(open_page, workspace):
     page = open_page("ag_grid.js")
     page.read("| Part 2 | | 102 |")
-    page.click('"Stock"')
-    page.click('"Stock"')
+    page.click('columnheader "Stock"')
+    page.click('columnheader "Stock"')
     page.read("| Part 60 | | 160 |")
     page.scroll_to("| Part 7 | | 107 |")
-    page.type('"107"', text="250", submit=True)
-    page.type("Note", "Part 8", text="Reorder", submit=True)
+    page.type('gridcell "107"', text="250", submit=True)
+    page.type('column="Note"', '"Part 8 ', text="Reorder", submit=True)
     page.click('"Save"')
 
     rows = [{"part": f"Part {n}", "note": "", "stock": 100 + n} for n in range(1, 61)]
