@@ -1,7 +1,9 @@
 """Starts and stops Chromium, whose profile carries logins from one run to the next."""
 
 import asyncio
+import os
 import shutil
+import signal
 from contextlib import AsyncExitStack
 from pathlib import Path
 
@@ -11,6 +13,7 @@ from .debug import ignored, ignoring
 from .errors import BrowserError
 from .page.tab import Tab
 from .page.world import script
+from .passwords import Passwords
 from .storage import Storage
 from .text import one_line
 
@@ -21,6 +24,8 @@ _FLAGS = [
     "--disable-site-isolation-trials",
     # Or localStorage may wait minutes for the disk.
     "--enable-aggressive-domstorage-flushing",
+    # For development servers. The certificates of all other hosts are checked.
+    "--allow-insecure-localhost",
     "--disk-cache-size=50000000",
 ]
 VIEWPORT: ViewportSize = {"width": 1280, "height": 800}
@@ -32,6 +37,9 @@ _ANSWER_SECONDS = 4
 class Chromium:
     def __init__(self, state_dir: Path) -> None:
         self.storage = Storage(state_dir)
+        self.passwords = Passwords()
+        #: What the clipboard held when it was last read.
+        self.clipboard = ""
         self._profile = state_dir / "profile"
         self._running = AsyncExitStack()
         self._context: BrowserContext | None = None
@@ -58,13 +66,18 @@ class Chromium:
                 timeout=_START_SECONDS * 1000,
                 viewport=VIEWPORT,
                 locale="en-US",
+                permissions=["clipboard-read", "clipboard-write"],
             )
         except Error as error:
             raise BrowserError(
                 "Chromium did not start; check the sandbox's memory and process limits. "
                 + one_line(error.message, 1000)
             ) from error
-        self._running.push_async_callback(context.close)
+        assert context.browser
+        cdp = await context.browser.new_browser_cdp_session()
+        processes = (await cdp.send("SystemInfo.getProcessInfo"))["processInfo"]
+        pid = next(process["id"] for process in processes if process["type"] == "browser")
+        self._running.push_async_callback(_close, context, pid)
         # Calls are bounded as a whole, by the watchdog.
         context.set_default_timeout(0)
         await context.add_init_script(script("timers"))
@@ -79,7 +92,7 @@ class Chromium:
 
     async def watch(self, tab: Tab) -> None:
         self.storage.remember(tab.page.url)
-        await self.storage.watch(tab.cdp)
+        await asyncio.gather(self.storage.watch(tab.cdp), self.passwords.watch(tab))
 
     async def checkpoint(self) -> bool:
         """Save what the profile lacks. False if Chromium is not there to give it."""
@@ -93,7 +106,16 @@ class Chromium:
         return True
 
     async def stop(self) -> None:
-        self._context = None
+        self._context, self.clipboard = None, ""
         # Playwright's driver takes Chromium with it. Either may be dead already.
         with ignoring(Exception):
-            await asyncio.wait_for(self._running.aclose(), _ANSWER_SECONDS)
+            await asyncio.wait_for(self._running.aclose(), 2 * _ANSWER_SECONDS)
+
+
+async def _close(context: BrowserContext, pid: int) -> None:
+    """Lets it write its profile. One that hangs must not keep the profile from the next."""
+    try:
+        await asyncio.wait_for(context.close(), _ANSWER_SECONDS)
+    except TimeoutError:
+        ignored()
+        os.killpg(pid, signal.SIGKILL)

@@ -18,7 +18,7 @@ from .page.changes import Changes
 from .page.loading import until
 from .page.tab import Tab
 from .page.world import World
-from .text import quote
+from .text import exact, quote
 from .view.parts import Pager
 from .view.targets import Element, Target, Targets
 
@@ -27,6 +27,7 @@ _MAX_TABS = 8
 _ARRIVAL_SECONDS = 5
 _DOWNLOAD_SECONDS = 10
 _CLOSE_SECONDS = 2
+_MAX_COPY = 300
 
 
 class Session:
@@ -170,6 +171,7 @@ class Session:
         if not tab.is_gone and not loading.is_navigating:
             for line in await changes.describe():
                 self.notes.changes.add(line)
+            await self._note_copy(world)
 
         # Chromium announces a tab or a download before Playwright can hand it over.
         if (loading.windows_announced or loading.downloads_announced) and not await until(
@@ -185,6 +187,15 @@ class Session:
         self._note_arrival(
             has_moved=self.tab is not tab or tab.url != url or loading.visits != visits
         )
+
+    async def _note_copy(self, world: World) -> None:
+        with ignoring(DocumentGoneError):
+            text = await world.call("clipboardText")
+            if text and text != self.chromium.clipboard:
+                self.chromium.clipboard = text
+                self.notes.add(f"The clipboard now holds {exact(text, _MAX_COPY)}.")
+                if len(text) > _MAX_COPY:
+                    self.tab.long_copy_visit = self.tab.loading.visits
 
     async def await_downloads(self) -> None:
         if not await until(lambda: not self.downloads.running, _DOWNLOAD_SECONDS):

@@ -9,11 +9,16 @@ _IMPOSTOR = re.compile(
     rf"^((?:{_BLANK})*)(?=\[(?:\d|{_BLANK})+\]|#+ *Interactive elements)",
     re.MULTILINE | re.IGNORECASE,
 )
+_LOGIN = re.compile(r"^(https?://)[^/?#]*@", re.IGNORECASE)
 
 
 def escape_impostors(markdown: str) -> str:
     """Put a backslash before a line that looks like an element line or their heading."""
     return _IMPOSTOR.sub(r"\1\\", markdown)
+
+
+def without_login(url: str) -> str:
+    return _LOGIN.sub(r"\1", url)
 
 
 def one_line(text: str, limit: int = 300) -> str:
@@ -23,3 +28,9 @@ def one_line(text: str, limit: int = 300) -> str:
 
 def quote(text: str, limit: int = 300) -> str:
     return json.dumps(one_line(text, limit), ensure_ascii=False)
+
+
+def exact(text: str, limit: int) -> str:
+    """Quoted on one line, with its spaces and line breaks."""
+    quoted = json.dumps(text if len(text) <= limit else f"{text[:limit]}…", ensure_ascii=False)
+    return re.sub("[\x85\u2028\u2029]", lambda found: f"\\u{ord(found[0]):04x}", quoted)

@@ -7,6 +7,7 @@ import functools
 import os
 import sys
 import threading
+from base64 import b64encode
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from typing import ClassVar
@@ -39,6 +40,13 @@ class Handler(SimpleHTTPRequestHandler):
         elif url.path == "/touch":
             Path(self.directory, query["name"]).touch()
             self.reply("")
+        elif url.path == "/private":
+            if self.headers["Authorization"] == f"Basic {b64encode(b'ann:p@ss:word').decode()}":
+                self.reply(query["html"])
+            else:
+                self.reply("Who?", status=401, headers={"WWW-Authenticate": 'Basic realm="r"'})
+        elif url.path == "/redirect":
+            self.reply("", status=302, headers={"Location": query["to"]})
         elif url.path == "/cookie":
             self.reply(f"Cookie: {self.headers['Cookie']}")
         else:

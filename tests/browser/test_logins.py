@@ -21,12 +21,10 @@ opening.onsuccess = () => {
   const work = opening.result.transaction("users", "readwrite"), users = work.objectStore("users");
   if (name) users.put(name, "me");
   const read = users.get("me"), cookie = document.cookie.match(/user=(\\w+)/)?.[1];
-  work.oncomplete = () => {
+  work.oncomplete = () =>
     document.body.append(`Known as ${cookie} ${localStorage.user} ${read.result}.`);
-    clearInterval(busy);
-  };
 };
-const busy = setInterval(() => document.body.dataset.waiting = Date.now(), 10);
+opening.onerror = () => document.body.append(`Known as nobody: ${opening.error}`);
 </script><body>"""
 
 
@@ -34,23 +32,26 @@ def known_as(name):
     return f"Known as {name} {name} {name}."
 
 
-def reading(url):
-    return call("navigate", url=url), call("get_markdown")
+def reading(url, sign="Known as"):
+    return call("navigate", url=url), call("wait_for", text=sign), call("get_markdown")
 
 
 @pytest.mark.slow
-def test_a_login_outlives_a_crash_that_follows_at_once_and_a_stop(docker_engine, tmp_path):
+def test_a_login_outlives_a_crash_that_follows_at_once_a_hang_and_a_stop(docker_engine, tmp_path):
     with cleaned_up(DockerProvider, state_dir=tmp_path) as make_provider:
         box = Sandbox((provider := make_provider()).allocate("logins", SandboxSpec(image="")))
 
         def page(name=""):
             box.browser.navigate(f"localhost:8080/app.html?{name}")
+            box.browser.wait_for("Known as")
             return box.browser.extract()
 
         box.files.write("app.html", APP)
         box.run(SERVE)
         assert known_as("Ann") in page("Ann")
         box.run("kill -9 $(pgrep -f '[c]hromium')")
+        assert known_as("Ann") in page()
+        box.run("kill -STOP $(pgrep -f '[c]hromium')")
         assert known_as("Ann") in page()
         assert known_as("Bob") in page("Bob")
         provider.stop(box.id)
@@ -84,12 +85,24 @@ def test_a_saved_state_replaces_another_and_a_bad_one_changes_nothing(shell, sit
         *reading(app),
         *reading(other_site),
     )
-    *refusals, _, kept, loaded, _, replaced, _, cleared = map(text, replies[4:])
+    *refusals, _, _, kept, loaded, _, _, replaced, _, _, cleared = map(text, replies[6:])
     assert [refusal for refusal in refusals if "Nothing was changed" not in refusal] == []
     assert known_as("Bob") in kept
     assert loaded.startswith("Loaded 1 cookies") and "\n" not in loaded
     assert known_as("Ann") in replaced
     assert known_as("undefined") in cleared
+
+
+@pytest.mark.slow
+def test_saved_cookies_load_beside_a_damaged_profile(shell, site):
+    converse(shell, "spoilt", *reading(f"{site.page(APP)}?Ann"))
+    # As the first release saved them.
+    cookie = {"name": "old", "value": "kept", "domain": "127.0.0.1", "path": "/", "expires": -1}
+    cookie |= {"httpOnly": True, "secure": False, "sameSite": "Lax"}
+    shell(f"""cd spoilt; find . -type f | while read -r file; do echo '[[1]]' >"$file"; done
+        echo '{json.dumps([cookie])}' >cookies.json""")
+    *_, page = converse(shell, "spoilt", *reading(f"{site.url}/cookie", "Cookie"))
+    assert "Cookie: old=kept" in text(page)
 
 
 def test_the_viewport_is_resized_for_pictures_and_later_tabs(own_browser, site, visit):
@@ -102,7 +115,8 @@ def test_the_viewport_is_resized_for_pictures_and_later_tabs(own_browser, site, 
     try:
         assert struct.unpack(">II", browser.screenshot()[16:24]) == (390, 844)
         browser.click(index_of(reply, "Open"))
-        assert "Title: 390" in (page := browser.extract())
+        page = browser.extract()
+        assert "Title: 390" in page
         browser.click(index_of(page, "Close this tab"))
     finally:
         resize(width=1280, height=800)

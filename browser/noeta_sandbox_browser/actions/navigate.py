@@ -22,6 +22,7 @@ _REMEDIES = {
     "ERR_NAME_NOT_RESOLVED": "Check the host name, and that the sandbox has network access.",
     "ERR_TUNNEL_CONNECTION_FAILED": "The proxy refused this host and port, or could not reach it. "
     "Check that the sandbox's egress list allows it; `curl -v` shows the proxy's reason.",
+    "ERR_CERT_AUTHORITY_INVALID": "A self-signed certificate is accepted on localhost only.",
     "ERR_UNSAFE_PORT": "Chromium blocks this port; serve on another, such as 8000.",
 }
 _HANDOVER_SECONDS = 2
@@ -36,6 +37,7 @@ async def navigate(session: Session, url: str) -> str:
     url = _checked(_with_scheme(url.strip()))
     await _leave_stuck_page(session)
     tab = session.tab
+    url = await session.chromium.passwords.take_from(tab, url)
     since, downloads = time.time(), session.downloads.started
     try:
         await _go(tab, url)
@@ -96,12 +98,13 @@ def _with_scheme(url: str) -> str:
 def _checked(url: str) -> str:
     try:
         parts = urlsplit(url)
+        _ = parts.port, (parts.hostname or "").encode("idna")  # Each raises if it is malformed.
         is_valid = parts.scheme in _SCHEMES and (parts.hostname or "http" not in parts.scheme)
     except ValueError:
         is_valid = False
     if not is_valid:
         raise BrowserError(
-            f"{quote(url)} is not a URL that can be opened. "
+            f"{quote(url.rpartition('@')[2])} is not a URL that can be opened. "
             "Give a whole http://, https:// or file:// address."
         )
     return url

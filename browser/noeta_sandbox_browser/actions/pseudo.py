@@ -2,10 +2,13 @@
 
 from typing import assert_never
 
-from ..errors import DocumentGoneError, ElementError
+from ..errors import BrowserError, DocumentGoneError, ElementError
 from ..files import upload_paths
 from ..session import Session
+from ..text import exact
 from ..view.targets import PseudoElement
+
+_MAX_CLIPBOARD = 20_000
 
 
 async def click_pseudo_element(session: Session, target: PseudoElement) -> str:
@@ -39,6 +42,11 @@ async def click_pseudo_element(session: Session, target: PseudoElement) -> str:
             return "the next confirm or prompt will be dismissed."
         case "chooser":
             raise ElementError("is a file chooser. Type the path of a workspace file into it.")
+        case "login":
+            raise ElementError("asks for a login. Type user:password into it.")
+        case "clipboard":
+            text = await (await tab.world()).call("clipboardText")
+            return f"the clipboard holds {exact(text or '', _MAX_CLIPBOARD)}."
         case _:
             assert_never(target.kind)
 
@@ -47,6 +55,8 @@ async def fill_pseudo_element(session: Session, target: PseudoElement, value: st
     if target.kind == "dialog":
         session.dialogs.dismiss_next, session.dialogs.next_text = False, value
         return "the next prompt will get this answer."
+    if target.kind == "login":
+        return await _log_in(session, target, value)
     if target.kind != "chooser":
         raise ElementError("takes no text. Click it instead.")
     if (chooser := session.file_chooser) is None:
@@ -56,3 +66,16 @@ async def fill_pseudo_element(session: Session, target: PseudoElement, value: st
         session.file_chooser = None
         await chooser.set_files(paths)
     return f"chose {', '.join(paths)}."
+
+
+async def _log_in(session: Session, target: PseudoElement, value: str) -> str:
+    user, colon, password = value.partition(":")
+    if not colon:
+        raise ElementError("takes a user's name and a password, with a colon between them.")
+    passwords, tab = session.chromium.passwords, target.tab
+    await passwords.give(tab, target.origin, user, password)
+    async with session.acting():
+        await tab.cdp.send("Page.reload")
+    if passwords.wanted.get(tab) == target.origin:
+        raise BrowserError(f"{target.origin} refused that login. Extract, and type another.")
+    return "reloaded the page with that login."

@@ -71,7 +71,7 @@ def _parsed(text: str) -> Any:
     raise BrowserError(f'The state needs the lists "cookies" and "origins". {_REMEDY}')
 
 
-def _site(site: object) -> dict[str, Any]:
+def _site(site: object) -> dict[Any, Any]:
     match site:
         case {"origin": str(origin), **rest} if origin.startswith(("http://", "https://")):
             return {"origin": origin, "localStorage": [], **rest}

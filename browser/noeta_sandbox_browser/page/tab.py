@@ -9,7 +9,7 @@ from playwright.async_api import CDPSession, Error, Page
 from ..debug import ignored, ignoring
 from ..errors import BrowserError, ElementError
 from ..notes import Notes
-from ..text import one_line
+from ..text import one_line, without_login
 from .console import ALERT_BINDING, Console
 from .loading import Loading, until
 from .world import WORLD_NAME, World
@@ -28,7 +28,9 @@ class Tab:
         self.loading = Loading(cdp, frame_id)
         self.console = Console(cdp, frame_id, notes)
         self.has_crashed = False
-        self._frame_id = frame_id
+        #: The visit in which the page last copied more than a reply quotes.
+        self.long_copy_visit: int | None = None
+        self.frame_id = frame_id
         self._notes = notes
         self._world: World | None = None
         # Counts the events after which the world may be gone. Without one, it need not be asked.
@@ -61,7 +63,7 @@ class Tab:
 
     @property
     def url(self) -> str:
-        return one_line(self.loading.unreachable_url or self.page.url, 500)
+        return one_line(without_login(self.loading.unreachable_url or self.page.url), 500)
 
     async def world(self) -> World:
         """Our scripts in the document that the tab shows now."""
@@ -74,7 +76,7 @@ class Tab:
                 self._doubts -= doubts
             if self._world is None:
                 self._doubts = 0
-                self._world = await World.create(self.cdp, self._frame_id)
+                self._world = await World.create(self.cdp, self.frame_id)
             return self._world
 
     async def frame_world(self, parent: World, element_id: int) -> World:

@@ -32,6 +32,7 @@ _SCRIPTS = (
     "places",
     "fields",
     "editors",
+    "clipboard",
     "api",
 )
 _TEMPORARY = "temporary"

@@ -8,7 +8,7 @@ from typing import Any
 from ..debug import ignored
 from ..errors import BrowserError, DocumentGoneError
 from ..session import Session
-from ..text import escape_impostors, one_line, quote
+from ..text import escape_impostors, one_line, quote, without_login
 from .parts import Pager, Part
 from .targets import PseudoElement, Target
 
@@ -81,13 +81,18 @@ def _pseudo_elements(
     if session.file_chooser and session.file_chooser.page is tab.page:
         line = "<browser> File chooser: type the path of a workspace file"
         entries.append((PseudoElement("chooser", tab, visit), line))
+    if origin := session.chromium.passwords.wanted.get(tab):
+        line = f"<browser> Log in to {one_line(origin, 100)}: type user:password"
+        entries.append((PseudoElement("login", tab, visit, origin=origin), line))
+    if tab.long_copy_visit == visit:
+        entries.append((PseudoElement("clipboard", tab, visit), "<browser> Read the clipboard"))
     if session.dialogs.has_asked:
         line = "<browser> Next confirm or prompt: click to dismiss it, or type the prompt's answer"
         entries.append((PseudoElement("dialog", tab, visit), line))
 
     earlier = history["entries"][: history["currentIndex"]]
     if earlier and earlier[-1]["url"] != "about:blank":
-        line = f"<browser> Go back to {quote(earlier[-1]['url'], 100)}"
+        line = f"<browser> Go back to {quote(without_login(earlier[-1]['url']), 100)}"
         entries.append((PseudoElement("back", tab, visit), line))
     for other in session.tabs:
         if other is not tab:

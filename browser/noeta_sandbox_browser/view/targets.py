@@ -24,11 +24,14 @@ class Element:
 class PseudoElement:
     """Something a person does with the browser rather than with the page."""
 
-    kind: Literal["part", "back", "switch", "close", "escape", "dialog", "chooser"]
+    kind: Literal[
+        "part", "back", "switch", "close", "escape", "dialog", "chooser", "login", "clipboard"
+    ]
     tab: Tab
     #: The tab's visit in which it was offered; None if it holds for the tab's life.
     visit: int | None = None
     part: int = 0
+    origin: str = ""
 
 
 Target = Element | PseudoElement

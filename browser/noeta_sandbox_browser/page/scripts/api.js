@@ -1,6 +1,7 @@
 // What World.call can reach.
 
 const API = {
+  clipboardText,
   listPlaces, nameAt, seekText, selectedText, viewportSize,
   adoptRoots, aim, beginFill, clickOutcome, currentDocument, filledValue, guardPress, nodeOf,
   noteListeners, read, releaseGuard, scroll, settle, takeCensus, throughFrame, title,
