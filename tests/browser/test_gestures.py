@@ -50,7 +50,9 @@ def test_a_double_click_and_the_wheel_are_offered(browser, visit):
     reply = visit("""<ul ondblclick="document.title = event.target.innerText">
         <li>a.txt<li>b.txt</ul>
         <div style="height:100px;overflow:hidden" onwheel="this.scrollTop += event.deltaY">
-        <div style="height:170px">Rows</div></div>""")
+        <div style="height:170px;position:relative"><p style="position:absolute;top:30px">Two<p
+          style="position:absolute;top:0px">One</div></div>""")
+    assert text_of(browser.extract()).split()[-2:] == ["One", "Two"]
     assert "double-clicked" in browser.click(index_of(reply, "b.txt", "double-click"))
     assert not lines_with(reply, "more above")
     browser.click(index_of(reply, "more below"))
@@ -65,7 +67,7 @@ def test_things_are_dragged_by_typing_where_to(browser, visit):
         <p style="cursor:grab" onpointerdown="window.held = this">Chip</p>
         <div onpointerup="this.append(held)">Tray</div>""")
     card = index_of(reply, "Card", "to drag it")
-    assert "but it is where it was" in browser.type(card, "Nowhere")
+    assert "did not change" in browser.type(card, "Nowhere")
     with pytest.raises(OSError, match="0 places"):
         browser.type(card, "Absent")
     browser.type(card, str(index_of(reply, "Done", "a place to drop")))

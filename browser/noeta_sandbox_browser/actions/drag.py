@@ -2,7 +2,6 @@
 
 import re
 
-from ..debug import ignoring
 from ..errors import BrowserError, ElementError
 from ..session import Session
 from ..view.targets import Element
@@ -48,13 +47,8 @@ async def _drag(session: Session, index: int, source: Element, place: Element) -
         start = await aim_at(source, "drag")
     except ElementError as error:
         raise BrowserError(f"Element [{index}] {error}") from error
-    before = await source.world.call("dragState", source.id)
     neighbour = source.id if source.world is place.world else None
     async with session.acting(source.world), holding(mouse, start.x, start.y):
         point = await place.world.call("dropPoint", place.id, neighbour)
         await carry_to(mouse, *await in_tab(place.world, point))
-    done = f"You dragged [{index}] {start.label} onto {end.label}"
-    with ignoring(ElementError):  # The drop may have led to another page.
-        if await source.world.call("dragState", source.id) == before:
-            return f"{done}, but it is where it was, and the page's text is the same."
-    return f"{done}. Extract to see where it landed."
+    return f"You dragged [{index}] {start.label} onto {end.label}."

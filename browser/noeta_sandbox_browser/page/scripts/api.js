@@ -7,7 +7,7 @@ const API = {
   noteListeners, read, releaseGuard, scroll, settle, takeCensus, throughFrame, title,
   pageChanges, rememberPage,
   heldText, paste, copiedText, sliderValue, takesText,
-  dragState, dropPoint, isStillClosed, placeNamed, wheelPosition,
+  dropPoint, isStillClosed, placeNamed, wheelPosition,
 };
 
 async function call(name, ...values) {

@@ -62,8 +62,9 @@ const gripOf = (element) => [element, ...element.querySelectorAll("*")].slice(0,
   .find((node) => showsGrip(node) && isShown(node));
 
 /** A list that hears both presses and drags makes an item draggable only once it is pressed. */
-const sortsItsChildren = (element) => takesDrops(element) && listensTo("click", element) &&
-  new Set([...element.children].map((child) => child.localName)).size === 1;
+const sortsItsChildren = memoized((element) =>
+  takesDrops(element) && listensTo("click", element) &&
+  new Set([...element.children].map((child) => child.localName)).size === 1);
 
 const isDraggable = memoized((element) => {
   const parent = parentOf(element);
@@ -115,18 +116,4 @@ function dropPoint(id, sourceId) {
   const from = source?.parentNode === place.parentNode && source.getBoundingClientRect();
   const past = (side) => 0.5 + (from ? 0.2 * Math.sign(Math.round(area[side] - from[side])) : 0);
   return { x: area.left + area.width * past("left"), y: area.top + area.height * past("top") };
-}
-
-/** Differs after a drag that did something. */
-function dragState(id) {
-  const element = records[id].element.deref();
-  if (!isOnPage(element)) return "";
-  const path = lineage(element).map((node) => [...node.parentNode.children].indexOf(node));
-  let hash = 0;
-  for (const character of document.documentElement.textContent) {
-    hash = (hash * 31 + character.codePointAt(0)) | 0;
-  }
-  const box = element instanceof HTMLElement ? element : element.getBoundingClientRect();
-  const place = [box.offsetLeft ?? box.x, box.offsetTop ?? box.y, styleOf(element).computed.transform];
-  return [path, place, hash, document.querySelectorAll("*").length].join();
 }

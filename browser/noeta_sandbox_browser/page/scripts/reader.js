@@ -145,7 +145,7 @@ class Reader {
 
   visitChildren(element) {
     const surroundsFront = this.aroundFront.has(element) && !this.inFront.has(element);
-    for (const child of childrenOf(element)) {
+    for (const child of inDrawnOrder(childrenOf(element))) {
       if (this.placed.has(child)) continue;
       if (surroundsFront && !this.aroundFront.has(child) && !this.inFront.has(child)) {
         this.skippedCovered ||= child instanceof Element && isShown(child) &&
@@ -175,6 +175,13 @@ class Reader {
     if (scrolls) scrollDirections(element).forEach((way) => this.listing.addGesture(element, way));
     return Boolean(field) || element.matches("a[href], button, summary, [role=button]");
   }
+}
+
+/** An editor or a list that reuses its rows places each by `top`, wherever it is in the tree. */
+function inDrawnOrder(nodes) {
+  const isPlaced = (node) => node instanceof HTMLElement && node.style.top?.endsWith("px");
+  if (nodes.length < 2 || !isPlaced(nodes[0]) || ![...nodes].every(isPlaced)) return nodes;
+  return [...nodes].sort((a, b) => parseFloat(a.style.top) - parseFloat(b.style.top));
 }
 
 /** The words for something that is drawn rather than written. */
