@@ -13,17 +13,18 @@ const CONTAINERS = `ul, ol, table, tbody, form, dialog, main, nav, [role$=dialog
 // A listener on more text than this serves what is inside, as a framework's root does.
 const LONGEST_CLICKABLE_TEXT = 300;
 
-const roleOf = (element) => element.getAttribute("role")?.trim().split(/\s/)[0];
+const roleOf = memoized((element) => element.getAttribute("role")?.trim().split(/\s/)[0] ?? "");
 const isEditor = (element) =>
   element.isContentEditable === true && !parentOf(element)?.isContentEditable;
 const isField = (element) => element.matches("input, select, textarea") || isEditor(element);
 const isDisabled = (element) =>
   element.matches(":disabled") || element.getAttribute("aria-disabled") === "true";
-const isDeclaredControl = (element) =>
-  element.matches(NATIVE_CONTROLS) || CONTROL_ROLES.has(roleOf(element)) || isEditor(element);
+const isDeclaredControl = memoized((element) =>
+  element.matches(NATIVE_CONTROLS) || CONTROL_ROLES.has(roleOf(element)) || isEditor(element));
 /** A field that a custom control keeps only to hand its value to a form. */
 const isFormCarrier = (element) =>
-  element.matches("input[aria-hidden=true][tabindex='-1']:not([type=file], [type=checkbox], [type=radio])") &&
+  element.localName === "input" && element.ariaHidden === "true" && element.tabIndex < 0 &&
+  !/^(file|checkbox|radio)$/.test(element.type) &&
   styleOf(element).computed.pointerEvents === "none";
 const isPageRoot = (element) => element === document.body || element === document.documentElement;
 const hasPointer = (element) => styleOf(element).computed.cursor === "pointer";

@@ -33,6 +33,7 @@ function firstName(sources) {
 
 /** The name that labels give an element, as opposed to its content. */
 const givenName = memoized((element) => {
+  if (!element.labels?.length && !element.matches("[aria-label], [aria-labelledby], [alt]")) return "";
   const labelIds = element.getAttribute("aria-labelledby")?.split(/\s+/) ?? [];
   // A label that is hidden from the eye still names its control.
   const textOf = (label) => label.ariaLabel || visibleText(label, LONGEST_COMPARED) ||
@@ -84,13 +85,14 @@ const accessibleName = memoized((element) => givenName(element) || firstName([
 ]));
 
 /** The name with its spaces, where the page shows them. */
-function spacedName(element) {
+const spacedName = memoized((element) => {
   const name = accessibleName(element);
-  const keepsSpaces = styleOf(element).computed.whiteSpaceCollapse !== "collapse";
   const text = element.textContent;
-  if (oneLine(text) !== name) return name;
-  return (keepsSpaces ? text : text.replace(/[ \t\n]+/g, " ").replace(/^ | $/g, "")).replace(/[^ \S]|\x85/g, " ");
-}
+  if (text === name || oneLine(text) !== name) return name;
+  const keepsSpaces = styleOf(element).computed.whiteSpaceCollapse !== "collapse";
+  const shown = keepsSpaces ? text : text.replace(/[ \t\n]+/g, " ").replace(/^ | $/g, "");
+  return shown.replace(/[\s\x00-\x1f\x85]/g, " ");
+});
 
 /** Cuts texts to a limit. Those that would then read alike keep the place where they differ. */
 function shortenApart(texts, limit) {

@@ -40,7 +40,7 @@ class Listing {
   addControl(element) {
     if (this.listed.has(element) || isFormCarrier(element)) return;
     this.listed.set(element, null);
-    const outer = ancestorsOf(element).map((node) => this.listed.get(node)).find(Boolean);
+    const outer = this.listed.get(ancestorsOf(element).find((node) => this.listed.get(node)));
     if (outer && isSameControl(outer.element, element)) {
       // The line that says more stays, and the click goes to the inner one.
       const isDeclared = isDeclaredControl(outer.element) || isGridCell(outer.element);
@@ -77,9 +77,8 @@ class Listing {
     const twins = (entry.twins = this.twins.get(key));
     twins.push(entry);
     const [first] = twins;
-    const href = linkTarget(element);
-    const leadsToSamePlace = href?.length > 1 && !/^javascript:/i.test(href) &&
-      href === linkTarget(first.element);
+    const leadsToSamePlace = first !== entry && leadsSomewhere(element) &&
+      linkTarget(element) === linkTarget(first.element);
     if (first !== entry && !leadsToSamePlace) [first, entry].forEach((e) => this.reserveContext(e));
     else if (element.matches("tr button, [role=row] button") || isBodyCell(element)) {
       this.reserveContext(entry);
@@ -91,8 +90,8 @@ class Listing {
   reserveContext(entry) {
     if (entry.room !== undefined) return;
     const near = ancestorsOf(entry.element).slice(0, 6);
-    const row = near.find((node) => node.matches(ROWS)) ??
-      near.find((node) => piecesIn(node).some(({ owner }) => !entry.element.contains(owner)));
+    const row = near.find(isItem) ??
+      near.find((node) => piecesIn(node).length > piecesIn(entry.element).length);
     const pieces = row ? partsOfRow(row).flatMap((part) => piecesIn(part)) : [];
     const length = pieces.reduce((sum, { text }) => sum + text.length + 1, 0);
     entry.room = Math.min(length, contextCharacters(entry.element)) + 8;
@@ -115,8 +114,10 @@ class Listing {
       if (new Set(rows).size < rows.length) rows = rowsUpTo(LONGEST_COMPARED);
       alike.forEach((entry, i) => {
         entry.scope = scopes[i];
-        entry.identity = entry.identity.replace(
-          quote(accessibleName(entry.element)), () => JSON.stringify(entry.name));
+        const name = accessibleName(entry.element);
+        if (name !== entry.name) {
+          entry.identity = entry.identity.replace(quote(name), () => JSON.stringify(entry.name));
+        }
         const row = clip(rows[i], entry.room + this.spare);
         this.spare -= Math.min(Math.max(row.length - entry.room, 0), this.spare);
         entry.where = row && `in ${JSON.stringify(row)}`;
@@ -133,9 +134,11 @@ class Listing {
       if (unclear.length) this.tellApart(unclear);
     }
     const peers = [];
-    return this.entries.map(({ element, gesture, identity, state, scope, where, ordinal }) => {
-      const scrolls = /^(up|down|wheel|drop)/.test(gesture);
-      const listing = scrolls ? null : { peers, scope: scope ?? scopeOfSingle(element) };
+    return this.entries.map(({ element, gesture, identity, state, twins, scope, where, ordinal }) => {
+      // A box keeps its meaning whatever it shows, and a link's own name and address need no row.
+      const isBox = /^(up|down|wheel|drop)/.test(gesture);
+      const needsRow = !isBox && (twins.length > 1 || !leadsSomewhere(element) || clickListeners.has(element));
+      const listing = isBox ? null : { peers, scope: scope ?? (needsRow ? scopeOfSingle(element) : null) };
       return {
         id: register(element, listing),
         gesture,

@@ -100,7 +100,7 @@ class Markdown {
     } else if (tag === "br") {
       this.separate(LINE);
     } else if (isBlock) {
-      const standsApart = (/^(p|dl)$/.test(tag) || element.matches(TABLES)) && !element.closest("li");
+      const standsApart = (/^(p|dl)$/.test(tag) || isTable(element)) && !element.closest("li");
       this.block(standsApart ? PARAGRAPH : LINE, "", body);
     } else {
       this.block(style.display.startsWith("inline-") || tag === "text" ? SPACE : 0, "", body);

@@ -8,13 +8,15 @@ const latestRecords = new WeakMap();
 
 const linkTarget = (element) =>
   element.localName === "a" || element.localName === "area" ? element.getAttribute("href") : null;
+/** Whether the element's address alone says what it does. */
+const leadsSomewhere = (element) => /^(?!javascript:)../i.test(linkTarget(element) ?? "");
 const textsOf = (pieces) => pieces.map(({ text }) => text);
 const areEqual = (some, others) =>
   some.length === others.length && some.every((text, i) => text === others[i]);
 
 /** A field is not renamed by its value or its hint, nor a scrolling box by what it shows. */
 const lastingName = (element) =>
-  element.matches("input, textarea, select, [role=combobox], [role=textbox]") || isEditor(element)
+  isField(element) || /^(combo|text)box$/.test(roleOf(element))
     ? givenName(element) || (BUTTON_INPUTS.has(element.type) ? element.value : "")
     : spacedName(element);
 

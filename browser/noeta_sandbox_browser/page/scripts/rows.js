@@ -7,6 +7,7 @@ const CLOCK = /\d+:\d\d(:\d\d)?(\.\d+)?|\d[\d.]* ?(%|(ms|[smh]|secs?|seconds?|mi
 const REACTION_MS = 500;
 
 const hasWords = (text) => /[\p{L}\p{N}]/u.test(text);
+const isItem = memoized((element) => element.matches(ROWS));
 const ancestorsOf = memoized((element) => {
   const parent = parentOf(element);
   return parent && !isPageRoot(parent) ? [parent, ...ancestorsOf(parent)] : [];
@@ -50,8 +51,13 @@ function rowNodes(element, { height, side }) {
   return side ? neighbours(branch, side) : wholeRow(branch);
 }
 
-const rowPieces = (element, scope) => rowNodes(element, scope).flatMap((node) => piecesIn(node))
-  .filter(({ owner }) => !element.contains(owner));
+function rowPieces(element, scope) {
+  const pieces = [];
+  for (const node of rowNodes(element, scope)) {
+    for (const piece of piecesIn(node)) if (!element.contains(piece.owner)) pieces.push(piece);
+  }
+  return pieces;
+}
 
 /** The ids that the page itself gives to the element's data, on it and up to its row. */
 function keysOf(element, scope) {
@@ -66,7 +72,7 @@ function scopeOfSingle(element) {
   const ancestors = ancestorsOf(element);
   const isRepeated = (node) => node.className && [node.previousElementSibling, node.nextElementSibling]
     .some((other) => other?.className === node.className);
-  let row = ancestors.find((node) => node.matches(ROWS));
+  let row = ancestors.find(isItem);
   if (!row && element.matches("button, [role=button]")) row = ancestors.slice(0, 3).find(isRepeated);
   // More than that is a page's layout.
   if (!row || (row.getAttribute("role") !== "row" && piecesIn(row).length >= ROW_PIECES)) return null;
@@ -81,16 +87,17 @@ function scopesOfTwins(elements) {
   }
   const own = elements.map((element) =>
     [element, ...ancestorsOf(element).filter((node) => held.get(node) === 1)]);
-  const kinds = Map.groupBy(own, (nodes) => `${nodes.at(-1).localName} ${nodes.at(-1).classList[0]}`);
+  const kindOf = (node) => `${node.localName} ${node.getAttribute("class")?.split(" ", 1)}`;
+  const kinds = Map.groupBy(own, (nodes) => kindOf(nodes.at(-1)));
   const hasText = (element, scope) => rowPieces(element, scope).some(({ text }) => hasWords(text));
   const leads = hasText(elements[0], { height: own[0].length - 1, side: "previousSibling" });
   return own.map((nodes) => {
     const [element] = nodes;
     const top = nodes.length - 1;
-    const row = ancestorsOf(element).findIndex((node) => node.matches(ROWS)) + 1;
-    const isItem = kinds.get(`${nodes[top].localName} ${nodes[top].classList[0]}`).length > 1 &&
+    const row = ancestorsOf(element).findIndex(isItem) + 1;
+    const isCard = kinds.get(kindOf(nodes[top])).length > 1 &&
       piecesIn(nodes[top]).length < ROW_PIECES;
-    const heights = [row <= top && row, isItem && top, ...nodes.keys(), row].filter(Boolean);
+    const heights = [row <= top && row, isCard && top, ...nodes.keys(), row].filter(Boolean);
     const height = heights.find((height) => hasText(element, { height }));
     return height ? { height } : { height: top, side: leads ? "previousSibling" : "nextSibling" };
   });

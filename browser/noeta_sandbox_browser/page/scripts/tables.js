@@ -1,14 +1,17 @@
 // Tables and ARIA grids: which column each cell stands in, whatever the order of their nodes.
 
-const TABLES = "table, [role=table], [role=grid], [role=treegrid]";
 const CELLS = "td, th, [role=cell], [role=gridcell], [role=columnheader], [role=rowheader]";
 const MOST_COLUMNS = 200;
 
-const isTable = memoized((element) => element.matches(TABLES) || styleOf(element).display === "table");
-const isRow = (element) => element.localName === "tr" || roleOf(element) === "row" ||
-  styleOf(element).display === "table-row";
-const isCell = (element) => element.matches(CELLS) || styleOf(element).display === "table-cell";
-const tableOf = (element) => ancestorsOf(element).find((node) => isTable(node));
+const isTable = memoized((element) => element.localName === "table" ||
+  /^(table|grid|treegrid)$/.test(roleOf(element)) || styleOf(element).display === "table");
+const isRow = memoized((element) => element.localName === "tr" || roleOf(element) === "row" ||
+  styleOf(element).display === "table-row");
+const isCell = (element) => styleOf(element).display === "table-cell" || element.matches(CELLS);
+const tableOf = memoized((element) => {
+  const parent = parentOf(element);
+  return !parent || isTable(parent) ? parent : tableOf(parent);
+});
 const numberIn = (element, attribute) => Math.max(parseInt(element.getAttribute(attribute)) || 0, 0);
 
 /** Tables that only lay a page out read better as plain blocks. */
@@ -23,7 +26,7 @@ function partsOf(parent, test, found = []) {
   for (const child of childrenOf(parent)) {
     if (!(child instanceof Element)) continue;
     if (test(child)) found.push(child);
-    else if (!child.matches(TABLES) && !hidesSubtree(child)) partsOf(child, test, found);
+    else if (!isTable(child) && !hidesSubtree(child)) partsOf(child, test, found);
   }
   return found;
 }
@@ -65,6 +68,10 @@ function placeCells(parts, above) {
   for (const cell of parts.flatMap((part) => cellsOf(part))) {
     const holder = () => carried.find((place) => place.column <= column && column < endOf(place));
     while (holder()) column = endOf(holder());
+    if (!cell.hasAttributes()) {
+      places.push({ cell, column: column++, columns: 1, rows: 1 });
+      continue;
+    }
     column = (numberIn(cell, "aria-colindex") || column + 1) - 1;
     const columns = Math.min(numberIn(cell, "aria-colspan") || cell.colSpan || 1, MOST_COLUMNS);
     const rows = numberIn(cell, "aria-rowspan") || (cell.rowSpan ?? 1) || Infinity;
@@ -76,7 +83,8 @@ function placeCells(parts, above) {
 
 /** The places of every row, for a table in which rows depend on those above them. */
 const spannedLayout = memoized((table) => {
-  if (!table.querySelector("[rowspan]:not([rowspan='1']), [aria-rowspan]")) return null;
+  const spans = ["[rowspan]:not([rowspan='1'])", "[aria-rowspan]"];
+  if (!spans.some((selector) => table.querySelector(selector))) return null;
   const rows = numberedRows(table)?.values() ??
     partsOf(table, isRow).filter((row) => styleOf(row).display !== "none").map((row) => [row]);
   const layout = new Map();
@@ -93,7 +101,7 @@ const spannedLayout = memoized((table) => {
 
 /** The columns that are there: a wide grid draws only those in view. Null if all are. */
 const drawnColumns = memoized((table) => {
-  if (!table.querySelector("[aria-colindex]") || !numberedRows(table)) return null;
+  if (!numberedRows(table) || !table.querySelector("[aria-colindex]")) return null;
   const places = [...new Set(numberedRows(table).values())].flatMap(([row]) => placesIn(row));
   return [...new Set(places.map(({ column }) => column))].sort((a, b) => a - b);
 });
@@ -123,12 +131,12 @@ function isHeaderRow(row) {
   return parentOf(row).localName === "thead" || Boolean(last?.matches("th, [role=columnheader]"));
 }
 
-/** The cell's row and what else belongs to it: its other parts, and cells that span into it. */
-function wholeRow(row) {
+/** A row with all that belongs to it: its other parts, and cells that span into it. */
+const wholeRow = memoized((row) => {
   const spans = row instanceof Element && isRow(row) && tableOf(row) && spannedLayout(tableOf(row));
   const carried = (spans && spans.get(row)?.filter(({ isCarried }) => isCarried)) || [];
   return [...carried.map(({ cell }) => cell), ...partsOfRow(row)];
-}
+});
 
 const headersOf = memoized((table) =>
   [...table.querySelectorAll("thead th, [role=columnheader], tr:first-child > th:not(:has(~ td))")]
@@ -149,7 +157,7 @@ function columnName(cell) {
 }
 
 /** A grid's cells, unlike a table's, are there to be selected, edited or sorted by. */
-const isGridCell = (element) => element.matches(CELLS) &&
-  /^(tree)?grid$/.test(roleOf(tableOf(element) ?? element));
+const isGridCell = memoized((element) =>
+  /grid$/.test(roleOf(tableOf(element) ?? element)) && element.matches(CELLS));
 const isBodyCell = (element) =>
   isGridCell(element) && !element.matches("[role=columnheader], thead th");

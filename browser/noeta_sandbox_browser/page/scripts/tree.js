@@ -9,21 +9,27 @@ const shadowOf = (element) => closedRoots.get(element) ?? element.shadowRoot;
 // A form's fields hide the form's own properties of the same name, so ask the prototype.
 const nodeGetter = (name) => Object.getOwnPropertyDescriptor(Node.prototype, name).get;
 const getParentNode = nodeGetter("parentNode");
-const getChildNodes = nodeGetter("childNodes");
+const getFirstChild = nodeGetter("firstChild");
+const getNextSibling = nodeGetter("nextSibling");
 
 function childrenOf(node) {
   if (node instanceof HTMLSlotElement && node.assignedNodes().length) return node.assignedNodes();
   if (node instanceof HTMLDetailsElement && !node.open) {
     return [...node.children].filter((child) => child.localName === "summary").slice(0, 1);
   }
-  return getChildNodes.call(shadowOf(node) ?? node);
+  // Following pointers is several times faster than iterating over a NodeList.
+  const children = [];
+  let child = getFirstChild.call(shadowOf(node) ?? node);
+  for (; child; child = getNextSibling.call(child)) children.push(child);
+  return children;
 }
 
 function parentOf(node) {
   const parent = getParentNode.call(node);
   if (parent instanceof ShadowRoot) return parent.host;
   if (!(parent instanceof Element)) return null;
-  const slots = shadowOf(parent)?.querySelectorAll("slot") ?? [];
+  const slots = shadowOf(parent)?.querySelectorAll("slot");
+  if (!slots) return parent;
   return [...slots].find((slot) => slot.assignedNodes().includes(node)) ?? parent;
 }
 
@@ -64,26 +70,35 @@ function inViewport(rect) {
   return width > 0 && height > 0 ? { left, top, width, height } : null;
 }
 
+/** While functions remember, how to make each of them forget. */
 let memos = null;
 
 /** Runs `body`, during which the page cannot change, with `memoized` functions remembering. */
 function withMemos(body) {
   if (memos) return body();
-  memos = new Map();
+  memos = [];
   try {
     return body();
   } finally {
+    for (const forget of memos) forget();
     memos = null;
   }
 }
 
-const memoized = (compute) => (element, ...rest) => {
-  if (!memos) return compute(element, ...rest);
-  if (!memos.has(compute)) memos.set(compute, new Map());
-  const known = memos.get(compute);
-  if (!known.has(element)) known.set(element, compute(element, ...rest));
-  return known.get(element);
-};
+function memoized(compute) {
+  let known = null;
+  const forget = () => (known = null);
+  return (element) => {
+    if (!memos) return compute(element);
+    if (!known) {
+      known = new Map();
+      memos.push(forget);
+    }
+    let value = known.get(element);
+    if (value === undefined) known.set(element, (value = compute(element)));
+    return value;
+  };
+}
 
 /** The computed styles that are asked for again and again, each of which is a slow call. */
 const styleOf = memoized((element) => {
