@@ -50,7 +50,7 @@ def test_a_route_cannot_be_declared_twice():
 
 
 def test_the_daemon_lists_the_tools_that_the_browser_has():
-    kinds = {str: "string", int: "integer", bool: "boolean"}
+    kinds = {str: "string", int: "integer", float: "number", bool: "boolean"}
     offered = {
         name: {
             parameter.name: {"type": kinds[parameter.annotation]}

@@ -50,7 +50,14 @@ _TOOLS = [
     _tool("browser_load_state", "Replace them with what was saved.", state="string"),
     _tool(_SCREENSHOT, "Take a PNG picture of the page."),
     _tool("browser_locate", 'Give the coordinates of a text, or with "" of all.', text="string"),
-    _tool("browser_click_at", "Click a point of the viewport.", x="integer", y="integer"),
+    _tool(
+        "browser_click_at",
+        "Click a point of the viewport.",
+        x="integer",
+        y="integer",
+        button="string",
+        count="integer",
+    ),
     _tool(
         "browser_drag_at",
         "Drag from one point to another, which also selects text.",
