@@ -23,7 +23,8 @@ PEER = "@playwright/mcp@0.0.86"
 DOCS_PACKAGES = ["python3.11-doc", "libjs-jquery", "libjs-underscore"]
 DOCS_FOLDER = "usr/share/doc/python3.11/html"
 SITE = "http://127.0.0.1:8000"
-TASK_START, TASK_LINK, TASK_FACT = "library/netdata.html", "json — JSON encoder", "--json-lines"
+TASK_START, TASK_FACT = "library/netdata.html", "--json-lines"
+TASK_LINK, TASK_ADDRESS = "json — JSON encoder", "json.html"
 
 
 def main():
@@ -53,7 +54,7 @@ def main():
                 Ratio(f"click, {name}", took["click"], "MCP click", took["mcp click"], 0.3),
             ]  # fmt: skip
         ours = _task(box.browser)
-        theirs = _peer(box, "task", url=f"{SITE}/{TASK_START}", link=TASK_LINK, fact=TASK_FACT)
+        theirs = _peer(box, "task", url=f"{SITE}/{TASK_START}", link=TASK_ADDRESS, fact=TASK_FACT)
     print(table(rows))
     print(f"\nCharacters read for one task: {ours:,}; with MCP {theirs:,} ({ours / theirs:.2f}x).")
 

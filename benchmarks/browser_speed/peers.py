@@ -44,9 +44,9 @@ class Mcp:
         return {"mcp navigate": navigate, "mcp click": click}
 
     def task(self, url, link, fact):
-        """The characters that a model reads to follow `link` and find `fact`."""
+        """The characters that a model reads to follow the link to `link` and find `fact`."""
         first = with_snapshot(self._tool("browser_navigate", url=url))
-        ref = re.search(rf'link "{link}.*\[ref=(\w+)', first)[1]
+        ref = re.search(rf"link .*\[ref=(\w+).*\n *- /url: {link}\n", first)[1]
         second = with_snapshot(self._tool("browser_click", element=link, target=ref))
         assert fact in second
         return len(first) + len(second)
