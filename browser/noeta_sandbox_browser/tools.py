@@ -61,6 +61,8 @@ async def _run(
 ) -> str | bytes:
     if action is not get_clickable_elements:
         session.pending_elements = None
+    elif session.pending_elements:  # The second half of an extract needs nothing of Chromium.
+        return await action(session)
     try:
         async with asyncio.timeout(CALL_SECONDS):
             await tasks.prepare(session)

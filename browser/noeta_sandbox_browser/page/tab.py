@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from typing import Self
+from typing import Any, Self
 
 from playwright.async_api import CDPSession, Error, Page
 
@@ -40,7 +40,7 @@ class Tab:
         page.on("crash", self._on_crash)
         cdp.on("Runtime.executionContextDestroyed", self._on_context_gone)
         cdp.on("Runtime.executionContextsCleared", self._on_context_gone)
-        cdp.on("Page.frameNavigated", self._on_context_gone)
+        cdp.on("Page.frameNavigated", self._on_committed)
 
     @classmethod
     async def attach(cls, page: Page, notes: Notes) -> Self:
@@ -186,6 +186,11 @@ class Tab:
             return waiting.done() and waiting.exception() is None
         finally:
             waiting.cancel()
+
+    def _on_committed(self, event: dict[str, Any]) -> None:
+        self._doubts += 1
+        if event["frame"]["id"] == self._frame_id:
+            self._world = None
 
     def _on_context_gone(self, _: object) -> None:
         self._doubts += 1
