@@ -16,6 +16,10 @@ class _Tally:
         else:
             self._left_out += 1
 
+    def withdraw(self, line: str) -> None:
+        if (count := self._counts.pop(line, 0) - 1) > 0:
+            self._counts[line] = count
+
     def take(self) -> list[str]:
         lines = [counted(line, count) for line, count in self._counts.items()]
         if self._left_out:

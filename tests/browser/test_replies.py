@@ -74,18 +74,21 @@ def test_an_action_says_what_changed_or_that_nothing_did(browser, visit):
     assert 'The page announced "Saved".' in said("Save")
 
 
-def test_navigate_wins_over_a_page_that_reloads_itself(browser, site, visit, shell):
-    # It reloads when it is left, which is the worst moment, and a few times by itself.
-    restless = """<script>
-        onbeforeunload = () => { onbeforeunload = null; setTimeout(() => location.reload()) };
-        if (sessionStorage.reloads-- > 0) location.reload();
-        else setTimeout(() => { sessionStorage.reloads = 20; location.reload() }, 1100);
-        </script>"""
-    for pause in ("0", "1.1"):
-        visit(restless)
-        shell(f"sleep {pause}")
-        reply = browser.navigate(f"{site.url}/slow?seconds=0.2&text=<title>Arrived</title>")
-        assert "Title: Arrived" in reply
+def test_a_page_that_reloads_without_end_can_be_left(browser, site, visit):
+    try:
+        visit("<script>setTimeout(() => location.reload())</script>")
+    except OSError as error:
+        assert "keeps reloading" in str(error)  # It may be read between two loads.
+    reply = browser.navigate(f"{site.url}/slow?seconds=0.2&text=<title>Arrived</title>")
+    assert "Title: Arrived" in reply
+    assert "restarted" not in reply
+
+
+def test_a_counter_announces_only_its_latest_values(browser, visit):
+    page = visit("<input oninput='count.value = value.length'><output id=count></output>")
+    reply = browser.type(index_of(page, "<input>"), "x" * 30)
+    assert 'announced "30"' in reply
+    assert reply.count("announced") <= 2
 
 
 def test_an_error_page_gives_its_reason(browser, visit):

@@ -19,6 +19,8 @@ ALERT_BINDING = "reportAlert"
 _MAX_ENTRIES = 200
 _MAX_REQUESTS = 500
 _MAX_LOOKUPS = 10
+# A counter or a progress line changes without end, and its latest words matter most.
+_ALERTS_OF_A_REGION = 2
 _MESSAGE_CHARACTERS = 400
 _REPLY_CHARACTERS = 12_000
 _LOAD_FAILURE = re.compile(r"Failed to load resource: (the server responded with a status of )?")
@@ -42,6 +44,7 @@ class Console:
         self._notes = notes
         self._entries: deque[_Entry] = deque(maxlen=_MAX_ENTRIES)
         self._dropped = 0
+        self._announced: dict[str, list[str]] = {}
         self._requests: dict[str, tuple[str, Place | None]] = {}
         self._document_request = ""
         self._lookups: dict[Place, asyncio.Task[Place]] = {}
@@ -130,8 +133,16 @@ class Console:
             self._record(text, _place(entry) if "stackTrace" in entry else None, tell)
 
     def _on_alert(self, event: Event) -> None:
-        if event["name"] == ALERT_BINDING:
-            self._notes.alerts.add(f"The page announced {quote(event['payload'], 200)}.")
+        if event["name"] != ALERT_BINDING:
+            return
+        region, _, text = event["payload"].partition(" ")
+        said = self._announced.setdefault(region, [])
+        said.append(f"The page announced {quote(text, 200)}.")
+        if len(said) > _ALERTS_OF_A_REGION:
+            self._notes.alerts.withdraw(said.pop(0))
+        self._notes.alerts.add(said[-1])
+        if len(self._announced) > _MAX_ENTRIES:
+            del self._announced[next(iter(self._announced))]
 
     def _on_request(self, event: Event) -> None:
         if event.get("type") == "Document" and event.get("frameId") == self._frame_id:

@@ -19,6 +19,8 @@ _PARSE_SECONDS = 8
 # A page is usable without its last images, so they get less time than its markup.
 _LOAD_SECONDS = 3
 _REACTION_SECONDS = 3
+# More than a login hands a tab on; a page that goes beyond is in a loop.
+_MAX_NAVIGATIONS = 8
 
 
 class Tab:
@@ -138,8 +140,11 @@ class Tab:
         deadline = time.monotonic() + _REACTION_SECONDS
         # A page that redirects for ever must not hold the call.
         last_renewal = time.monotonic() + _PARSE_SECONDS
+        last_navigation = loading.navigations + _MAX_NAVIGATIONS
         while not self.is_gone:
             await self.await_response()
+            if loading.navigations > last_navigation:
+                return
             if loading.visits != awaited_visit and time.monotonic() < last_renewal:
                 awaited_visit = loading.visits
                 await self._await_load()
@@ -165,8 +170,13 @@ class Tab:
         preparing = asyncio.create_task(self._prepare_world())
         self._preparations.add(preparing)
         preparing.add_done_callback(self._preparations.discard)
-        await until(lambda: not loading.is_parsing or self.is_gone, _PARSE_SECONDS)
-        if not await until(lambda: not loading.is_loading or self.is_gone, _LOAD_SECONDS):
+        navigations = loading.navigations
+
+        def is_left() -> bool:
+            return self.is_gone or loading.navigations != navigations
+
+        await until(lambda: not loading.is_parsing or is_left(), _PARSE_SECONDS)
+        if not await until(lambda: not loading.is_loading or is_left(), _LOAD_SECONDS):
             self._notes.add("The page is still loading; this is what has arrived so far.")
 
     async def _prepare_world(self) -> None:
@@ -189,7 +199,7 @@ class Tab:
 
     def _on_committed(self, event: dict[str, Any]) -> None:
         self._doubts += 1
-        if event["frame"]["id"] == self._frame_id:
+        if event["frame"]["id"] == self.frame_id:
             self._world = None
 
     def _on_context_gone(self, _: object) -> None:

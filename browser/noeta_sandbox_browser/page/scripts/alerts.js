@@ -9,7 +9,13 @@ const ALL_CHANGES = { subtree: true, childList: true, attributes: true, characte
 
 const lastAlerts = new WeakMap();
 const stirredRegions = new Set();
+const regionKeys = new WeakMap();
 let alertTimers = [];
+
+function keyOf(region) {
+  if (!regionKeys.has(region)) regionKeys.set(region, Math.random());
+  return regionKeys.get(region);
+}
 
 /** Text that is meant for screen readers alone is hidden text, and stays unsaid. */
 function reportAlerts() {
@@ -19,7 +25,9 @@ function reportAlerts() {
       // An inner region speaks for itself.
       const skip = (element) => element.matches(LIVE_REGION) || isMasked(element);
       const text = isSeen && !isMasked(region) ? visibleText(region, ALERT_CHARACTERS, skip) : "";
-      if (text && text !== lastAlerts.get(region)) globalThis["reportAlert"]?.(text);
+      if (text && text !== lastAlerts.get(region)) {
+        globalThis["reportAlert"]?.(`${keyOf(region)} ${text}`);
+      }
       lastAlerts.set(region, text);
       if (text || !isOnPage(region)) stirredRegions.delete(region);
     }
