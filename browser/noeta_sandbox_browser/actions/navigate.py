@@ -81,9 +81,26 @@ async def _go(tab: Tab, url: str) -> None:
             )
             if not attempts_left or is_ours_alone or not _OVERTAKEN.search(error.message):
                 raise
+            if await _arrives_anyway(tab, error):
+                return
             await tab.stop_loading()
         else:
             return
+
+
+async def _arrives_anyway(tab: Tab, error: Error) -> bool:
+    """Playwright gives up when an earlier load arrives, though ours may still be on its way."""
+    loading = tab.loading
+
+    def is_ours() -> bool:
+        return f'Navigation to "{loading.requested_url}" is interrupted' in error.message
+
+    def is_decided() -> bool:
+        return loading.shows_requested or not loading.is_loading or not is_ours()
+
+    if not await until(is_decided, RESPONSE_SECONDS):
+        raise NoResponse(error.message)
+    return is_ours() and loading.shows_requested and not loading.unreachable_url
 
 
 def _with_scheme(url: str) -> str:

@@ -34,6 +34,9 @@ class Loading:
         #: Counts the documents and the addresses that the tab has shown.
         self.visits = 0
         self.navigations = 0
+        #: Where the latest navigation set out for, and whether it is that one which has arrived.
+        self.requested_url = ""
+        self.shows_requested = False
         self.status = ""
         self._last_error = ""
         #: Why the tab shows Chromium's error page, if it does.
@@ -64,6 +67,7 @@ class Loading:
         ):
             self.is_navigating = self.is_loading = True
             self.navigations += 1
+            self.requested_url, self.shows_requested = event["url"], False
             self._document_request = event["loaderId"]
             self.status = self._last_error = ""
 
@@ -73,6 +77,7 @@ class Loading:
             self.is_parsing = self.is_loading = True
             self.unreachable_url = event["frame"].get("unreachableUrl", "")
             self.failure = self._last_error if self.unreachable_url else ""
+            self.shows_requested = event["frame"]["loaderId"] == self._document_request
             self.visits += 1
             self._requests.clear()
 
