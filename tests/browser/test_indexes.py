@@ -144,11 +144,24 @@ def test_rows_that_read_alike_are_known_by_their_ids(browser, visit):
         browser.click(index_of(reply, "Delete", "#2"))
 
 
+def test_typing_into_a_row_leaves_the_rest_of_it_usable(browser, visit):
+    rows = "".join(
+        f"""<tr><td><input value={name}><td><input value={age}>
+        <td><button onclick="document.title = '{name}'">Keep</button>"""
+        for name, age in [("Ann", 30), ("Bob", 40)]
+    )
+    reply = visit(f"<table>{rows}</table>")
+    browser.type(index_of(reply, 'value="Bob"'), "Rob")
+    browser.type(index_of(reply, 'value="40"'), "41")
+    browser.click(index_of(reply, "Keep", "Bob"))
+    assert "Title: Bob" in browser.extract()
+
+
 def test_counters_toggles_and_clocks_keep_their_indexes(browser, visit):
     rows = "".join(
         f"""<tr><td>{name}<td class=clock><td>1
         <td><button onclick="this.parentNode.previousSibling.innerText++">More</button>
-        <button onclick="this.innerText = this.innerText === 'Pin' ? 'Unpin' : 'Pin'">Pin</button>"""
+        <button onclick="innerText = innerText === 'Pin' ? 'Unpin' : 'Pin'">Pin</button>"""
         for name in ("Ann", "Bob")
     )
     reply = visit(f"""<button onclick="this.innerText = 'Count ' + ++n">Count 0</button>

@@ -46,6 +46,7 @@ async def form_input_fill(session: Session, index: int, value: str, clear: bool 
             node = await world.handle("nodeOf", target.id)
             await world.send("DOM.setFileInputFiles", objectId=node.object_id, files=paths)
     try:
+        await world.call("followAction", target.id)
         outcome = await _outcome(target, field, value, clear=clear)
     except ElementError:
         ignored()

@@ -3,7 +3,7 @@
 const API = {
   clipboardText,
   listPlaces, nameAt, seekText, selectedText, viewportSize,
-  adoptRoots, aim, beginFill, clickOutcome, currentDocument, filledValue, guardPress, nodeOf,
+  adoptRoots, aim, beginFill, clickOutcome, currentDocument, filledValue, followAction, guardPress, nodeOf,
   noteListeners, read, releaseGuard, scroll, settle, takeCensus, throughFrame, title,
   pageChanges, rememberPage,
   heldText, paste, copiedText, sliderValue, takesText,

@@ -119,7 +119,8 @@ function precedingText(element) {
     for (let before = node.previousSibling; before; before = before.previousSibling) {
       let text = before instanceof Text ? oneLine(before.data) : "";
       if (before instanceof Element) {
-        if (before.matches(NATIVE_CONTROLS)) return "";
+        const isAnotherRow = isRow(before) && before.querySelector(NATIVE_CONTROLS);
+        if (isAnotherRow || before.matches(NATIVE_CONTROLS)) return "";
         if (isShown(before)) text = visibleText(before, 60);
       }
       if (text) return text;

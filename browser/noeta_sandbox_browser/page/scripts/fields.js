@@ -151,6 +151,5 @@ function beginFill(id, text, clear) {
 
 /** What the field holds now: the page may have cut or reformatted what was typed. */
 function filledValue(id) {
-  followAction(id);
   return valueOf(nodeOf(id)).replace(/ (options|suggestions)=\[.*\]$/, "");
 }

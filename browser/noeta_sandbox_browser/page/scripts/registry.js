@@ -112,7 +112,7 @@ const followAction = (id) => withMemos(() => {
     !areEqual(record.row, row) && `in ${quote(rowText(element, record.scope, 80), 80)}`,
   ];
   remember(record, element);
-  const nodes = record.scope && hasWords(row.join("")) ? rowNodes(element, record.scope) : [];
+  const nodes = record.scope ? rowNodes(element, record.scope) : [];
   for (const other of others) {
     const mate = other.element.deref();
     const sharesRow = other.scope && isOnPage(mate) && nodes.length &&
