@@ -45,7 +45,7 @@ async def click(session: Session, index: int, button: str = "left", count: int =
         if is_plain and target.gesture == "hover":
             aim = await move_to(target)
             return f"You clicked [{index}]: the mouse rests on {aim.label}. Extract to see more."
-        aim = await _press(target, pressed, count)
+        aim = await press(target, pressed, count)
     if is_plain and aim.opens and await _is_still_closed(target):
         async with session.acting(target.world):
             await target.tab.page.keyboard.press("ArrowDown")
@@ -62,7 +62,7 @@ async def _is_still_closed(element: Element) -> bool:
     return False
 
 
-async def _press(element: Element, button: Button, count: int) -> Aim:
+async def press(element: Element, button: Button, count: int) -> Aim:
     page = element.tab.page
     for _ in range(_ATTEMPTS):
         aim = await move_to(element)

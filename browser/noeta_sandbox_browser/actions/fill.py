@@ -1,5 +1,6 @@
 """Put a value into a field of any kind."""
 
+from dataclasses import replace
 from typing import Any
 
 from ..debug import ignored, ignoring
@@ -8,6 +9,7 @@ from ..files import upload_paths
 from ..session import Session
 from ..view.targets import Element
 from . import tool
+from .click import press
 from .drag import drag_to_typed
 from .pseudo import fill_pseudo_element
 from .sliders import slide, slider_value
@@ -27,6 +29,11 @@ async def form_input_fill(session: Session, index: int, value: str, clear: bool 
         where != value and not await target.world.call("takesText", target.id)
     ):
         return await drag_to_typed(session, index, target, where)
+
+    if await target.world.call("isClosedCell", target.id, value):
+        async with session.acting(target.world):
+            await press(target, "left", 2)
+        target = replace(target, id=await target.world.call("cellEditor", target.id))
 
     world, keyboard = target.world, target.tab.page.keyboard
     async with session.acting(world):

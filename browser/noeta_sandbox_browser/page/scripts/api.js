@@ -8,6 +8,7 @@ const API = {
   pageChanges, rememberPage,
   heldText, paste, copiedText, sliderValue, takesText,
   dropPoint, isStillClosed, placeNamed, wheelPosition,
+  cellEditor, isClosedCell,
 };
 
 async function call(name, ...values) {

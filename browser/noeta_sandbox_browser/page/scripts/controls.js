@@ -57,6 +57,19 @@ const holdsWidget = (element) =>
   [...element.querySelectorAll("[role$=grid], [role=toolbar], [role=tablist], [role=rowgroup]")]
     .some(isShown);
 
+/** Whether the element is the track or the frame of a field that is listed in its place. */
+function dressesField(element) {
+  const [field, second] = element.querySelectorAll(CONTROLS);
+  const face = field && !second && (isRange(field) || isComboInput(field)) && faceOf(field);
+  if (!face) return false;
+  if (isComboInput(field)) return isWithin(element, face);
+  return !/\p{L}/u.test(visibleText(element, 100).replace(accessibleName(field), ""));
+}
+
+/** Whether all of its text is in parts that show a pointer, and so are listed themselves. */
+const onlyWrapsChoices = (element) => !hasPointer(element) && Boolean(visibleText(element, 1)) &&
+  !visibleText(element, 1, hasPointer);
+
 /** Whether only a listener or the cursor's shape says that the element takes clicks. */
 function looksClickable(element) {
   if (isPageRoot(element) || (element.localName === "label" && element.control)) return false;
@@ -83,7 +96,7 @@ function looksClickable(element) {
   if (element.querySelectorAll(CONTROLS).length > 3 || holdsWidget(element)) return false;
   // A handle for resizing does nothing on a click.
   if (/resize/.test(styleOf(element).computed.cursor)) return false;
-  return hasShortText(element) && !onlyWrapsControls(element);
+  return hasShortText(element) && !onlyWrapsControls(element) && !onlyWrapsChoices(element);
 }
 
 /** A selector for the elements whose :hover makes a style sheet reveal another element. */
@@ -116,7 +129,7 @@ function hoverRevealSelector() {
 /** Whether resting the mouse on the element is likely to show something. */
 function opensOnHover(element, revealSelector) {
   // A menu listens on behalf of its items.
-  const listens = hoverListeners.has(element) || element.matches("[role=menuitem][aria-haspopup]");
+  const listens = listensTo("hover", element) || element.matches("[role=menuitem][aria-haspopup]");
   if (!(listens || element.matches(revealSelector)) || isPageRoot(element)) return false;
   // Handles for dragging, and headers that open on a click, listen only to light up.
   if (/resize|move|grab/.test(styleOf(element).computed.cursor)) return false;

@@ -38,7 +38,7 @@ const givenName = memoized((element) => {
   // A label that is hidden from the eye still names its control.
   const textOf = (label) => label.ariaLabel || visibleText(label, LONGEST_COMPARED) ||
     (label.querySelector("select, textarea, style, script") ? "" : label.textContent);
-  const textOfAll = (labels) => labels.filter(Boolean).map(textOf).join(" ");
+  const textOfAll = (labels) => [...new Set(labels.filter(Boolean).map(textOf))].join(" ");
   return firstName([
     () => textOfAll(labelIds.map((id) => element.getRootNode().getElementById(id))),
     () => element.getAttribute("aria-label"),
@@ -220,6 +220,10 @@ function valueOf(element) {
   if (isPassword(element)) return element.value ? "(filled, not shown)" : "(empty)";
   if (BUTTON_INPUTS.has(element.type) || element.matches("[type=checkbox], [type=radio]")) return "";
   if (element.type === "file") return `value=${quote([...element.files].map((f) => f.name).join())}`;
+  // What is laid over an empty combobox may be its choice, or only a prompt.
+  const face = !element.value && isComboInput(element) && faceOf(element);
+  const overlaid = face && visibleText(face, 100, (node) => node.matches("label, legend, button"));
+  if (overlaid && overlaid !== accessibleName(element)) return `shows=${quote(overlaid)}`;
   const words = [`value=${quote(element.value, VALUE_CHARACTERS)}`];
   if (element.type === "range") {
     words.push(`min=${quote(element.min || "0")} max=${quote(element.max || "100")}`);

@@ -1,10 +1,9 @@
 // Takes in what only the DevTools protocol can see: closed shadow roots and event listeners.
 
 const clickListeners = new WeakSet();
-const hoverListeners = new WeakSet();
 const LISTENERS = {
   click: clickListeners,
-  hover: hoverListeners,
+  hover: new WeakSet(),
   double: new WeakSet(),
   wheel: new WeakSet(),
   drop: new WeakSet(),

@@ -91,6 +91,24 @@ function textKind(element) {
 
 const takesText = (id) => Boolean(textKind(lookUp(id))) || lookUp(id).matches("input, select");
 
+/** Whether text for this element goes into an editor that a double click has yet to open. */
+function isClosedCell(id, text) {
+  const cell = lookUp(id);
+  if (!withMemos(() => isBodyCell(cell)) || textKind(cell) || KEY_NAMES.test(text)) return false;
+  if (cell.ariaReadOnly === "true") throw new Refusal("is read-only.");
+  return true;
+}
+
+/** The field that has the focus, if it lies in or over the cell. */
+function cellEditor(id) {
+  const cell = nodeOf(id);
+  const field = cell.getRootNode().activeElement;
+  const [a, b] = [cell, field ?? cell].map((element) => element.getBoundingClientRect());
+  const overlaps = a.left < b.right && b.left < a.right && a.top < b.bottom && b.top < a.bottom;
+  if (field && isField(field) && overlaps) return register(field);
+  throw new Refusal("was double-clicked, and opened no field to type into. Extract to see the page.");
+}
+
 async function sliderValue(id) {
   await nextFrame();
   const slider = nodeOf(id);

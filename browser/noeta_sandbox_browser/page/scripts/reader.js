@@ -160,7 +160,7 @@ class Reader {
   /** Lists what can be done with the element. True if clicks inside it are its own. */
   list(element, style) {
     const isDeclared = isDeclaredControl(element) || (isGridCell(element) && !onlyWrapsControls(element));
-    const isControl = isDeclared || (!this.controlDepth && looksClickable(element));
+    const isControl = isDeclared || (!this.controlDepth && looksClickable(element) && !dressesField(element));
     const field = element.localName === "label" && element.control;
     const standsInForField = Boolean(field) && !isShown(field);
     const hovers = opensOnHover(element, this.revealSelector);
