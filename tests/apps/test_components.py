@@ -11,7 +11,7 @@ MARKUP = '<ul class="a">\n  <li>(one)</li>\n\n</ul>\n<p>Hi <b>there</b></p>'
 
 def test_ant_design_removes_a_row_and_fills_a_form(open_page, workspace):
     page = open_page("antd.jsx")
-    page.read("| Bob | Remove |")
+    page.read("| Sales | Bob | Remove |")
     page.click('"Remove"', "Bob")
     page.click('"OK"')
 
