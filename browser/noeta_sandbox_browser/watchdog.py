@@ -45,7 +45,8 @@ async def _wait_out_silence(session: Session, work: asyncio.Task[Any]) -> None:
     start = time.monotonic()
     in_scripts = 0.0
     last_clock = None
-    while not work.done() and await _is_silent(session):
+    # The call may close the silent tab while it is being checked.
+    while not work.done() and await _is_silent(session) and session.tabs:
         clock = await session.tab.script_clock(_CHECK_SECONDS)
         if clock is not None and last_clock is not None:
             in_scripts += clock - last_clock
