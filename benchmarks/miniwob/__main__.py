@@ -1,3 +1,5 @@
-from benchmarks.miniwob import main
+import sys
 
-main()
+from benchmarks.miniwob import SOLVERS, main
+
+main(sys.argv[1:] or SOLVERS)

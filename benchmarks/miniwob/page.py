@@ -1,6 +1,15 @@
-"""All that a solver has: the latest extract, and clicking and typing by index."""
+"""All that a solver has: the latest extract, what `locate` says, and the mouse and keyboard."""
 
 import re
+from typing import NamedTuple
+
+
+class Place(NamedTuple):
+    name: str
+    x: float
+    y: float
+    width: float
+    height: float
 
 
 class Page:
@@ -26,6 +35,35 @@ class Page:
 
     def type(self, text, *words):
         self._browser.type(self._index(words, 0), text)
+        self.snapshot = self._browser.extract()
+
+    def drag(self, source, target):
+        self._browser.drag(source, target)
+        self.snapshot = self._browser.extract()
+
+    def boxes(self, word):
+        """The controls and shapes in view whose line has the word, each with its centre."""
+        found = re.findall(
+            r"^(<.*) at \((\d+), (\d+)\) size (\d+)x(\d+)$", self._browser.locate(), re.MULTILINE
+        )
+        boxes = [Place(name, *map(int, numbers)) for name, *numbers in found if word in name]
+        if not boxes:
+            raise LookupError(f"Nothing in view has {word!r}.")
+        return boxes
+
+    def ends(self, text):
+        """The x and y at which a text begins, and those at which it ends."""
+        line = rf'text "{re.escape(text)}" from \((\d+), (\d+)\) to \((\d+), (\d+)\)'
+        if not (match := re.search(line, self._browser.locate(text))):
+            raise LookupError(f"{text!r} is not in view.")
+        return [int(number) for number in match.groups()]
+
+    def click_at(self, x, y):
+        self._browser.click_at(x, y)
+        self.snapshot = self._browser.extract()
+
+    def drag_at(self, x, y, to_x, to_y):
+        self._browser.drag_at(x, y, to_x, to_y)
         self.snapshot = self._browser.extract()
 
     def _index(self, words, nth):

@@ -144,3 +144,108 @@ def _count_results(page):
 def email_inbox_delete(page):
     [sender] = page.read(r"Find the email by (.*) and click the trash icon")
     page.click("trash", f'in "{sender} ')
+
+
+_WITH_FIVE_TOOLS = set(SOLVERS)
+
+
+def _paragraphs(page):
+    [text] = page.read(r"(?s)and click submit\.(.*?)Last reward")
+    return [line for line in text.splitlines() if line.strip() not in ("", "Submit")]
+
+
+@solver
+def highlight_text(page):
+    page.drag_at(*page.ends(_paragraphs(page)[0]))
+    submit(page)
+
+
+@solver
+def highlight_text_2(page):
+    [position] = page.read(r"in the (\d).. paragraph")
+    page.drag_at(*page.ends(_paragraphs(page)[int(position) - 1]))
+    submit(page)
+
+
+@solver
+def grid_coordinate(page):
+    """Goes by where the points are, although their ids would give the answer away."""
+    x, y = map(int, page.read(r"\((-?\d),(-?\d)\)"))
+    points = page.boxes("<circle>")
+    columns, rows = sorted({point.x for point in points}), sorted({point.y for point in points})
+    page.click_at(columns[2 + x], rows[2 - y])
+
+
+@solver
+def ascending_numbers(page):
+    """The numbers are covered up after the first click."""
+    for x, y, to_x, _ in [page.ends(number) for number in "12345"]:
+        page.click_at((x + to_x) / 2, y)
+
+
+@solver
+def drag_box(page):
+    [small], [large] = page.boxes('<div> "s"'), page.boxes('<div> "L"')
+    page.drag_at(small.x, small.y, large.x, large.y)
+    submit(page)
+
+
+@solver
+def drag_shapes(page):
+    [kind] = page.read(r"Drag all (\w+) into")
+    tag = {"rectangles": "<rect>", "circles": "<circle>", "triangles": "<polygon>"}[kind]
+    goal = max(page.boxes("<rect>"), key=lambda box: box.width)
+    for shape in page.boxes("<"):
+        if shape.name.startswith(tag) and shape != goal:
+            page.drag_at(shape.x, shape.y, goal.x, goal.y)
+    submit(page)
+
+
+@solver
+def resize_textarea(page):
+    side, change = page.read(r"(width|height)\W+is\W+(smaller|larger)")
+    [area] = page.boxes("<textarea>")
+    x, y = area.x + area.width / 2 - 6, area.y + area.height / 2 - 6
+    step = 20 if change == "larger" else -20
+    page.drag_at(x, y, x + step * (side == "width"), y + step * (side == "height"))
+    submit(page)
+
+
+def _items(page):
+    """The index of each item of a sortable list, by its text, in order."""
+    items = page.find("<li>")
+    return {re.search(r'"(.*?)"', line)[1]: index for index, line in items.items()}
+
+
+def _move_item(page, name, position):
+    items = _items(page)
+    page.drag(items[name], list(items.values())[position])
+
+
+@solver
+def drag_items(page):
+    name, where = page.read(r"Drag (\S+) (.*)\.")
+    now = list(_items(page)).index(name)
+    places = {"to the top": 0, "to the bottom": -1}
+    places |= {"up by one position": now - 1, "down by one position": now + 1}
+    _move_item(page, name, places[where] if where in places else int(where[len("to the ")]) - 1)
+
+
+@solver
+def drag_items_grid(page):
+    name, where = page.read(r"Drag (\S+) (.*)\.")
+    now = list(_items(page)).index(name)
+    start = now if where.endswith("by one") else 4
+    steps = {"top": -3, "up": -3, "bottom": 3, "down": 3, "left": -1, "right": 1}
+    _move_item(page, name, start + sum(steps.get(word, 0) for word in where.split()))
+
+
+@solver
+def drag_sort_numbers(page):
+    for position, number in enumerate(sorted(_items(page), key=int)):
+        if list(_items(page))[position] != number:
+            _move_item(page, number, position)
+    submit(page)
+
+
+BEYOND_FIVE_TOOLS = SOLVERS.keys() - _WITH_FIVE_TOOLS
