@@ -39,7 +39,8 @@ def test_a_drag_selects_text_or_drops(own_browser, site):
     own_browser.navigate(
         site.page("""<p>One (two)\n three four</p><p draggable=true>Card</p>
         <p ondragover="return false" ondrop="document.title = 'dropped'">Bin</p>
-        <input type=password value=hunter2 aria-label=PIN>""")
+        <input type=password value=hunter2 aria-label=PIN>
+        <p style="-webkit-text-security: disc; border: solid">hunter2</p>""")
     )
     reply = own_browser.drag_at(*points(own_browser.locate("(two) three")))
     assert 'The selected text is "(two) three".' in reply
@@ -47,6 +48,7 @@ def test_a_drag_selects_text_or_drops(own_browser, site):
         *points(own_browser.locate("Card"))[:2], *points(own_browser.locate("Bin"))[:2]
     )
     assert own_browser.evaluate("document.title") == "dropped"
+    assert "hunter2" not in own_browser.locate()
     assert "hunter2" not in own_browser.click_at(*points(own_browser.locate("PIN")), count=3)
 
 

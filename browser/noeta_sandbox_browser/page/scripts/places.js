@@ -6,13 +6,13 @@ const DRAWINGS = "canvas, iframe, img, svg, video";
 /** The elements and text nodes that are drawn, in order, and a space where words part. */
 function* drawnNodes(element = document.documentElement) {
   if (!element || hidesSubtree(element)) return;
-  const { display, visibility, computed } = styleOf(element);
+  const { display, visibility } = styleOf(element);
   const standsApart = !/^(inline|contents)$/.test(display) || element.localName === "br";
   if (standsApart) yield " ";
   if (visibility === "visible") yield element;
   for (const child of OPAQUE.has(element.localName) ? [] : childrenOf(element)) {
     if (child instanceof Element) yield* drawnNodes(child);
-    else if (child instanceof Text && paintsText(element) && computed.webkitTextSecurity === "none") {
+    else if (child instanceof Text && paintsText(element) && !isMasked(element)) {
       yield child;
     }
   }

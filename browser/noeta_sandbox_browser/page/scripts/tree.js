@@ -177,7 +177,9 @@ function visibleText(root, limit, skip = (_element) => false) {
     for (const child of childrenOf(element)) {
       if (text.length > limit + 1) break;
       if (child instanceof Element) collect(child);
-      else if (child instanceof Text && paintsText(element)) add(child.data);
+      else if (child instanceof Text && paintsText(element)) {
+        add(isMasked(element) ? child.data.replace(/\S/g, "•") : child.data);
+      }
     }
     if (standsApart) add(" ");
   };
