@@ -10,7 +10,7 @@ const showsText = (element) => isShown(element) && paintsText(element) && !isMas
 
 function ownText(element) {
   let text = "";
-  for (const node of getChildNodes.call(element)) {
+  for (const node of childrenOf(element)) {
     if (node instanceof Text) text += node.data;
   }
   return text.trim();
