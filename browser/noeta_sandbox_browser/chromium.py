@@ -80,7 +80,8 @@ class Chromium:
         self._running.push_async_callback(_close, context, pid)
         # Calls are bounded as a whole, by the watchdog.
         context.set_default_timeout(0)
-        await context.add_init_script(script("timers"))
+        for name in ("timers", "private_clipboard"):
+            await context.add_init_script(script(name))
         await self.storage.restore(context)
         self._context, self._first_page = context, context.pages[0]
         return context

@@ -75,3 +75,23 @@ def test_what_a_page_copies_is_told_and_can_be_pasted(browser, visit):
     assert "clipboard" not in pasted
     assert "End" not in browser.click(index_of(page, "Long"))
     assert "xEnd" in browser.click(index_of(browser.extract(), "Read the clipboard"))
+
+
+def test_another_site_can_copy_but_reads_the_clipboard_only_by_a_paste(own_browser, site):
+    page = site.page("""<button onclick="navigator.clipboard.writeText('token')">Copy</button>
+        <input aria-label=Field>""")
+    # As secure as an HTTPS site, in Chromium's eyes.
+    reply = own_browser.navigate(page.replace("127.0.0.1", "shop.localhost"))
+    assert 'clipboard now holds "token"' in own_browser.click(index_of(reply, "Copy"))
+    frame = "document.body.appendChild(document.createElement('iframe')).contentWindow"
+    for script in (
+        "navigator.clipboard.readText()",
+        "navigator.clipboard.read()",
+        f"{frame}.Clipboard.prototype.readText.call(navigator.clipboard)",
+    ):
+        with pytest.raises(BrowserError, match="NotAllowedError"):
+            own_browser.evaluate(script)
+    own_browser.click(index_of(reply, "Field"))
+    assert own_browser.evaluate("document.execCommand('paste')") is False
+    own_browser.press("Control+v")
+    assert own_browser.evaluate("document.querySelector('input').value") == "token"
