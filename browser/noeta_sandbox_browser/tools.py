@@ -12,6 +12,7 @@ from . import actions
 from .actions import TOOLS, Action
 from .actions.evaluate import evaluate
 from .actions.look import get_clickable_elements
+from .actions.setup import save_state
 from .errors import BrowserError, ElementError
 from .session import Session
 from .tasks import Tasks
@@ -22,6 +23,8 @@ for _module in pkgutil.iter_modules(actions.__path__):
     importlib.import_module(f"{actions.__name__}.{_module.name}")
 
 _TYPE_NAMES = {str: "a string", int: "an integer", float: "a number", bool: "true or false"}
+# Notes have no place among element lines or in a value; they wait for the next reply.
+_WITHOUT_NOTES = (get_clickable_elements, evaluate, save_state)
 
 logger = logging.getLogger(__name__)
 
@@ -46,8 +49,7 @@ async def call_tool(tasks: Tasks, task: str, name: object, arguments: object) ->
             data = base64.b64encode(outcome).decode()
             image = {"type": "image", "data": data, "mimeType": "image/png"}
             return {"content": [image], "isError": False}
-        # Notes have no place among element lines or in a value; they wait for the next reply.
-        notes = [] if action in (get_clickable_elements, evaluate) else session.notes.take()
+        notes = [] if action in _WITHOUT_NOTES else session.notes.take()
         return text_result("\n".join([outcome, *notes]), is_error=False)
     return text_result("\n".join([message, *session.notes.take()]), is_error=True)
 

@@ -65,6 +65,7 @@ def test_a_script_gives_its_value_or_says_why_not(own_browser, site):
         ("alert('hello'); 3", 3),
     ]:
         assert own_browser.evaluate(script) == value
+    own_browser.save_state()
     assert "hello" in own_browser.extract()
     for script, cause in [
         ("missing", "ReferenceError: missing"),

@@ -9,6 +9,8 @@ from noeta_sandbox_tools.wire import routes
 
 _METHOD_NOT_FOUND = -32601
 _SCREENSHOT = "browser_screenshot"
+# Their callers get a picture or a value and no text, so a notice waits for the next reply.
+_WITHOUT_NOTICE = (_SCREENSHOT, "browser_evaluate", "browser_save_state")
 _OPTIONAL = ("clear", "button", "count")
 
 
@@ -103,7 +105,6 @@ class McpFace(Face):
         result = await self.core.browser.call(
             name, arguments, subtask, lambda: self.core.fences.admit(ticket)
         )
-        # The SDK shows the model no text of a screenshot's result.
-        if name != _SCREENSHOT and (notice := self.core.take_restart_notice()):
+        if name not in _WITHOUT_NOTICE and (notice := self.core.take_restart_notice()):
             result["content"].insert(0, {"type": "text", "text": notice})
         return result
