@@ -58,6 +58,9 @@ def test_an_action_says_what_changed_or_that_nothing_did(browser, visit):
     page = visit("""<p id=count>None yet</p><ul id=list><li>Ann<li>Bob</ul><input id=field>
         <div id=toast role=status></div>
         <button>Idle</button>
+        <button popovertarget=search>Find</button><div popover=manual id=search><input></div>
+        <select multiple id=many><option selected>a<option>b</select>
+        <button onclick="many[1].selected = true">Pick</button>
         <button onclick="count.innerHTML = 'One <i hidden>secret</i>'">Add</button>
         <button onclick="list.append(list.firstChild)">Sort</button>
         <button onclick="field.value = 'x'">Fill</button>
@@ -70,6 +73,8 @@ def test_an_action_says_what_changed_or_that_nothing_did(browser, visit):
     assert said("Idle") == ["The page's text and elements did not change."]
     assert said("Add") == ['New on the page: "One".', 'Gone from the page: "None yet".']
     assert said("Sort") == ["The page's text changed its order."]
+    assert said("Pick") == ["1 field changed in value."]
+    assert said("Find") == ["Controls or pictures came or went, but no text."]
     assert said("Fill") == ["1 field changed in value."]
     assert 'The page announced "Saved".' in said("Save")
 

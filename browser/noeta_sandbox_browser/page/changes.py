@@ -50,6 +50,8 @@ class Changes:
             return lines
         if any(outcome["mutated"] for outcome in found):
             return ["The page's markup changed, but not its text."]
+        if any(outcome["showsOthers"] for outcome in found):
+            return ["Controls or pictures came or went, but no text."]
         if any(outcome["draws"] for outcome in found):
             return ["The page's text and elements did not change; drawings are not compared."]
         return ["The page's text and elements did not change."]

@@ -3,6 +3,8 @@
 // Whether text is really seen is slow to tell. Beyond so many texts, one that goes is not quoted.
 const CHECKED_TEXTS = 1500;
 const QUOTED_TEXTS = 8;
+// A popover or a style sheet can show these with no change to the markup.
+const SEEN_WITHOUT_TEXT = new Set("a button iframe img input select svg textarea".split(" "));
 
 let pageBefore = null;
 
@@ -16,15 +18,24 @@ function ownText(element) {
   return text.trim();
 }
 
+function fieldState(field) {
+  const chosen = [...(field.selectedOptions ?? [])].map((option) => option.index);
+  return `${field.checked} ${field.indeterminate} ${chosen} ${field.value}`;
+}
+
 function survey() {
   const texts = [];
   const fields = new Map();
   const roots = [];
+  const things = [];
   for (const element of allElements()) {
     const tag = element.localName;
     if (shadowOf(element)) roots.push(shadowOf(element));
     if (tag === "input" || tag === "textarea" || tag === "select") {
-      fields.set(element, `${element.checked} ${element.value}`);
+      fields.set(element, fieldState(element));
+    }
+    if (SEEN_WITHOUT_TEXT.has(tag) && element.checkVisibility({ visibilityProperty: true })) {
+      things.push(element);
     }
     const text = !OPAQUE.has(tag) && ownText(element);
     if (!text) continue;
@@ -32,7 +43,7 @@ function survey() {
     const isSeen = isChecked ? showsText(element) : element.checkVisibility({ visibilityProperty: true });
     if (isSeen) texts.push({ element, text, isChecked });
   }
-  return { texts, fields, roots };
+  return { texts, fields, roots, things };
 }
 
 function rememberPage() {
@@ -75,6 +86,8 @@ function pageChanges() {
       reordered: after.texts.some(({ text }, i) => text !== before.texts[i]?.text),
       fields: fields.length,
       focusedField: fields.some((field) => field.matches(":focus")),
+      showsOthers: after.things.length !== before.things.length ||
+        after.things.some((element, i) => element !== before.things[i]),
       mutated: before.hasMutated,
       draws: Boolean(document.querySelector("canvas, video")),
     };
