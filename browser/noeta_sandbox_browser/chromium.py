@@ -16,6 +16,7 @@ from .page.world import script
 from .passwords import Passwords
 from .storage import Storage
 from .text import one_line
+from .typed_passwords import TypedPasswords
 
 _PROGRAMS = ("chromium-headless-shell", "chromium")
 _FLAGS = [
@@ -38,6 +39,7 @@ class Chromium:
     def __init__(self, state_dir: Path) -> None:
         self.storage = Storage(state_dir)
         self.passwords = Passwords()
+        self.typed_passwords = TypedPasswords()
         #: What the clipboard held when it was last read.
         self.clipboard = ""
         self._profile = state_dir / "profile"

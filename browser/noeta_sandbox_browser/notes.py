@@ -1,5 +1,7 @@
 """Things that happened in the browser, kept for the next reply."""
 
+from collections.abc import Callable
+
 
 class _Tally:
     """Lines with their repeats counted, within a room: a page can raise events without end."""
@@ -35,7 +37,8 @@ def counted(line: str, count: int) -> str:
 class Notes:
     """Each kind has its own room, so that a flood of one cannot hide another."""
 
-    def __init__(self) -> None:
+    def __init__(self, hide_passwords: Callable[[str], str]) -> None:
+        self._hide_passwords = hide_passwords
         self.exceptions = _Tally(1200, "uncaught errors")
         self.requests = _Tally(700, "failed requests")
         self.errors = _Tally(1000, "console errors")
@@ -47,6 +50,9 @@ class Notes:
         self._events.add(line)
 
     def take(self) -> list[str]:
+        seen = (self.changes, self.alerts, self._events)
         faults = (self.exceptions, self.requests, self.errors)
-        kinds = (self.changes, self.alerts, self._events, *faults)
-        return [line for kind in kinds for line in kind.take()]
+        return [
+            *(line for kind in seen for line in kind.take()),
+            *(self._hide_passwords(line) for kind in faults for line in kind.take()),
+        ]

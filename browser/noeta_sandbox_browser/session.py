@@ -35,7 +35,7 @@ class Session:
         self.workspace = workspace
         self.chromium = chromium
         self.targets = targets
-        self.notes = Notes()
+        self.notes = Notes(chromium.typed_passwords.hide_in_quotes)
         self.dialogs = Dialogs(self.notes)
         self.downloads = Downloads(workspace, self.notes)
         #: The current one comes last.
@@ -193,7 +193,8 @@ class Session:
             text = await world.call("clipboardText")
             if text and text != self.chromium.clipboard:
                 self.chromium.clipboard = text
-                self.notes.add(f"The clipboard now holds {exact(text, _MAX_COPY)}.")
+                line = f"The clipboard now holds {exact(text, _MAX_COPY)}."
+                self.notes.add(self.chromium.typed_passwords.hide_in_quotes(line))
                 if len(text) > _MAX_COPY:
                     self.tab.long_copy_visit = self.tab.loading.visits
 

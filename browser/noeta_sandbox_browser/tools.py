@@ -23,8 +23,6 @@ for _module in pkgutil.iter_modules(actions.__path__):
     importlib.import_module(f"{actions.__name__}.{_module.name}")
 
 _TYPE_NAMES = {str: "a string", int: "an integer", float: "a number", bool: "true or false"}
-# Notes have no place among element lines or in a value; they wait for the next reply.
-_WITHOUT_NOTES = (get_clickable_elements, evaluate, save_state)
 
 logger = logging.getLogger(__name__)
 
@@ -32,6 +30,7 @@ logger = logging.getLogger(__name__)
 async def call_tool(tasks: Tasks, task: str, name: object, arguments: object) -> dict[str, Any]:
     """Run a tool and return its MCP result. Failures are results too."""
     session = tasks.session(task)
+    hide = tasks.chromium.typed_passwords.hide_in_urls
     checked: dict[str, Any] = {}
     try:
         action, checked = _check(name, arguments)
@@ -49,9 +48,12 @@ async def call_tool(tasks: Tasks, task: str, name: object, arguments: object) ->
             data = base64.b64encode(outcome).decode()
             image = {"type": "image", "data": data, "mimeType": "image/png"}
             return {"content": [image], "isError": False}
-        notes = [] if action in _WITHOUT_NOTES else session.notes.take()
-        return text_result("\n".join([outcome, *notes]), is_error=False)
-    return text_result("\n".join([message, *session.notes.take()]), is_error=True)
+        # Notes have no place in a value or among element lines; they wait for the next reply.
+        if action in (evaluate, save_state):  # A value stays exact.
+            return text_result(outcome, is_error=False)
+        notes = [] if action is get_clickable_elements else session.notes.take()
+        return text_result(hide("\n".join([outcome, *notes])), is_error=False)
+    return text_result(hide("\n".join([message, *session.notes.take()])), is_error=True)
 
 
 def text_result(text: str, *, is_error: bool) -> dict[str, Any]:

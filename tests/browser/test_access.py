@@ -95,3 +95,22 @@ def test_another_site_can_copy_but_reads_the_clipboard_only_by_a_paste(own_brows
     assert own_browser.evaluate("document.execCommand('paste')") is False
     own_browser.press("Control+v")
     assert own_browser.evaluate("document.querySelector('input').value") == "token"
+
+
+def test_a_typed_password_is_not_shown_where_the_page_logs_copies_or_sends_it(own_browser, site):
+    page = own_browser.navigate(
+        site.page("""<form><input type=password name=pw aria-label=Secret></form>
+        <script>const typed = () => document.forms[0].pw.value</script>
+        <button onclick="console.error(typed(), JSON.stringify([typed()]));
+          navigator.clipboard.writeText(typed());
+          fetch('/none?pw=' + encodeURIComponent(typed()))">Leak</button>""")
+    )
+    secret = 'tulip "7&'
+    own_browser.type(index_of(page, "Secret"), secret)
+    replies = [own_browser.click(index_of(page, "Leak")), own_browser.console()]
+    assert 'clipboard now holds "(password)"' in replies[0]
+    assert own_browser.evaluate("typed()") == secret
+    replies += [own_browser.type(index_of(page, "Secret"), secret, submit=True)]
+    for reply in [*replies, own_browser.extract()]:
+        assert "?pw=(password)" in reply
+        assert "tulip" not in reply

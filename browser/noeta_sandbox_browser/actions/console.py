@@ -14,4 +14,4 @@ async def console(session: Session) -> str:
         # Those of a page that has been left are not among the messages.
         earlier = [line for line in faults.take() if line not in messages]
         messages = "\n".join([*earlier, messages])
-    return messages
+    return "\n".join(map(session.chromium.typed_passwords.hide_in_quotes, messages.split("\n")))

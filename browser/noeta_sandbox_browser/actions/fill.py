@@ -39,6 +39,8 @@ async def form_input_fill(session: Session, index: int, value: str, clear: bool 
     async with session.acting(world):
         field = await world.call("beginFill", target.id, value, clear)
         if field["needs"] == "keys":
+            if field["isSecret"]:
+                session.chromium.typed_passwords.add(value)
             with ignoring(ElementError):  # The page may remove the field as it is filled.
                 await enter_text(target, field["kind"], value, clear=clear)
         elif field["needs"] == "presses":

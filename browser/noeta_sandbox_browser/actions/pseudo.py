@@ -46,7 +46,8 @@ async def click_pseudo_element(session: Session, target: PseudoElement) -> str:
             raise ElementError("asks for a login. Type user:password into it.")
         case "clipboard":
             text = await (await tab.world()).call("clipboardText")
-            return f"the clipboard holds {exact(text or '', _MAX_CLIPBOARD)}."
+            line = f"the clipboard holds {exact(text or '', _MAX_CLIPBOARD)}."
+            return session.chromium.typed_passwords.hide_in_quotes(line)
         case _:
             assert_never(target.kind)
 
