@@ -61,3 +61,11 @@ def test_a_long_grid_loses_no_row_between_its_parts(browser, visit):
     assert len(parts) > 1
     assert re.findall(r"\| n(\d+) \| a\1 \| c\1 \|", text) == [str(n) for n in range(150)]
     assert text.endswith("End")
+
+
+def test_a_tables_head_and_foot_are_read_where_they_are_drawn(browser, visit):
+    visit("""<table><tfoot><tr><td>Sum<td>9</tfoot><tbody><tr><td>Tea<td>9</tbody>
+        <thead><tr><th>Item<th>Cost</thead></table>""")
+    assert text_of(browser.extract()).endswith(
+        "| Item | Cost |\n| --- | --- |\n| Tea | 9 |\n| Sum | 9 |"
+    )

@@ -21,6 +21,12 @@ function childrenOf(node) {
   const children = [];
   let child = getFirstChild.call(shadowOf(node) ?? node);
   for (; child; child = getNextSibling.call(child)) children.push(child);
+  if (node instanceof HTMLTableElement && (node.tHead || node.tFoot)) {
+    // The head is drawn above the body and the foot below it, wherever they are written.
+    const { caption, tHead, tFoot } = node;
+    const rank = (part) => (part === caption ? -2 : part === tHead ? -1 : Number(part === tFoot));
+    children.sort((a, b) => rank(a) - rank(b));
+  }
   return children;
 }
 
