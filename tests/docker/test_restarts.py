@@ -6,7 +6,7 @@ import threading
 
 import pytest
 
-from noeta_sandbox import DockerProvider, EngineError
+from noeta_sandbox import DockerProvider, EngineError, Sandbox
 from noeta_sandbox.engines.docker.api import connect
 from noeta_sandbox.engines.docker.engine import container_name
 from noeta_sandbox.engines.docker.image import default_tag
@@ -37,6 +37,15 @@ def test_a_live_session_survives_its_containers_restart(provider, docker_engine,
     notice, *lines = model.texts[1].splitlines()
     assert RESTARTED in notice
     assert lines == ["kept", "0"]
+
+
+def test_a_scripts_value_does_not_swallow_the_notice(provider, docker_engine):
+    handle = allocate(provider).handle
+    docker_engine.restart(container_name(handle.sandbox_id))
+    browser = Sandbox(handle).browser
+    assert browser.evaluate("1") == 1
+    browser.save_state()
+    assert RESTARTED in browser.console()
 
 
 class SecondEngine:
