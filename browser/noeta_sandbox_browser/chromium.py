@@ -46,6 +46,7 @@ class Chromium:
         self._running = AsyncExitStack()
         self._context: BrowserContext | None = None
         self._first_page: Page | None = None
+        self._messages_heard = 0
 
     @property
     def context(self) -> BrowserContext:
@@ -95,14 +96,23 @@ class Chromium:
 
     async def watch(self, tab: Tab) -> None:
         self.storage.remember(tab.page.url)
+        tab.cdp.on("Runtime.consoleAPICalled", self._on_message)
         await asyncio.gather(self.storage.watch(tab.cdp), self.passwords.watch(tab))
+
+    def _on_message(self, _event: object) -> None:
+        self._messages_heard += 1
 
     async def checkpoint(self) -> bool:
         """Save what the profile lacks. False if Chromium is not there to give it."""
         if self._context is None:
             return False
+        heard = self._messages_heard
         try:
             await asyncio.wait_for(self.storage.save(self._context), _ANSWER_SECONDS)
+        except TimeoutError:
+            ignored()
+            # The answer may only be queued behind a page's flood of console messages.
+            return self._messages_heard > heard
         except Exception:  # Playwright reports the death of its driver as a bare Exception.
             ignored()
             return False
