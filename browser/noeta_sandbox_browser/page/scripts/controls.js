@@ -45,9 +45,9 @@ const onlyWrapsControls = memoized((element) => {
   const showsMore = (parent) => [...childrenOf(parent)].some((node) => {
     if (node instanceof Text) return /[^\p{Co}\s]/u.test(node.data) && paintsText(parent);
     if (!(node instanceof Element) || hidesSubtree(node)) return false;
-    if (node.matches("legend") || (node.localName === "label" && node.control)) return false;
+    if (node.matches("legend") || (node instanceof HTMLLabelElement && node.control)) return false;
     if (!node.matches(CONTROLS)) return node.matches("img, svg, canvas") || showsMore(node);
-    hasControl ||= !hidesItself(node) && node.offsetWidth > 1;
+    hasControl ||= node instanceof HTMLElement && !hidesItself(node) && node.offsetWidth > 1;
     return false;
   });
   return !showsMore(element) && hasControl;

@@ -1,6 +1,7 @@
 // Runs in the page's own world, on the object that a user's script gave: its JSON, or null if
 // that is longer than the limit.
 
+// deno-lint-ignore no-unused-vars
 async function evaluated(limit) {
   "use strict";
   let result = await this;

@@ -3,7 +3,10 @@
 const PLACES_CHARACTERS = 20000;
 const DRAWINGS = "canvas, iframe, img, svg, video";
 
-/** The elements and text nodes that are drawn, in order, and a space where words part. */
+/**
+ * The elements and text nodes that are drawn, in order, and a space where words part.
+ * @param {Element} element
+ */
 function* drawnNodes(element = document.documentElement) {
   if (!element || hidesSubtree(element)) return;
   const { display, visibility } = styleOf(element);
@@ -27,7 +30,7 @@ const seekText = (wanted) => withMemos(() => {
     if (node instanceof Text) pieces.push(node.data);
     else if (!(node instanceof Element)) pieces.push(node);
     else if (holdsDocument(node)) frames.push(node);
-    else if (node.matches("input[type=button], input[type=submit]")) pieces.push(node.value);
+    else if (node.matches("input[type=button], input[type=submit]")) pieces.push(node.getAttribute("value") ?? "");
   }
   return oneLine(pieces.join("")).includes(oneLine(wanted)) || frames.map((frame) => register(frame));
 });

@@ -7,8 +7,8 @@
     /^https?:\/\/(localhost|127\.0\.0\.1|\[::1\])(:\d+)?$/.test(origin);
   if (isOwn || !globalThis.Clipboard) return;
   for (const name of ["read", "readText"]) {
-    Clipboard.prototype[name] = async () => {
-      throw new DOMException("Read permission denied. Paste with Control+V.", "NotAllowedError");
-    };
+    Clipboard.prototype[name] = () => Promise.reject(
+      new DOMException("Read permission denied. Paste with Control+V.", "NotAllowedError"),
+    );
   }
 })();

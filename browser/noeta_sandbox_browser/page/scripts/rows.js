@@ -26,7 +26,7 @@ const piecesIn = memoized((root) => {
     } else if (!(node instanceof Element) || /^(script|style)$/.test(node.localName)) {
       return;
     } else if (/^(img|input|select|textarea)$/.test(node.localName)) {
-      const text = node.localName === "img" ? node.alt : node.value;
+      const text = node[node.localName === "img" ? "alt" : "value"];
       if (text) pieces.push({ text, owner: node });
     } else for (const child of childrenOf(node)) collect(child);
   };
