@@ -52,6 +52,6 @@ def test_a_fragment_opens_the_part_that_it_points_to(browser, site):
 
 
 def test_a_flood_of_dialogs_is_counted_rather_than_listed(browser, visit):
-    reply = visit("<script>for (let n = 0; n < 40; n++) alert('x'.repeat(5000))</script>")
+    reply = visit("<script>for (let n = 0; n < 40; n++) alert(n + 'x'.repeat(5000))</script>")
     assert len(reply) < 3000
     assert "more events like these" in reply

@@ -29,7 +29,7 @@ def test_each_bad_request_gets_one_clear_error(shell):
         'no tool "browser_fly"': call("fly"),
         "'url' to be a string": call("navigate"),
         "'index' to be an integer": call("click", index=True),
-        'no argument "button"': call("click", index=1, button="left"),
+        'no argument "force"': call("click", index=1, force=True),
         '"Entre" is not a key': call("press_key", key="Entre"),
     }
     replies = converse(shell, "bad-requests", *complaints.values())
