@@ -147,9 +147,9 @@ def test_screenshots_draw_latin_chinese_and_emoji(browse):
     assert len(pictures) == len(glyphs)
 
 
-def test_https_gets_as_far_as_judging_the_certificate(browse):
+def test_https_works(browse):
     [reply] = browse(call("navigate", url="https://127.0.0.1:8443/"))
-    assert "ERR_CERT_AUTHORITY_INVALID" in text(reply)
+    assert "Status: HTTP 200" in text(reply)
 
 
 def test_the_browser_loads_no_library_of_the_base(bash):

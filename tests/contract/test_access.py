@@ -67,5 +67,6 @@ def test_the_official_mcp_client_lists_and_calls_the_tools(box):
             return tools, await mcp.call_tool("browser_get_markdown", {})
 
     tools, page = asyncio.run(converse())
-    assert len(tools) == 7
+    released = "navigate click form_input_fill press_key get_markdown get_clickable_elements"
+    assert tools > {f"browser_{name}" for name in (*released.split(), "screenshot", "console")}
     assert "Some text" in page.content[0].text
