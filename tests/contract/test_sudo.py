@@ -124,6 +124,8 @@ def test_by_default_there_is_no_root_and_the_model_is_told(site, make_provider, 
     commands = ["sudo apt-get install -y jq"]
     if user != "root" or "image" not in site.settings:  # there, apt may get as far as the network
         commands.append("apt-get update 2>&1 | tail -3")
+        # Which of apt's lines come last is a matter of chance.
+        commands.append("echo 'E: Sub-process http returned an error code (112)' # apt")
     for command in commands:
         done = box.run(command)
         assert b"This sandbox has no root" in done.stdout + done.stderr, done

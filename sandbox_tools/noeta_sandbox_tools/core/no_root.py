@@ -8,6 +8,7 @@ from noeta_sandbox_tools.core.output import Output
 _TAIL = 4096
 _REFUSAL = (
     rb"(?m)^E: .*(Permission denied|Operation not permitted|are you root)"
+    rb"|^E: Sub-process .* error code \(112\)"  # apt could not switch to its own user
     rb"|^dpkg: .*superuser privilege"
     rb"|^sudo: .*(no new privileges|setuid|Operation not permitted)|\bsudo: (command )?not found"
 )
