@@ -17,6 +17,7 @@ _CHUNK = 64 * 1024
 _PATIENCE = 15
 _RETRY = 0.05
 _HOLD_RETRY = 1
+_PAGE_SECONDS = 1
 _PROXY_ERROR = re.compile(
     rb"(HTTP/1\.1 [45]\d\d) [^\r]*(\r\n.*?X-Squid-Error: .*?\r\n\r\n([ -~]{1,600})\n)", re.DOTALL
 )
@@ -69,7 +70,7 @@ async def _serve(proxy: str, requests: asyncio.StreamReader, client: asyncio.Str
         with contextlib.closing(upstream):
             sending = asyncio.create_task(_copy(requests, upstream))
             try:
-                client.write(_with_reason(await replies.read(_CHUNK)))
+                client.write(_with_reason(await _first_reply(replies)))
                 await _copy(replies, client)
             finally:
                 sending.cancel()
@@ -84,6 +85,15 @@ async def _copy(source: asyncio.StreamReader, sink: asyncio.StreamWriter) -> Non
         finally:
             if not sink.is_closing():
                 sink.write_eof()
+
+
+async def _first_reply(replies: asyncio.StreamReader) -> bytes:
+    """squid writes an error's head and its page apart."""
+    reply = await replies.read(_CHUNK)
+    if b"\r\nX-Squid-Error: " in reply and reply.endswith(b"\r\n\r\n"):
+        with ignoring(TimeoutError):  # no page follows a HEAD request
+            reply += await asyncio.wait_for(replies.read(_CHUNK), _PAGE_SECONDS)
+    return reply
 
 
 def _with_reason(reply: bytes) -> bytes:
