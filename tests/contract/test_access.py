@@ -69,4 +69,5 @@ def test_the_official_mcp_client_lists_and_calls_the_tools(box):
     tools, page = asyncio.run(converse())
     released = "navigate click form_input_fill press_key get_markdown get_clickable_elements"
     assert tools > {f"browser_{name}" for name in (*released.split(), "screenshot", "console")}
+    assert len(tools) == 17
     assert "Some text" in page.content[0].text
