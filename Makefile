@@ -70,7 +70,7 @@ platforms-down:
 
 lock: $(VENV)
 	$(BIN)/uv pip compile --quiet --universal --python-version 3.11 pyproject.toml \
-		--extra serve --group dev --group inspect \
+		--extra serve --extra deepagents --group dev --group adapters \
 		--no-annotate --custom-compile-command 'make lock' --output-file requirements.lock
 	$(BIN)/uv pip compile --quiet --universal --python-version 3.11 \
 		--group bench --constraints requirements.lock \
