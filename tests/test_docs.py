@@ -1,10 +1,12 @@
 """The pages against the product. Each Python block runs as written, but for the names in it.
 
 A block must stand alone, except that it may use `llm` and the folders that `project` makes.
+The README, the quick start and the guides are followed whole: see `tests/support/reader.py`.
 """
 
 import contextlib
 import re
+import uuid
 
 import pytest
 import trustme
@@ -13,13 +15,28 @@ from noeta.sdk import SandboxSpec
 from noeta_sandbox import DockerProvider, Sandbox
 from noeta_sandbox.api.provider import Provider
 from noeta_sandbox.engines.image_context import default_tag
-from tests.support.cluster import load_into_cluster, restricted_namespace
+from tests.support.cluster import kubectl, load_into_cluster, restricted_namespace
 from tests.support.images import users_image
-from tests.support.pages import PAGES, blocks
-from tests.support.provisioners import running
+from tests.support.model_server import serving
+from tests.support.pages import PAGES, WALKTHROUGHS, blocks
+from tests.support.provisioners import free_port, running
+from tests.support.reader import follow
 from tests.support.sessions import END, Model, bash
 
-BLOCKS = [block for page in PAGES for block in blocks(page)]
+EXAMPLES = [
+    block
+    for page in PAGES
+    for block in blocks(page)
+    if block.language == "python" and not block.file_name
+]
+
+
+def destroy_all(state_dir):
+    with DockerProvider(state_dir=state_dir) as provider:
+        left = [record.id for record in provider._backend.ledger.live()]
+        for sandbox_id in left:
+            provider.destroy(sandbox_id)
+    return left
 
 
 @pytest.fixture(scope="module")
@@ -41,9 +58,7 @@ def project(docker_engine, tmp_path, state_dir, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("NOETA_SANDBOX_STATE_DIR", str(state_dir))
     yield tmp_path
-    with DockerProvider() as provider:
-        for record in provider._backend.ledger.live():
-            provider.destroy(record.id)
+    destroy_all(state_dir)
 
 
 @pytest.fixture
@@ -116,7 +131,7 @@ def commands_must_succeed(monkeypatch):
 
 
 @pytest.mark.usefixtures("commands_must_succeed")
-@pytest.mark.parametrize("block", [one for one in BLOCKS if one.language == "python"], ids=str)
+@pytest.mark.parametrize("block", EXAMPLES, ids=str)
 def test_a_python_example_runs(block, project, with_stand_ins, unused_providers):
     llm = Model(
         ("Write", {"file_path": "/workspace/index.html", "content": "<title>Landing</title>"}),
@@ -143,3 +158,29 @@ def test_a_python_example_runs(block, project, with_stand_ins, unused_providers)
         if not re.search(r"with \w+Provider\(|\.close\(\)", block.code):
             with provider.sandbox() as box:
                 box.run("true")
+
+
+@pytest.mark.parametrize("page", WALKTHROUGHS, ids=lambda page: page.name)
+def test_a_walkthrough_prints_what_it_shows(page, request, docker_engine, tmp_path, state_dir):
+    text, left = page.read_text("utf-8"), []
+    stand_ins = {r"\b8080\b": str(free_port())}
+    variables = {"NOETA_SANDBOX_STATE_DIR": str(state_dir), "no_proxy": "127.0.0.1"}
+    with contextlib.ExitStack() as stack:
+        stack.callback(lambda: left.extend(destroy_all(state_dir)))
+        if "server-state" in text:
+            stack.callback(lambda: left.extend(destroy_all(tmp_path / "server-state")))
+        if "kubectl create namespace agents" in text:
+            request.getfixturevalue("cluster")
+            namespace = f"noeta-test-{uuid.uuid4().hex[:8]}"
+            stack.callback(
+                kubectl, "delete", "namespace", namespace, "--ignore-not-found", "--wait=false"
+            )
+            stand_ins |= {r"\bagents\b": namespace, r"registry\.example\.com/\S+": default_tag()}
+        if "AnthropicProvider()" in text:
+            model = stack.enter_context(serving([bash("touch hours.html")]))
+            stand_ins[r"AnthropicProvider\(\)"] = f"AnthropicProvider(base_url={model.url!r})"
+            variables["ANTHROPIC_API_KEY"] = "test-key"
+
+        follow(page, tmp_path, stand_ins, variables)
+
+    assert left == [], "the page leaves its reader with sandboxes"

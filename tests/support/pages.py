@@ -1,13 +1,20 @@
 """The Markdown pages, their fenced blocks, links and anchors."""
 
 import re
+import shlex
 import textwrap
 from collections import Counter
+from itertools import takewhile
 from pathlib import Path
 from typing import NamedTuple
 
 ROOT = Path(__file__).parents[2]
 PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md")])
+# A reader follows these from top to bottom, and so does `tests/support/reader.py`.
+WALKTHROUGHS = [
+    *(ROOT / name for name in ("README.md", "docs/quickstart.md", "docs/undo.md")),
+    *sorted(ROOT.glob("docs/guides/*.md")),
+]
 _FENCED = re.compile(r"^ *(`{3,}|~{3,})(.*)\n((?s:.*?))^ *\1$", re.MULTILINE)
 
 
@@ -20,6 +27,18 @@ class Block(NamedTuple):
     def __str__(self):
         return f"{self.page.name}:{self.line}"
 
+    @property
+    def file_name(self):
+        """In a walkthrough, a program that begins `# NAME.py` is saved, for a later command."""
+        named = re.match(r"# (\w+\.py)\n", self.code)
+        return named[1] if named and self.page in WALKTHROUGHS else None
+
+    @property
+    def is_excused(self):
+        """Whether the line above it is `<!-- not run: REASON -->`."""
+        above = self.page.read_text("utf-8").splitlines()[self.line - 2]
+        return bool(re.fullmatch(r"<!-- not run: .+ -->", above))
+
 
 def blocks(page):
     text = page.read_text("utf-8")
@@ -29,10 +48,26 @@ def blocks(page):
     ]
 
 
-def broken_links(page):
+def links(page):
+    """Those within the repository."""
     prose = re.sub(r"`[^`]*`", "", _prose(page))
     targets = re.findall(r"(?:\]\(|^\[[^]]+\]: +)([^)\s]+)", prose, re.MULTILINE)
-    return [to for to in targets if not re.match(r"\w+:", to) and not _resolves(page, to)]
+    return [to for to in targets if not re.match(r"\w+:", to)]
+
+
+def broken_links(page):
+    return [to for to in links(page) if not _resolves(page, to)]
+
+
+def uses_of(program, page):
+    """The arguments of each call of `program`, in the shell blocks and in inline code."""
+    shell = [block.code.replace("\\\n", "") for block in blocks(page) if block.language == "sh"]
+    inline = [code.replace("\n", " ") for code in re.findall(r"`([^`]*)`", _prose(page))]
+    code = re.sub(r"(^| )#.*", "", "\n".join(shell + inline), flags=re.MULTILINE)
+    for rest in re.findall(rf"(?<![^\s(]){program} +(?=(.*))", code):
+        words = shlex.shlex(rest, posix=True, punctuation_chars=True)
+        words.whitespace_split = True
+        yield list(takewhile(lambda word: word.strip("();<>|&"), words))
 
 
 def _prose(page):
