@@ -9,6 +9,7 @@ from benchmarks.report import Ratio, Unmeasured, interleaved, table
 from noeta_sandbox.engines.docker.api import connect
 from noeta_sandbox.engines.image_context import default_tag
 from tests.support.cluster import load_into_cluster
+from tests.support.gates import policy_in_force
 from tests.support.images import USERS_IMAGES, users_image
 
 
@@ -16,21 +17,23 @@ def main():
     with connect() as api:
         images = {"ours": default_tag()} | {name: users_image(api, name) for name in USERS_IMAGES}
     with docker_provider() as (provider, _):
-        rows = compare("Docker", provider, images, 20)
+        rows = compare("Docker", provider, images, 20, 1.1)
     if use_test_cluster():
         for image in images.values():
             load_into_cluster(image)
         with kubernetes_provider() as (provider, _):
-            rows += compare("Kubernetes", provider, images, 7)
+            rows += compare("Kubernetes", provider, images, 9, 1.2)
+        with policy_in_force(), kubernetes_provider(network_policy="required") as (provider, _):
+            rows += compare("Kubernetes with a policy's gate", provider, images, 9, 1.2)
     else:
         rows.append(Unmeasured("Kubernetes", NO_CLUSTER))
     print(table(rows))
 
 
-def compare(engine, provider, images, rounds):
+def compare(engine, provider, images, rounds, target):
     def start(name):
         # The kubelet looks at its containers once a second, and a destroy ends just after that.
-        time.sleep(random.random() * (engine == "Kubernetes"))
+        time.sleep(random.random() * (engine != "Docker"))
         began = time.perf_counter()
         with provider.sandbox(image=images[name]) as box:
             box.run("true")
@@ -38,6 +41,6 @@ def compare(engine, provider, images, rounds):
 
     took = interleaved(rounds, *(partial(start, name) for name in images))
     return [
-        Ratio(f"{engine}, `{name}`", took[name], "our image", took["ours"], 1.1)
+        Ratio(f"{engine}, `{name}`", took[name], "our image", took["ours"], target)
         for name in USERS_IMAGES
     ]

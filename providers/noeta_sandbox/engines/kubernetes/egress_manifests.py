@@ -158,7 +158,7 @@ def confine(pod: Object, record: Record, address: str) -> None:
     if record.blueprint.allowed_hosts:
         sandbox["env"].append({"name": wire.ENV_PROXY, "value": f"{address}:{proxy.PORT}"})
     command = [*wire.LAUNCH, "gate", address, *map(str, PORTS)]
-    manifests.add_gate(pod, record.blueprint.proxy_image, command)
+    manifests.add_gate(pod, record, record.blueprint.proxy_image, command)
 
 
 def proxy_pod(record: Record, owner: Object) -> Object:

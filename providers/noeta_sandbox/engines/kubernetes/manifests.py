@@ -124,10 +124,21 @@ def sandbox_of(pod: Object) -> Object:
     return next(one for one in containers if one["name"] == CONTAINER)
 
 
-def add_gate(pod: Object, image: str, command: list[str]) -> None:
-    """Before all else, so that nothing of the user's image or template runs ahead of it."""
-    gate = helper_of(pod["spec"]["containers"][0], GATE, image) | {"command": command}
-    pod["spec"]["initContainers"].insert(0, gate)
+def add_gate(pod: Object, record: Record, image: str, command: list[str]) -> None:
+    """Before all else, so that nothing of the user's image or template runs ahead of it.
+
+    It takes on the injector's work, since the kubelet loses up to a second at each init container.
+    """
+    gate = helper_of(sandbox_of(pod), GATE, image) | {"command": command}
+    first: list[Object] = pod["spec"]["initContainers"]
+    theirs = (template_of(record).get("spec") or {}).get("initContainers") or []
+    is_altered = any(one.get("name") == INJECTOR for one in theirs)
+    if image == record.blueprint.daemon_image and not is_altered:
+        injector = first.pop(0)
+        script = f'{shlex.join(injector["command"])} && exec "$@"'
+        gate["command"] = ["/bin/sh", "-c", script, "-", *command]
+        gate["volumeMounts"] = injector["volumeMounts"]
+    first.insert(0, gate)
 
 
 def storage(blueprint: Blueprint, own_claim: str) -> tuple[list[Object], list[Object]]:
@@ -206,7 +217,11 @@ def variables(env: dict[str, str]) -> list[Object]:
 
 
 def _injector(container: Object, image: str) -> Object:
-    """It also makes our folders, which the kubelet would give to root and git would distrust."""
+    """It also makes our folders, which the kubelet would give to root and git would distrust.
+
+    An ordinary container would start sooner, but its resources would add to the sandbox's, and the
+    kubelet would go on to the sandbox when our image fails to pull.
+    """
     folders = [one["subPath"] for one in container["volumeMounts"] if one["name"] == "own"]
     script = f'mkdir -p "$@" && exec {shlex.join(wire.INJECT)} /runtime'
     return helper_of(container, INJECTOR, image) | {

@@ -38,7 +38,7 @@ class PolicyGate:
         else:
             return
         command = [*wire.LAUNCH[:-1], "-c", inspect.getsource(probe), *map(str, arguments)]
-        manifests.add_gate(pod, blueprint.daemon_image or blueprint.image, command)
+        manifests.add_gate(pod, record, blueprint.daemon_image or blueprint.image, command)
 
     def learn(self, ending: Object) -> None:
         """From the `terminated` state of a gate."""
