@@ -1,6 +1,7 @@
 """Each part once, on the oldest libraries that we allow. `make test-oldest` runs the rest."""
 
 import json
+import re
 import subprocess
 import sys
 
@@ -61,3 +62,13 @@ def test_the_command_line(docker_engine, python, state_dir):
     assert run(*command, "--env", "WORD=hello", "printenv", "WORD", env=env) == "hello\n"
     refused = subprocess.run([*command, "--timeout=soon", "true"], env=env, capture_output=True)
     assert b"1h30m" in refused.stderr
+
+
+def test_langchains_suite_passes_whole_on_the_oldest_deepagents(process_engine, tmp_path):
+    tools = ["langchain-tests", "pytest-timeout", "pytest-xdist"]
+    python = oldest.install(tmp_path / "venv", "deepagents", tools)
+    show = "from importlib.metadata import version; print(version('deepagents'))"
+    assert run(python, "-c", show).strip() == oldest.bounds("deepagents")["deepagents"]
+    options = ["-q", "-p", "no:cacheprovider", "-W", "ignore::DeprecationWarning"]
+    summary = run(python, "-m", "pytest", *options, "tests/test_deepagents.py").splitlines()[-1]
+    assert re.fullmatch(r"\d+ passed in .*", summary)

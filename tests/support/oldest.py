@@ -13,7 +13,7 @@ from tests.support.processes import ROOT, run
 PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
 #: Their own tools need newer libraries: MCP's client, Inspect, Playwright and the like.
 _NEEDS_NEWER = re.compile(
-    r"^\s*(from|import) (mcp|inspect_ai|agent_sandbox|tests\.support\.release)\b"
+    r"^\s*(from|import) (mcp|inspect_ai|deepagents|agent_sandbox|tests\.support\.release)\b"
     r"|^(from|import) (playwright|noeta_sandbox_browser)\b"
     r"|schemathesis|\"mypy\"",
     re.MULTILINE,
@@ -48,6 +48,16 @@ def pytest_ignore_collect(collection_path):
     if collection_path.match("test_*.py") and _NEEDS_NEWER.search(collection_path.read_text()):
         return True
     return None
+
+
+def pytest_collection_modifyitems(items):
+    """The same for an example of the docs."""
+
+    def code_of(item):
+        block = item.callspec.params.get("block") if hasattr(item, "callspec") else None
+        return getattr(block, "code", "")
+
+    items[:] = [item for item in items if not _NEEDS_NEWER.search(code_of(item))]
 
 
 def pytest_configure():

@@ -1,0 +1,1 @@
+"""Inspect's sandbox type "noeta"."""
