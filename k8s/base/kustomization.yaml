@@ -14,7 +14,7 @@ configMapGenerator:
     literals:
       - NOETA_SANDBOX_PROVIDER=kubernetes
       - NOETA_SANDBOX_NAMESPACE=noeta-sandboxes
-      - NOETA_SANDBOX_IMAGE=noeta-sandbox:0.1.0
+      - NOETA_SANDBOX_IMAGE=noeta-sandbox:0.2.0
       - NOETA_SANDBOX_TOKEN_FILE=/etc/noeta-sandbox/tokens
       # Keep it in step with quota.yaml.
       - NOETA_SANDBOX_MAX_SANDBOXES=500

@@ -33,7 +33,7 @@ spec:
               app.kubernetes.io/name: noeta-provisioner
       containers:
         - name: provisioner
-          image: noeta-sandbox-provisioner:0.1.0
+          image: noeta-sandbox-provisioner:0.2.0
           args: [serve, --host, 0.0.0.0, --port, "8080"]
           envFrom:
             - configMapRef: {name: noeta-provisioner}

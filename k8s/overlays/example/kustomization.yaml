@@ -10,13 +10,13 @@ resources:
 images:
   - name: noeta-sandbox-provisioner
     newName: registry.example.com/noeta-sandbox-provisioner
-    newTag: 0.1.0
+    newTag: 0.2.0
 
 configMapGenerator:
   - name: noeta-provisioner
     namespace: noeta-system
     behavior: merge
     literals:
-      - NOETA_SANDBOX_IMAGE=registry.example.com/noeta-sandbox:0.1.0
+      - NOETA_SANDBOX_IMAGE=registry.example.com/noeta-sandbox:0.2.0
       # Keep this for as long as ingress.yaml has the wildcard, or that would publish /metrics.
       - NOETA_SANDBOX_PREVIEW_URL=https://*.preview.example.net
