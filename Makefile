@@ -7,7 +7,7 @@ WITH_ENGINES := . .dev/env &&
 .PHONY: engines engines-start engines-down test-images test-oldest test-platforms platforms-down
 
 demo: $(VENV)
-	exports=$$(scripts/docker-engine) && eval "$$exports" && $(BIN)/noeta-sandbox demo
+	@exports=$$(scripts/docker-engine) && eval "$$exports" && $(BIN)/noeta-sandbox demo $(if $(VERBOSE),--verbose)
 
 unit: $(VENV) programs
 	$(BIN)/pytest -n 3 --dist loadgroup --no-loadscope-reorder -m 'not engine and not slow' \
@@ -79,5 +79,5 @@ lock: $(VENV)
 		--no-annotate --custom-compile-command 'make lock' --output-file tests/apps/pins/requirements.lock
 
 $(VENV): requirements.lock pyproject.toml
-	scripts/venv
-	touch $@
+	@scripts/venv
+	@touch $@

@@ -15,10 +15,65 @@ have() { command -v "$1" >/dev/null; }
 setting() { export "$1=$2"; printf 'export %s=%q\n' "$1" "$2"; }
 root_on_debian() { [ "$(id -u)" = 0 ] && [ -f /etc/debian_version ]; }
 
-apt_install() {
-    say "Installing $*"
+# step TITLE COMMAND...: one line, with the command's output in a log. A failure ends the script.
+step() {
+    attempt "$@"
+    [ "$step_status" != 0 ] || return 0
+    [ -n "$step_log" ] || exit "$step_status"
+    tail -n 15 "$step_log" | sed 's/^/  | /' >&2
+    fail "that step failed. Its whole output is in $step_log"
+}
+
+# As step, but a failure only sets step_status: in an `if`, bash would run on past a failed line.
+attempt() {
+    local title=$1 clock=
+    shift
+    step_log=
+    set +e
+    if [ -n "${VERBOSE:-}${in_step:-}" ]; then
+        say "$title"
+        (set -e; "$@") >&2
+        step_status=$?
+    else
+        step_log=$(log_for "$title") || exit
+        if [ -t 2 ] && [ "${TERM:-dumb}" != dumb ]; then
+            show_clock "$title" >&2 &
+            clock=$!
+        else
+            say "$title"
+        fi
+        (set -e; in_step=1; "$@") </dev/null >"$step_log" 2>&1
+        step_status=$?
+    fi
+    if [ -n "$clock" ]; then
+        kill "$clock"
+        wait "$clock"
+        printf '\r\033[K==> %s\n' "$title" >&2
+    fi
+    set -e
+}
+
+log_for() {
+    local name=${1,,}
+    name=${name//[^a-z0-9]/-}
+    mkdir -p .dev/logs && echo "$PWD/.dev/logs/${name:0:40}.log"
+}
+
+# It watches the script, since Ctrl-C does not reach what a script runs in the background.
+show_clock() {
+    local began=$SECONDS
+    while kill -0 $$ 2>/dev/null; do
+        # Cut to fit: a line that wraps cannot be written over.
+        printf '\r\033[K==> %.64s (%ds)' "$1" $((SECONDS - began))
+        sleep 1 >/dev/null 2>&1
+    done
+}
+
+apt_install() { step "Installing $*" apt_get_install "$@"; }
+
+apt_get_install() {
     # One unreachable source fails the update, though the install may not need that source.
-    apt-get update -qq || true
-    DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends \
-        -o DPkg::Lock::Timeout=300 "$@" >&2
+    apt-get update -q || true
+    DEBIAN_FRONTEND=noninteractive apt-get install -y -q --no-install-recommends \
+        -o DPkg::Lock::Timeout=300 "$@"
 }

@@ -1,10 +1,9 @@
 """`noeta-sandbox build`."""
 
-from functools import partial
-
 import click
 
 from noeta_sandbox.basics.system import require_unix
+from noeta_sandbox.cli.common import say
 from noeta_sandbox.cli.log import show_log
 
 
@@ -31,6 +30,8 @@ def build(
     tag follows its sources, not its base, so providers use the latest build.
 
     With --apt, --pip or --base the result is another image: set NOETA_SANDBOX_IMAGE to its tag.
+
+    The builder's output goes to a log in the state folder. --verbose shows it too.
     """
     require_unix("Building an image")
     from noeta_sandbox.engines.docker import image
@@ -42,32 +43,16 @@ def build(
     settings = DockerSettings.load(**{name: value for name, value in given.items() if value})
     packages = image.Packages(apt, pip)
     own_base = base if base != settings.base_image else None
-    progress = partial(click.echo, err=True)
     with connect() as api:
         ours = image.our_tag(api, settings)
         if refresh or not (own_base or packages):
-            image.build(
-                api,
-                base=settings.base_image,
-                network=settings.build_network,
-                platform=settings.platform,
-                progress=progress,
-                refresh=refresh,
-            )
+            image.build(api, settings, refresh=refresh)
         if own_base:
-            tag = image.derive(
-                api,
-                own_base,
-                settings,
-                tag=tag,
-                packages=packages,
-                refresh=refresh,
-                progress=progress,
-            )
+            tag = image.derive(api, own_base, settings, tag=tag, packages=packages, refresh=refresh)
         elif packages:
-            tag = image.extend(api, packages, settings, tag=tag, progress=progress)
+            tag = image.extend(api, packages, settings, tag=tag)
         elif tag:
             image.add_tag(api, ours, tag)
     if packages:
-        progress(f"To use it, pass image={tag!r}, or set NOETA_SANDBOX_IMAGE to that.")
+        say(f"To use it, pass image={tag!r}, or set NOETA_SANDBOX_IMAGE to that.")
     click.echo(tag or ours)

@@ -36,11 +36,11 @@ def run(provider: Provider, report: Callable[[str], None]) -> bytes:
                 checkpoint_turns=True,
             )
         stack.enter_context(client)
-        report(f"You:   {script.BUILD}")
         turn = client.seed_start(goal=script.BUILD)
         task_id = turn.task_id
         (sandbox_id,) = (info.sandbox_id for info in provider.list() if info.task_id == task_id)
         stack.callback(_throw_away, provider, sandbox_id)
+        report(f"You:   {script.BUILD}")  # only now, so that a first build is not in the story
         client.drive_seeded(turn)
         session = _Session(client, task_id, model, Sandbox(provider.attach(sandbox_id)), report)
         session.hear_answer()
@@ -68,7 +68,7 @@ class _Session:
         message_seq = self._ask(script.TIDY, script.wreck_the_site())
         if self._look() == whole:
             raise DemoFailed("The second turn left the site as it was.")
-        self._report(f"\nUndo that turn: client.rewind(task, message_seq={message_seq})")
+        self._report(f"Undo that turn: client.rewind(task, message_seq={message_seq})")
         self._client.rewind(self._task_id, message_seq=message_seq)
         if self._look() != whole:
             raise DemoFailed("The rewind did not bring the site back.")

@@ -2,25 +2,23 @@
 
 import io
 import tarfile
-from collections import deque
-from collections.abc import Callable
 
 import docker
 import docker.errors
 
 from noeta_sandbox.basics.text import printable
 from noeta_sandbox.engines.docker.api import translated
+from noeta_sandbox.engines.docker.image.build_log import BuildLog
 from noeta_sandbox.engines.docker.image.names import id_of
 from noeta_sandbox.engines.docker.image.platforms import (
     is_foreign,
     keeps_platforms_together,
     pulled_tag,
 )
+from noeta_sandbox.engines.docker.image.progress import BuildProgress, Meter, say
 from noeta_sandbox.errors import ImageError
+from noeta_sandbox.settings import DockerSettings
 from noeta_sandbox_tools.wire.packing import small_tar
-
-# Enough of a failed build's output to hold apt's or pip's own explanation.
-_LINES_IN_ERROR = 15
 
 
 def run_build(
@@ -28,64 +26,76 @@ def run_build(
     archive: bytes,
     tag: str,
     arguments: dict[str, str],
-    network: str | None,
-    progress: Callable[[str], None],
+    settings: DockerSettings,
     *,
-    platform: str | None,
+    offline: bool = False,
     cache: bool = True,
+    note: str = "",
 ) -> str:
     """The new image's id. The engine must have every image that the Dockerfile starts from."""
-    recent: deque[str] = deque(maxlen=_LINES_IN_ERROR)
-
-    def failed(cause: object) -> ImageError:
-        said = "\n  | ".join([printable(str(cause).strip()), *recent])
-        if "exec format error" in said.lower():
-            said += (
-                f"\nThis engine cannot run programs for {platform or 'that processor'}. Give it an "
-                "emulator, such as the package qemu-user-static, or change the `platform` setting."
-            )
-        return ImageError(said)
-
     # The library would ask every credential helper for every login, and fail if one of them does.
     vars(api)["_set_auth_headers"] = lambda headers: None
-    with translated(f"build {tag}"):
+    say(f"building the image {tag}. {note}".rstrip())
+    progress = BuildProgress()
+    with (
+        BuildLog(settings.state_dir) as log,
+        Meter(lambda: f"building: {progress.summary}") as meter,
+        translated(f"build {tag}"),
+    ):
         try:
             for event in api.build(
                 fileobj=io.BytesIO(archive),
                 custom_context=True,
                 tag=tag,
                 buildargs=arguments,
-                network_mode=network,
-                platform=platform,
+                network_mode="none" if offline else settings.build_network,
+                platform=settings.platform,
                 nocache=not cache,
                 rm=True,
                 forcerm=True,
                 decode=True,
             ):
                 if "error" in event:
-                    raise failed(event["error"])
+                    raise _failure(event["error"], log, settings.platform)
                 for line in _lines(event):
-                    recent.append(line)
-                    progress(line)
+                    log.add(line)
+                    progress.update(line)
         except docker.errors.APIError as error:
-            raise failed(error.explanation) from error
+            raise _failure(error.explanation, log, settings.platform) from error
         except docker.errors.DockerException as error:  # the library's own check of the tag
-            raise failed(error) from error
-        return id_of(api, tag)
+            raise _failure(error, log, settings.platform) from error
+        image_id = id_of(api, tag)
+    say(f"built in {meter.elapsed}." + (f" Log: {log.path}" if log.path else ""))
+    return image_id
 
 
-def as_base(api: docker.APIClient, image_id: str, platform: str | None) -> str:
+def _failure(cause: object, log: BuildLog, platform: str | None) -> ImageError:
+    reason = printable(str(cause).strip())
+    said = "\n  | ".join([reason, *log.last_lines])
+    log.add(reason)
+    if log.path:
+        said += f"\nThe whole output is in {log.path}"
+    if "exec format error" in said.lower():
+        said += (
+            f"\nThis engine cannot run programs for {platform or 'that processor'}. Give it an "
+            "emulator, such as the package qemu-user-static, or change the `platform` setting."
+        )
+    return ImageError(said)
+
+
+def as_base(api: docker.APIClient, image_id: str, settings: DockerSettings) -> str:
     """The id for a FROM. Of an id with several platforms, the builder would run the engine's own.
 
     Only a COPY heeds the platform, so one that copies nothing gives an image of that one alone.
     """
+    platform = settings.platform
     if not (platform and is_foreign(api, platform) and keeps_platforms_together(api)):
         return image_id
     nothing = tarfile.TarInfo("nothing")
     nothing.type, nothing.mode = tarfile.DIRTYPE, 0o755
     archive = small_tar({"Dockerfile": f"FROM {image_id}\nCOPY nothing /".encode()}, [nothing])
     tag = pulled_tag(image_id, platform)
-    return run_build(api, archive, tag, {}, "none", lambda line: None, platform=platform)
+    return run_build(api, archive, tag, {}, settings, offline=True)
 
 
 def _lines(event: dict[str, str]) -> list[str]:

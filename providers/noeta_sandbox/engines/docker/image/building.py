@@ -1,6 +1,6 @@
 """Building our own image."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
@@ -11,7 +11,6 @@ from noeta_sandbox.basics.command_line import on_docker
 from noeta_sandbox.engines.docker.image.builder import as_base, run_build
 from noeta_sandbox.engines.docker.image.names import find
 from noeta_sandbox.engines.docker.image.platforms import own_platform, tag_for
-from noeta_sandbox.engines.docker.image.progress import say
 from noeta_sandbox.engines.docker.image.pulling import pull_again, pull_if_absent
 from noeta_sandbox.engines.image_context import context, default_tag
 from noeta_sandbox.errors import ConfigError, ImageError
@@ -19,29 +18,17 @@ from noeta_sandbox.settings import DockerSettings
 
 
 def build(
-    api: docker.APIClient,
-    *,
-    base: str,
-    network: str | None,
-    progress: Callable[[str], None],
-    platform: str | None = None,
-    refresh: bool = False,
+    api: docker.APIClient, settings: DockerSettings, *, refresh: bool = False, note: str = ""
 ) -> str:
-    """Build our image as `our_tag()` and return its id. `progress` gets each line."""
+    """Build our image as `our_tag()` and return its id. `note` is said at the start."""
     tag, archive = context()
-    tag = tag_for(api, tag, platform)
+    tag, base = tag_for(api, tag, settings.platform), settings.base_image
     # Never left open: the base's name may be on an image that was pulled for another processor.
-    wanted = platform or own_platform(api)
+    wanted = settings.platform or own_platform(api)
     try:
-        base_id = (
-            pull_again(api, base, wanted, progress)
-            if refresh
-            else pull_if_absent(api, base, wanted)
-        )
-        arguments = {"BASE_IMAGE": as_base(api, base_id, platform)}
-        return run_build(
-            api, archive, tag, arguments, network, progress, platform=platform, cache=not refresh
-        )
+        base_id = (pull_again if refresh else pull_if_absent)(api, base, wanted)
+        arguments = {"BASE_IMAGE": as_base(api, base_id, settings)}
+        return run_build(api, archive, tag, arguments, settings, cache=not refresh, note=note)
     except ImageError as error:
         raise ImageError(
             f"Could not build {tag} from {base}: {error}\n"
@@ -58,14 +45,7 @@ def build_if_absent(api: docker.APIClient, settings: DockerSettings) -> str:
     with _build_lock(settings.state_dir):
         if image_id := find(api, tag):
             return image_id
-        say(f"building the image {tag}. This happens once, and can take a few minutes.")
-        return build(
-            api,
-            base=settings.base_image,
-            network=settings.build_network,
-            platform=settings.platform,
-            progress=say,
-        )
+        return build(api, settings, note="This happens once, and can take a few minutes.")
 
 
 @contextmanager

@@ -1,6 +1,5 @@
 """Deriving images: ours with more packages, and a user's with the browser."""
 
-from collections.abc import Callable
 from typing import Any
 
 import docker
@@ -10,6 +9,7 @@ from noeta_sandbox.engines.docker.image.builder import as_base, run_build
 from noeta_sandbox.engines.docker.image.building import build, build_if_absent
 from noeta_sandbox.engines.docker.image.packages import Packages
 from noeta_sandbox.engines.docker.image.platforms import tag_for
+from noeta_sandbox.engines.docker.image.progress import say
 from noeta_sandbox.engines.docker.image.pulling import pull_again, pull_if_absent
 from noeta_sandbox.engines.image_context import (
     default_tag,
@@ -31,7 +31,6 @@ def extend(
     settings: DockerSettings,
     *,
     tag: str | None = None,
-    progress: Callable[[str], None],
 ) -> str:
     """Add `packages` to our image, and return the new image's tag."""
     _refuse_default(api, tag, settings)
@@ -40,15 +39,7 @@ def extend(
     ours = build_if_absent(api, settings)
     arguments = {"BASE": ours, "OWN_USER": _config(api, ours)["User"]}
     try:
-        run_build(
-            api,
-            extended_context(steps),
-            tag,
-            arguments,
-            settings.build_network,
-            progress,
-            platform=platform,
-        )
+        run_build(api, extended_context(steps), tag, arguments, settings)
     except ImageError as error:
         raise ImageError(f"Could not build {tag!r}: {error}\n{packages.remedy()}") from error
     return tag
@@ -62,16 +53,11 @@ def derive(
     tag: str | None = None,
     packages: Packages = _NO_PACKAGES,
     refresh: bool = False,
-    progress: Callable[[str], None],
 ) -> str:
     """Add the browser to `base` as one more layer, then `packages`. Returns the new image's tag."""
     _refuse_default(api, tag, settings)
     platform = settings.platform
-    base_id = (
-        pull_again(api, base, platform, progress)
-        if refresh
-        else pull_if_absent(api, base, platform)
-    )
+    base_id = (pull_again if refresh else pull_if_absent)(api, base, platform)
     config = _config(api, base_id)
     if config.get("OnBuild"):
         raise ImageError(
@@ -82,23 +68,14 @@ def derive(
     tag = tag or tag_for(api, derived_tag(base, base_id + steps), platform)
     # Ids, so that no name of the user's reaches the Dockerfile.
     arguments = {
-        "OURS": _ours(api, base, settings, progress),
-        "BASE": as_base(api, base_id, platform),
+        "OURS": _ours(api, base, settings),
+        "BASE": as_base(api, base_id, settings),
     }
     if packages:
         arguments["OWN_USER"] = config.get("User") or "0"
-    network = settings.build_network if packages else "none"
+    archive = derived_context(steps)
     try:
-        run_build(
-            api,
-            derived_context(steps),
-            tag,
-            arguments,
-            network,
-            progress,
-            platform=platform,
-            cache=not refresh,
-        )
+        run_build(api, archive, tag, arguments, settings, offline=not packages, cache=not refresh)
     except ImageError as error:
         remedy = f"{packages.remedy()} {_ROOM}" if packages else _ROOM
         raise ImageError(f"Could not build {tag!r} from {base}: {error}\n{remedy}") from error
@@ -116,18 +93,10 @@ def _config(api: docker.APIClient, image_id: str) -> dict[str, Any]:
         return api.inspect_image(image_id)["Config"] or {}  # type: ignore[no-untyped-call]
 
 
-def _ours(
-    api: docker.APIClient, base: str, settings: DockerSettings, progress: Callable[[str], None]
-) -> str:
+def _ours(api: docker.APIClient, base: str, settings: DockerSettings) -> str:
     try:
         return build_if_absent(api, settings)
     except ImageError as error:
         # Where only a mirror answers, the given base may be the one Debian image in reach.
-        progress(f"{error}\nBuilding {default_tag()} from {base} instead.")
-        return build(
-            api,
-            base=base,
-            network=settings.build_network,
-            platform=settings.platform,
-            progress=progress,
-        )
+        say(f"{error}\nBuilding {default_tag()} from {base} instead.")
+        return build(api, settings.model_copy(update={"base_image": base}))

@@ -1,7 +1,6 @@
 """Pulling an image from its registry."""
 
 import re
-from collections.abc import Callable
 
 import docker
 import docker.auth
@@ -18,7 +17,7 @@ from noeta_sandbox.engines.docker.image.platforms import (
     own_platform,
     pulled_tag,
 )
-from noeta_sandbox.engines.docker.image.progress import PullProgress, say
+from noeta_sandbox.engines.docker.image.progress import Meter, PullProgress, say
 from noeta_sandbox.errors import ConfigError, ImageError
 
 # The engine passes on a registry's refusal as text, under any status.
@@ -34,19 +33,17 @@ def pull_if_absent(api: docker.APIClient, name: str, platform: str | None) -> st
     return _present(api, name, platform) or _pull_aside(api, name, platform)
 
 
-def pull_again(
-    api: docker.APIClient, name: str, platform: str | None, progress: Callable[[str], None]
-) -> str:
+def pull_again(api: docker.APIClient, name: str, platform: str | None) -> str:
     """The id of the registry's current `name`, or of the engine's own where that fails."""
     if not (present := _present(api, name, platform)):
         return _pull_aside(api, name, platform)
     if _was_made_here(api, name):
-        progress(f"{name} came from no registry, so it is used as it is.")
+        say(f"{name} came from no registry, so it is used as it is.")
         return present
     try:
         return _pull_aside(api, name, platform)
     except ImageError as error:
-        progress(f"{error}\nUsing the {name} that the engine has.")
+        say(f"{error}\nUsing the {name} that the engine has.")
         return present
 
 
@@ -135,8 +132,8 @@ def _pull(api: docker.APIClient, name: str, platform: str | None) -> str:
         )
 
     say(f"pulling the image {name}.")
-    progress = PullProgress(name)
-    with translated(f"pull the image {name}"):
+    progress = PullProgress()
+    with Meter(lambda: f"pulling: {progress.summary}"), translated(f"pull the image {name}"):
         try:
             # Given no tag, the library asks for `latest`, where the engine would pull them all.
             for event in api.pull(
@@ -147,5 +144,6 @@ def _pull(api: docker.APIClient, name: str, platform: str | None) -> str:
                 progress.update(event)
         except docker.errors.APIError as error:
             raise failed(error.explanation) from error
-        progress.finish()
-        return id_of(api, name)
+        image_id = id_of(api, name)
+    say(f"pulled {name}: {progress.summary}")
+    return image_id
