@@ -22,7 +22,7 @@ LONGEST = {
     *("test_deployment", "test_faults", "test_derived_image", "test_released", "test_packaging"),
     *("test_restarts", "test_recovery", "test_egress", "test_gone", "test_schema"),
     *("test_large_replies", "test_pods", "test_pulls", "test_added_packages", "test_real_work"),
-    *("test_oldest", "test_secrets", "test_preview_vite", "test_watch"),
+    *("test_oldest", "test_secrets", "test_preview_vite", "test_watch", "test_pruning"),
 }
 
 

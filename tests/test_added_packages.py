@@ -5,6 +5,7 @@ from click.testing import CliRunner
 
 from noeta_sandbox.cli import main
 from noeta_sandbox.engines.docker import image
+from noeta_sandbox.engines.docker.image.provenance import own_steps
 from noeta_sandbox.engines.kubernetes.images import Images
 from noeta_sandbox.settings.kubernetes import KubernetesSettings
 
@@ -48,6 +49,8 @@ def test_both_engines_take_the_result_for_ours(docker_engine, extended):
     before, after = map(docker_engine.inspect_image, (image.default_tag(), extended))
     for key in ("Env", "User", "Entrypoint", "Cmd", "WorkingDir"):
         assert after["Config"][key] == before["Config"][key]
+    added = len(docker_engine.history(extended)) - len(docker_engine.history(image.default_tag()))
+    assert own_steps(docker_engine.history(extended), named=False) == added  # as `prune` sees it
     pushed = f"registry.example/team/{extended}"
     assert Images(KubernetesSettings.load(image=pushed)).to_inject(pushed) == ""
 

@@ -4,6 +4,7 @@ import re
 import signal
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 from noeta.sdk import SandboxSpec
@@ -71,7 +72,9 @@ def test_a_bad_setting_is_named(cli):
 def test_build_shows_progress_and_prints_only_the_tag(cli, docker_engine):
     done = cli("build")
     assert done.stdout == f"{image.default_tag()}\n", done.stderr
-    assert "Step 1/" in done.stderr
+    assert "building the image" in done.stderr
+    assert "Step 1/" not in done.stderr
+    assert "Step 1/" in Path(done.stderr.rpartition("Log: ")[2].strip()).read_text()
     assert image.find(docker_engine, image.default_tag())
 
 
@@ -161,6 +164,8 @@ def test_demo_rewinds_a_wrecked_site_and_leaves_only_a_screenshot(cli, docker_en
     whole = "Site:  Guest book | Welcome, Ada Lovelace!"
     sites = [line for line in done.stdout.splitlines() if line.startswith("Site:")]
     assert sites == [whole, "Site:  Nothing here", whole]
+    # Of the 40 lines of a first `make demo`, the set-up takes 5 and the build at most 5.
+    assert len(done.stdout.splitlines()) <= 30
     assert sandboxes_left(tmp_path) == []
 
 

@@ -14,6 +14,7 @@ from noeta_sandbox.cli.trials.bench import Bench
 from noeta_sandbox.engines import image_context
 from noeta_sandbox.engines.docker import image
 from noeta_sandbox.engines.docker.image import building, deriving
+from noeta_sandbox.engines.docker.image.provenance import own_steps
 from noeta_sandbox.errors import ImageError
 from noeta_sandbox.settings import DockerSettings
 from noeta_sandbox_tools.wire import ADDED_BROWSER
@@ -120,6 +121,11 @@ def test_the_base_keeps_its_settings_and_gains_one_layer(docker_engine, base, de
     assert after["RootFS"]["Layers"][:-1] == before["RootFS"]["Layers"]
 
 
+def test_prune_knows_the_added_layer_only_under_a_name_of_ours(docker_engine, derived):
+    history = docker_engine.history(derived)
+    assert [own_steps(history, named=named) for named in (True, False)] == [1, 0]
+
+
 def test_commands_see_none_of_the_browsers_programs(bash):
     assert bash("command -v python3 node chromium-headless-shell || id -u") == "4321\n"
 
@@ -186,6 +192,8 @@ def test_packages_go_into_the_base_which_keeps_its_user(docker_engine, provider,
     [tag] = done.stdout.splitlines()
     try:
         assert tag != derived
+        history = docker_engine.history(tag)
+        assert len(history) - own_steps(history, named=True) == len(docker_engine.history(base))
         with provider.sandbox(image=tag) as box:
             done = box.run(f"hello; id -u; ls {ADDED_BROWSER}")
             assert done.stdout.decode().splitlines() == ["Hello, world!", "4321", ADDED_BROWSER]
@@ -228,9 +236,9 @@ def test_the_base_setting_as_the_base_builds_the_default_image(docker_engine):
 def test_a_missing_default_image_is_built_from_the_setting_or_else_the_base(base, monkeypatch):
     tried = []
 
-    def fail_to_build(api, *, base, network, platform, progress):
-        tried.append((base, network))
-        raise ImageError(f"{base} is out of reach")
+    def fail_to_build(api, settings, **options):
+        tried.append((settings.base_image, settings.build_network))
+        raise ImageError(f"{settings.base_image} is out of reach")
 
     monkeypatch.setattr(building, "default_tag", lambda: "noeta-test:absent")
     monkeypatch.setattr(building, "build", fail_to_build)

@@ -154,7 +154,7 @@ def test_a_malformed_image_name_is_an_image_error(docker_engine, settings, close
 
 def test_a_failed_build_names_the_cause_and_remedy(docker_engine, closed_registry):
     with pytest.raises(ImageError, match=r"(?s)connection refused.*NOETA_SANDBOX_BASE_IMAGE"):
-        image.build(docker_engine, base=f"{closed_registry}/base", network=None, progress=print)
+        image.build(docker_engine, DockerSettings.load(base_image=f"{closed_registry}/base"))
 
 
 def test_the_programs_that_the_sdk_skills_and_projects_use_are_present(bash):

@@ -238,14 +238,17 @@ class Inspection:
 
 @dataclass(frozen=True)
 class Reaped:
-    """One thing that `reap` or `prune` did, or would do."""
+    """One thing that `reap`, `prune` or `prune_images` did, or would do."""
 
     subject: str
-    """A sandbox's id, or a file's path."""
+    """A sandbox's id, a file's path, or the name of an image or a volume."""
     action: str
-    """`destroyed`, `restored`, `forgotten`, `swept`, `set aside`, `recovered` or `failed`."""
+    """`destroyed`, `restored`, `forgotten`, `swept`, `set aside`, `recovered` or `failed`.
+    For an image or a volume, `freed` or `kept`."""
     reason: str
     """Why, for people to read."""
+    size: int = 0
+    """The bytes that an image or a volume has freed."""
 
 
 @dataclass(frozen=True)

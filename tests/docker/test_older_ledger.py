@@ -56,9 +56,9 @@ def test_newer_work_is_set_aside_until_its_ledger_returns_or_a_prune(
     provider.close()
 
     put_back(state_dir, older)
-    planned = json.loads(cli("prune", "--dry-run", "--json").stdout)
+    planned = json.loads(cli("prune", "--only=set-aside", "--dry-run", "--json").stdout)
     assert state_of(provider, box.id) == "set-aside"
-    assert json.loads(cli("prune", "--json").stdout) == planned
+    assert json.loads(cli("prune", "--only=set-aside", "--json").stdout) == planned
     assert (provider.list(), on_disk(state_dir)) == ([], [])
 
 

@@ -9,7 +9,6 @@ from click.testing import CliRunner
 from noeta_sandbox.cli import main
 from noeta_sandbox.engines.docker import image
 from noeta_sandbox.engines.docker.image import building
-from noeta_sandbox.engines.docker.image.progress import PullProgress
 from noeta_sandbox.errors import ImageError
 from noeta_sandbox.settings import DockerSettings
 from noeta_sandbox_tools.wire.packing import small_tar
@@ -86,20 +85,6 @@ def test_a_pull_reports_layers_and_bytes_on_stderr(log_in, pull, capsys):
     output, errors = capsys.readouterr()
     assert output == ""
     assert errors.endswith("/app: 2 of 2 layers, 2.0 MiB\n")
-
-
-def test_progress_is_a_plain_line_every_few_seconds(capsys):
-    now = 0
-    progress = PullProgress("app", clock=lambda: now)
-    progress.update({"id": "latest", "status": "Pulling from app"})
-    progress.update({"id": "a", "status": "Already exists"})
-    for now in range(8):
-        detail = {"current": now * 1024**2, "total": 10 * 1024**2}
-        progress.update({"id": "b", "status": "Downloading", "progressDetail": detail})
-    assert capsys.readouterr().err == (
-        "noeta-sandbox: pulling app: 1 of 2 layers, 3.0 of 10.0 MiB\n"
-        "noeta-sandbox: pulling app: 1 of 2 layers, 6.0 of 10.0 MiB\n"
-    )
 
 
 def test_without_a_login_the_error_says_how_to_log_in(registry, pull):

@@ -1,7 +1,3 @@
-import os
-import shutil
-import subprocess
-import tempfile
 import threading
 
 import pytest
@@ -9,20 +5,9 @@ import pytest
 from noeta_sandbox import DockerProvider, EngineError, Sandbox
 from noeta_sandbox.engines.docker.api import connect
 from noeta_sandbox.engines.docker.engine import container_name
-from noeta_sandbox.engines.docker.image import default_tag
-from tests.support.processes import ROOT
+from tests.support.second_engine import SMALL, started
 from tests.support.sessions import Model, bash, stock_client
 from tests.support.stock import RESTARTED, Stock, allocate
-
-SMALL = "small:1"
-LEFT_OUT = [
-    "proc",
-    "sys",
-    "dev",
-    "usr/share",
-    "usr/lib/chromium",
-    "opt/noeta-sandbox/lib/playwright",
-]
 
 
 @pytest.mark.parametrize("how", ["restart", "kill"])
@@ -48,41 +33,10 @@ def test_a_scripts_value_does_not_swallow_the_notice(provider, docker_engine):
     assert RESTARTED in browser.console()
 
 
-class SecondEngine:
-    def __init__(self, folder):
-        self.folder = folder
-        self.host = f"unix://{folder}/docker.sock"
-
-    def start(self):
-        self._script("start", self.folder, "--isolated")
-
-    def stop(self):
-        self._script("stop", self.folder)
-
-    def _script(self, *arguments):
-        subprocess.run([ROOT / "scripts/private-engine", *arguments], check=True)
-
-
 @pytest.fixture(scope="module")
 def second_engine(docker_engine):
-    """One that a test may restart, with our image less its browser."""
-    if os.getuid() or not shutil.which("dockerd", path=f"{os.environ['PATH']}:/usr/sbin"):
-        pytest.skip("AN ENGINE'S RESTART IS NOT TESTED: that needs root and a local dockerd")
-    engine = SecondEngine(tempfile.mkdtemp(prefix="engine-", dir="/var/tmp"))
-    engine.start()
-    try:
-        excludes = " ".join(f"--exclude=./{path}" for path in LEFT_OUT)
-        subprocess.run(
-            f"docker run --rm -u0 --log-driver none --entrypoint tar {default_tag()} -cC / "
-            f"{excludes} . | docker -H {engine.host} import - {SMALL}",
-            shell=True,
-            check=True,
-        )
+    with started() as engine:
         yield engine
-    finally:
-        engine.stop()
-        subprocess.run(["umount", "--quiet", f"{engine.folder}/run/netns/default"], check=False)
-        shutil.rmtree(engine.folder)
 
 
 @pytest.fixture

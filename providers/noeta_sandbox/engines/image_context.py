@@ -30,11 +30,11 @@ def context() -> tuple[str, bytes]:
 
 
 def derived_tag(base: str, base_id: str) -> str:
-    """The base's short name for people, and a hash that changes with the base or with ours."""
+    """The base's short name for people, our image's hash for `prune`, and a hash of the base."""
     short_name = base.partition("@")[0].rpartition("/")[2]
     readable = "-".join(re.findall(r"\w[\w.]*", short_name, re.ASCII))[:_READABLE_LENGTH]
-    digest = hashlib.sha256(f"{base_id} {default_tag()}".encode()).hexdigest()
-    return f"noeta-sandbox-browser:{readable}-{digest[:12]}"
+    ours, digest = default_tag().partition(":")[2], hashlib.sha256(base_id.encode()).hexdigest()
+    return f"noeta-sandbox-browser:{readable}-{ours}-{digest[:12]}"
 
 
 def derived_context(steps: str) -> bytes:

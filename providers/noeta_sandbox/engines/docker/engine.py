@@ -1,6 +1,7 @@
 """A sandbox on Docker is one container, whose own layer holds what must survive a stop."""
 
 import os
+from collections.abc import Callable, Iterable
 from datetime import datetime
 from typing import Any
 
@@ -33,10 +34,12 @@ from noeta_sandbox.engines.docker.containers import (
 from noeta_sandbox.engines.docker.creation import Creation
 from noeta_sandbox.engines.docker.outlet import DockerOutlet
 from noeta_sandbox.engines.docker.proxies import Proxies
+from noeta_sandbox.engines.docker.pruning import Pruning
 from noeta_sandbox.errors import ConfigError
 from noeta_sandbox.records.models import Blueprint, Record
 from noeta_sandbox.settings import DockerSettings
 from noeta_sandbox.transport.stream import Stream
+from noeta_sandbox.views import Reaped
 
 _STOP_SECONDS = 5
 
@@ -170,6 +173,13 @@ class DockerEngine:
         with translated("read the container's log"):
             log: bytes = self._api.logs(container_name(record.id), tail=lines)
         return log.decode(errors="replace")
+
+    def prune_images(
+        self, blueprints: Callable[[], Iterable[Blueprint]], *, older_than: float, dry_run: bool
+    ) -> list[Reaped]:
+        return Pruning(
+            self._api, self._settings, blueprints, older_than=older_than, dry_run=dry_run
+        ).run()
 
     def close(self) -> None:
         with self._lock:

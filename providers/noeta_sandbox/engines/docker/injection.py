@@ -45,6 +45,14 @@ def mounts(blueprint: Blueprint) -> list[Any]:
     return [_mount(blueprint, wire.RUNTIME, read_only=True)] if blueprint.daemon_image else []
 
 
+def volume_of(image_id: str) -> str:
+    return f"noeta-runtime-{image_id.removeprefix('sha256:')[:16]}"
+
+
+def is_volume(name: str) -> bool:
+    return bool(re.fullmatch("noeta-runtime-[0-9a-f]{16}", name))
+
+
 def fill_if_empty(api: docker.APIClient, blueprint: Blueprint, container: str) -> None:
     try:
         api.get_archive(container, wire.INJECTED_LAUNCH[0])[0].close()
@@ -94,7 +102,7 @@ def _holds_daemon(api: docker.APIClient, image_id: str) -> bool:
 def _mount(blueprint: Blueprint, target: str, *, read_only: bool) -> Any:
     return docker.types.Mount(
         target,
-        f"noeta-runtime-{blueprint.daemon_image.removeprefix('sha256:')[:16]}",
+        volume_of(blueprint.daemon_image),
         type="volume",
         read_only=read_only,
         no_copy=True,  # or the first image to mount it would choose every sandbox's daemon
