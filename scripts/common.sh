@@ -16,41 +16,34 @@ setting() { export "$1=$2"; printf 'export %s=%q\n' "$1" "$2"; }
 root_on_debian() { [ "$(id -u)" = 0 ] && [ -f /etc/debian_version ]; }
 
 # step TITLE COMMAND...: one line, with the command's output in a log. A failure ends the script.
+# Never call it in a condition, where bash would run on past a line of COMMAND that fails.
 step() {
-    attempt "$@"
-    [ "$step_status" != 0 ] || return 0
-    [ -n "$step_log" ] || exit "$step_status"
-    tail -n 15 "$step_log" | sed 's/^/  | /' >&2
-    fail "that step failed. Its whole output is in $step_log"
-}
-
-# As step, but a failure only sets step_status: in an `if`, bash would run on past a failed line.
-attempt() {
-    local title=$1 clock=
+    local title=$1 clock='' log status
     shift
-    step_log=
-    set +e
     if [ -n "${VERBOSE:-}${in_step:-}" ]; then
         say "$title"
-        (set -e; "$@") >&2
-        step_status=$?
-    else
-        step_log=$(log_for "$title") || exit
-        if [ -t 2 ] && [ "${TERM:-dumb}" != dumb ]; then
-            show_clock "$title" >&2 &
-            clock=$!
-        else
-            say "$title"
-        fi
-        (set -e; in_step=1; "$@") </dev/null >"$step_log" 2>&1
-        step_status=$?
+        ("$@") >&2
+        return
     fi
+    log=$(log_for "$title")
+    if [ -t 2 ] && [ "${TERM:-dumb}" != dumb ]; then
+        show_clock "$title" >&2 &
+        clock=$!
+    else
+        say "$title"
+    fi
+    set +e
+    (set -e; in_step=1; "$@") </dev/null >"$log" 2>&1
+    status=$?
     if [ -n "$clock" ]; then
         kill "$clock"
         wait "$clock"
         printf '\r\033[K==> %s\n' "$title" >&2
     fi
     set -e
+    [ "$status" != 0 ] || return 0
+    tail -n 15 "$log" | sed 's/^/  | /' >&2
+    fail "that step failed. Its whole output is in $log"
 }
 
 log_for() {

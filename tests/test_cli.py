@@ -164,7 +164,7 @@ def test_demo_rewinds_a_wrecked_site_and_leaves_only_a_screenshot(cli, docker_en
     whole = "Site:  Guest book | Welcome, Ada Lovelace!"
     sites = [line for line in done.stdout.splitlines() if line.startswith("Site:")]
     assert sites == [whole, "Site:  Nothing here", whole]
-    # Of the 40 lines of a first `make demo`, the set-up takes 5 and the build at most 5.
+    # Of the 40 lines of a first `make demo`, the set-up takes 4, the build 5 and a warning 1.
     assert len(done.stdout.splitlines()) <= 30
     assert sandboxes_left(tmp_path) == []
 

@@ -33,13 +33,13 @@ def terminal(monkeypatch):
     os.close(screen)
 
 
-def test_a_pipe_gets_three_lines_in_a_quarter_of_an_hour(capsys):
+def test_a_pipe_gets_three_lines_in_half_an_hour(capsys):
     now = 0
     meter = Meter(lambda: "working", clock=lambda: now)
-    for now in range(900):  # noqa: B007
+    for now in range(1800):  # noqa: B007
         meter.tick()
     assert capsys.readouterr().err.splitlines() == [
-        f"noeta-sandbox: [{time}] working" for time in ("15s", "1m00s", "4m00s")
+        f"noeta-sandbox: [{time}] working" for time in ("30s", "2m00s", "8m00s")
     ]
 
 

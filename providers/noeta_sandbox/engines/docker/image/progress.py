@@ -15,8 +15,8 @@ from noeta_sandbox.basics.waiting import Loop
 
 _log = logging.getLogger("noeta_sandbox")
 _TICK_SECONDS = 0.5
-# In a pipe, lines come after 15 seconds, 1, 4 and 16 minutes: few, however slow the machine.
-_FIRST_LINE_SECONDS, _SLOWING = 15, 4
+# In a pipe, lines come after 30 seconds, 2, 8 and 32 minutes: few, however slow the machine.
+_FIRST_LINE_SECONDS, _SLOWING = 30, 4
 _ERASE = "\r\x1b[K"
 
 _ANNOUNCED = ("Pulling fs layer", "Waiting", "Downloading")
