@@ -56,6 +56,11 @@ CASES = {
     "PUT /v1/allocations/{request_id}/outbound": [
         Case(NO_CHECKPOINT, FROM_THEIRS | {"name": "{name}"})
     ],
+    "PUT /v1/allocations/{request_id}/lazy": [
+        Case(
+            NO_CHECKPOINT, FROM_THEIRS | {"name": "{name}", "committer": {"name": "", "email": ""}}
+        )
+    ],
     "PUT /v1/allocations/{request_id}/fork": [
         Case(GONE, {"task_id": "{named_task}", "source": THEIRS}),
         Case(NO_CHECKPOINT, FROM_THEIRS | {"source": MINE}),

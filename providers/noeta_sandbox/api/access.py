@@ -6,9 +6,12 @@ from typing import TYPE_CHECKING, Protocol
 
 from noeta.sdk import SandboxHandle
 
+from noeta_sandbox.api.lazy.forecast import Forecast
+from noeta_sandbox.api.lazy.starts import LazyStarts
 from noeta_sandbox.backends.base import Backend, Way
 from noeta_sandbox.calls.runs import StrPath
 from noeta_sandbox.errors import ConfigError
+from noeta_sandbox.transport.link import Link
 from noeta_sandbox.views import Checkpoint, Diff, Pulled, Pushed
 
 if TYPE_CHECKING:
@@ -50,15 +53,28 @@ class Keeper(Protocol):
 
 class Access:
     def __init__(
-        self, provider: Keeper, backend: Backend, way: Way, before_request: Callable[[], None]
+        self,
+        provider: Keeper,
+        backend: Backend,
+        way: Way,
+        lazy: LazyStarts,
+        before_request: Callable[[], None],
     ) -> None:
         self.provider = provider
         self.backend = backend
-        self.link = way.link
         self.task_id = way.task_id
         self.max_archive_size = way.max_archive_size
-        self._key = way.link().key
+        self._way, self._lazy = way, lazy
+        self._sandbox_id, self._key = way.link().sandbox_id, way.link().key
         self._before_request = before_request
+
+    def link(self) -> Link:
+        self._lazy.end_forecast(self._sandbox_id)
+        return self._way.link()
+
+    def forecast(self) -> Forecast | None:
+        """While the sandbox is starting, and nothing was sent to it."""
+        return self._lazy.forecast(self._sandbox_id)
 
     def connect_headers(self) -> dict[str, str]:
         self._before_request()

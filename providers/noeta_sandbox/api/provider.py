@@ -15,12 +15,14 @@ from noeta.sdk import MountSpec, SandboxHandle, SandboxSpec, decode_exec_env_ref
 
 from noeta_sandbox.api import forks, readings
 from noeta_sandbox.api.access import Access
+from noeta_sandbox.api.allocation import Allocator
+from noeta_sandbox.api.lazy.starts import LazyStarts
 from noeta_sandbox.api.named import Named
 from noeta_sandbox.api.rewinds import guard_rewinds
 from noeta_sandbox.api.sandbox import Sandbox, async_block
 from noeta_sandbox.api.sdk_paths import keep_slashes
 from noeta_sandbox.api.spills import carry_spills
-from noeta_sandbox.backends.base import ON_REQUEST, Backend, undone_on_failure
+from noeta_sandbox.backends.base import ON_REQUEST, Backend
 from noeta_sandbox.basics.arguments import checked_methods, require
 from noeta_sandbox.basics.command_line import CommandLine
 from noeta_sandbox.basics.debug import ignoring
@@ -45,8 +47,6 @@ from noeta_sandbox.views import (
 )
 from noeta_sandbox.workspaces.copies import Copies
 from noeta_sandbox.workspaces.endings import Endings
-from noeta_sandbox.workspaces.plan import plan
-from noeta_sandbox.workspaces.store import Copied
 from noeta_sandbox_tools import wire
 
 
@@ -63,6 +63,7 @@ class Provider:
         state_dir: Path,
         *,
         sync: bool,
+        lazy_start: bool = False,
         exclude: Sequence[str] = (),
         outbound: Outbound = USUAL,
         command: CommandLine | None = None,
@@ -77,10 +78,14 @@ class Provider:
         self._copies = Copies(backend, state_dir, self._command)
         self._endings = Endings(backend, self._copies, sync=sync)
         self._named = Named(backend, self._copies, self._endings, self._exclude, outbound)
-        self._gateway = LoopbackGateway(Gateway(lambda name: backend.way_to(name).link()))
+        self._lazy = lazy = LazyStarts()
+        self._allocator = Allocator(
+            backend, self._copies, self._endings, lazy if lazy_start else None
+        )
+        self._gateway = LoopbackGateway(Gateway(lambda name: backend.way_to(name).link(), lazy))
         #: The process that allocated for each task that is not released yet.
         self._allocators: dict[str, int] = {}
-        self._close = functools.partial(_close, self._gateway, backend)
+        self._close = functools.partial(_close, lazy, self._gateway, backend)
         # `DockerProvider().sandbox()` leaves nobody to close it. On a thread of its own, since
         # the collector may run while a lock that closing needs is held.
         weakref.finalize(self, _thread.start_new_thread, self._close, ()).atexit = False
@@ -96,7 +101,7 @@ class Provider:
         egress: WrittenEgress | None = None,
         secrets: Mapping[str, Secret] | None = None,
     ) -> SandboxHandle:
-        """A fresh, running sandbox. If this raises, it leaves nothing behind."""
+        """A fresh sandbox, running unless `lazy_start` is set. If this raises, nothing is left."""
         require(spec.image, str | None, "The spec's `image`")
         require(spec.mounts, Iterable[MountSpec], "The spec's `mounts`")
         for name in ("resources", "env"):
@@ -104,22 +109,9 @@ class Provider:
         tags = Tags(labels=checked_labels(labels))
         outbound = checked_outbound(egress, secrets).over(self._outbound)
         self._note_allocator(root_task_id)
-        outfit = self._copies.outfit(spec)
-        spec, copies = plan(
-            outfit.spec, self._backend.shares_files, self._exclude + _patterns(exclude)
-        )
-        request = token_hex(16) if copies else ""
-        checkpoint_id = _id_of(checkpoint or "")
-        sandbox_id = self._backend.allocate(
-            root_task_id, spec, checkpoint_id, request, tags, outbound
-        )
-        reason = "its files could not be copied in" if copies else "its allocation was given up"
-        with undone_on_failure(self._endings.discard, sandbox_id, reason):
-            self._copies.fill(Copied(sandbox_id, root_task_id, copies), outfit)
-            if copies:
-                self._backend.confirm(sandbox_id)
-            if copies or outfit.bound:
-                self._copies.sweep()
+        origin, excluded = _id_of(checkpoint or ""), self._exclude + _patterns(exclude)
+        making = self._allocator.allocating(root_task_id, spec, origin, excluded, tags, outbound)
+        with making as sandbox_id:
             return self._handle(sandbox_id)
 
     def attach(self, exec_env_ref: str) -> SandboxHandle:
@@ -130,6 +122,7 @@ class Provider:
     def release(self, root_task_id: str) -> None:
         """Stops the task's sandbox unless it is in use, and keeps its files for `retain`."""
         if not self._is_a_parents(root_task_id):
+            self._lazy.settle(task_id=root_task_id)
             self._endings.release(root_task_id)
 
     @contextmanager
@@ -242,6 +235,7 @@ class Provider:
 
     def stop(self, sandbox_id: str) -> None:
         """Ends its processes now, even if it is in use. It wakes at the next call."""
+        self._lazy.settle(sandbox_id=sandbox_id)
         self._backend.stop(sandbox_id)
 
     def destroy(self, sandbox_id: str) -> None:
@@ -334,9 +328,8 @@ class Provider:
 
     def _handle(self, sandbox_id: str) -> SandboxHandle:
         base_url = f"{self._gateway.start()}/{sandbox_id}"
-        access = Access(
-            self, self._backend, self._backend.way_to(sandbox_id), self._gateway.bypass_proxy
-        )
+        way = self._backend.way_to(sandbox_id)
+        access = Access(self, self._backend, way, self._lazy, self._gateway.bypass_proxy)
         return SandboxHandle(base_url, sandbox_id, access, wire.WORKSPACE)
 
     def _note_allocator(self, task_id: str) -> None:
@@ -352,7 +345,8 @@ class Provider:
         return False
 
 
-def _close(gateway: LoopbackGateway, backend: Backend) -> None:
+def _close(lazy: LazyStarts, gateway: LoopbackGateway, backend: Backend) -> None:
+    lazy.settle()
     gateway.close()
     backend.close()
 

@@ -12,8 +12,9 @@ from noeta_sandbox.settings.remote import RemoteSettings
 class RemoteProvider(Provider):
     """Runs each session wherever a provisioner does, with no credentials for the engine.
 
-    Settings are `token`, `ca_file`, `state_dir`, `sync`, `exclude`, `sudo`, `egress` and `secrets`.
-    They and `url` may also be `NOETA_SANDBOX_*` variables: see `docs/provisioner.md`.
+    Settings are `token`, `ca_file`, `state_dir`, `sync`, `exclude`, `sudo`, `egress`, `secrets`
+    and `lazy_start`. They and `url` may also be `NOETA_SANDBOX_*` variables: see
+    `docs/provisioner.md`.
     """
 
     def __init__(self, url: str | None = None, **settings: Unpack[RemoteKeywords]) -> None:

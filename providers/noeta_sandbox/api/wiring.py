@@ -19,6 +19,7 @@ _WHEREABOUTS = ("url", "ca_file", "dial", "max_archive_size")
 class Wiring(TypedDict):
     state_dir: Path
     sync: bool
+    lazy_start: bool
     exclude: Sequence[str]
     outbound: Outbound
     command: CommandLine
@@ -36,6 +37,7 @@ def wiring(
     return Wiring(
         state_dir=settings.state_dir,
         sync=settings.sync,
+        lazy_start=settings.lazy_start,
         exclude=settings.exclude,
         outbound=Outbound(settings.egress, settings.secrets),
         command=CommandLine(lambda: {**variables, **more()}),

@@ -10,8 +10,10 @@ from typing import NamedTuple, Protocol
 from noeta.sdk import SandboxSpec
 from pydantic import BaseModel
 
+from noeta_sandbox.basics.debug import ignoring
+from noeta_sandbox.calls.replies import ask
 from noeta_sandbox.errors import SandboxError
-from noeta_sandbox.records.models import UNTAGGED, Tags
+from noeta_sandbox.records.models import UNTAGGED, Introduction, Tags
 from noeta_sandbox.settings.hosts import Egress
 from noeta_sandbox.settings.outbound import USUAL, Outbound, Secret
 from noeta_sandbox.transport.link import Link
@@ -24,12 +26,14 @@ from noeta_sandbox.views import (
     Refusal,
     SandboxInfo,
 )
+from noeta_sandbox_tools.wire import routes
 
 _log = logging.getLogger("noeta_sandbox")
 
 ON_REQUEST = "it was destroyed on request"
 #: An unfinished sandbox loses its name once its maker has been silent for so long.
 LEASE_SECONDS = 20
+_INTRODUCTION_SECONDS = 5
 
 
 class Keep(enum.Enum):
@@ -48,6 +52,12 @@ class Way(NamedTuple):
     link: Callable[[], Link]
     task_id: str
     max_archive_size: int
+
+
+class Promised(NamedTuple):
+    sandbox_id: str
+    #: Whether `/workspace` is sure to be empty where nothing is mounted.
+    starts_empty: bool
 
 
 #: The ids of the checkpoints before and after some work. None is the next step's start, or now.
@@ -89,6 +99,20 @@ class Backend(Protocol):
 
         With a `request` id, nobody can attach to the sandbox until `confirm`. A name needs one,
         and the task that it stands for. If the name is taken, this raises `VersionConflict`.
+        """
+
+    def promise(
+        self,
+        task_id: str,
+        spec: SandboxSpec,
+        introduction: Introduction,
+        request: str = "",
+        tags: Tags = UNTAGGED,
+        outbound: Outbound = USUAL,
+    ) -> Promised:
+        """As `allocate` and then `introduce`, but it may return once the record is committed.
+
+        Calls wait for the start. If that fails, they raise `SandboxGone` with the cause.
         """
 
     def fork(
@@ -193,6 +217,12 @@ class Backend(Protocol):
 
     def close(self) -> None:
         """Frees threads and connections. A later call makes new ones."""
+
+
+def introduce(link: Link, who: Introduction) -> None:
+    request = routes.git_defaults(name=who.name, email=who.email, spared=list(who.spared))
+    with ignoring(SandboxError):  # an image with an older daemon is still of use
+        ask(link, request, _INTRODUCTION_SECONDS)
 
 
 @contextlib.contextmanager

@@ -3,10 +3,11 @@
 import hmac
 import json
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import Any, Protocol
 
-from noeta_sandbox.basics.debug import ignored
+from noeta_sandbox.basics.debug import ignored, ignoring
 from noeta_sandbox.errors import Asleep, ConfigError, SandboxError, SandboxGone, SandboxTimeout
+from noeta_sandbox.gateway.openings import Foresight, Unforeseen, foretold
 from noeta_sandbox.transport.link import Call, Link, Reply
 from noeta_sandbox_tools import wire
 from noeta_sandbox_tools.wire import aio, routes
@@ -21,9 +22,16 @@ _IN_SESSIONS = (routes.stock_session, routes.stock_exec)
 _INTERNAL_ERROR = -32603
 
 
+class Forecasts(Protocol):
+    def forecast(self, sandbox_id: str) -> Foresight | None: ...
+
+    def end_forecast(self, sandbox_id: str) -> None: ...
+
+
 class Gateway:
-    def __init__(self, links: Callable[[str], Link]) -> None:
+    def __init__(self, links: Callable[[str], Link], forecasts: Forecasts | None = None) -> None:
         self._links = links
+        self._forecasts = forecasts
         self._executing: set[tuple[str, str]] = set()
 
     def admit(self, sandbox_id: str, headers: Mapping[str, str]) -> Link | None:
@@ -53,6 +61,8 @@ class Gateway:
             request = None
         if not isinstance(request, dict):
             return reply(wire.stock_failure("the request must be a JSON object"), 400)
+        if early := self._foretell(link, None if wire.is_from_aio(headers) else route, request):
+            return early
         call = Call(method, path, _CALL_SECONDS, body, mutates=bool(route and route.mutates))
         if wire.is_from_aio(headers):
             call.headers[wire.AIO_HEADER] = "1"
@@ -83,6 +93,16 @@ class Gateway:
             case routes.mcp:
                 return _mcp(link, call, request)
         return reply(wire.stock_failure("no such route"), 405 if path == routes.mcp.path else 404)
+
+    def _foretell(
+        self, link: Link, route: Route[..., Any] | None, request: dict[str, Any]
+    ) -> Reply | None:
+        if self._forecasts and (forecast := self._forecasts.forecast(link.sandbox_id)):
+            with ignoring(Unforeseen):
+                return reply(foretold(forecast, route, request))
+            if route is not routes.stock_session:
+                self._forecasts.end_forecast(link.sandbox_id)
+        return None
 
 
 def reply(document: dict[str, Any], status: int = 200) -> Reply:

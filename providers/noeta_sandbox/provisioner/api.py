@@ -113,6 +113,16 @@ def _routes() -> APIRouter:
         """As `allocate_tagged`, with secrets or an `egress` of its own."""
         return await call.run(call.service.allocate, request, request_id)
 
+    @router.put("/allocations/{request_id}/lazy", name="allocate", operation_id="allocate_lazy")
+    async def allocate_lazy(
+        call: Caller, request_id: protocol.RequestId, request: protocol.LazyAllocation
+    ) -> protocol.Promise:
+        """As `allocate_outbound`, but it answers before the start, for which calls then wait.
+
+        With a name or a checkpoint it is `allocate_outbound`.
+        """
+        return await call.run(call.service.promise, request, request_id)
+
     @router.put("/allocations/{request_id}/fork")
     async def fork(call: Caller, request_id: protocol.RequestId, request: protocol.Fork) -> Grant:
         """As `allocate_once`, in the shape of another sandbox and with its files."""

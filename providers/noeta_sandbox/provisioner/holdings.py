@@ -17,7 +17,7 @@ from noeta_sandbox.backends.local.tenancy import Viewer
 from noeta_sandbox.backends.remote.protocol import checked_checkpoint_id, checked_sandbox_id
 from noeta_sandbox.errors import SandboxGone
 from noeta_sandbox.provisioner.previews import Previews
-from noeta_sandbox.records.models import Record, Tags
+from noeta_sandbox.records.models import Introduction, Record, Tags
 from noeta_sandbox.settings.outbound import Outbound
 from noeta_sandbox.views import Checkpoint, Diff, Reaped, SandboxInfo
 
@@ -59,6 +59,7 @@ class Holdings:
     set_egress = _if_own(LocalBackend.set_egress)
     set_secret = _if_own(LocalBackend.set_secret)
     shape_of_fork = _if_own(LocalBackend.shape_of_fork)
+    starts_empty = _if_own(LocalBackend.starts_empty)
     stop = _if_own(LocalBackend.stop)
     was_copied_into = _if_own(LocalBackend.was_copied_into)
     way_to = _if_own(LocalBackend.way_to)
@@ -75,6 +76,20 @@ class Holdings:
         tags = tags.model_copy(update={"tenant": self.tenant})
         checkpoint_id = checkpoint_id and self._checkpoint(checkpoint_id)
         return self._backend.allocate(task_id, spec, checkpoint_id, request, tags, outbound)
+
+    def promise(
+        self,
+        task_id: str,
+        spec: SandboxSpec,
+        introduction: Introduction,
+        request: str,
+        tags: Tags,
+        outbound: Outbound,
+    ) -> str:
+        tags = tags.model_copy(update={"tenant": self.tenant})
+        return self._backend.promise(
+            task_id, spec, introduction, request, tags, outbound
+        ).sandbox_id
 
     def fork(
         self, source: str, task_id: str, checkpoint_id: str, request: str, labels: Mapping[str, str]

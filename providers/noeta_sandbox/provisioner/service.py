@@ -11,10 +11,12 @@ from noeta_sandbox.backends.remote.protocol import (
     Comparison,
     Fork,
     Grant,
+    LazyAllocation,
     NewCheckpoint,
     NewEgress,
     NewSecret,
     OutboundAllocation,
+    Promise,
     Release,
     Reversion,
     TaggedAllocation,
@@ -26,7 +28,7 @@ from noeta_sandbox.provisioner import audit
 from noeta_sandbox.provisioner.allocations import Allocations
 from noeta_sandbox.provisioner.holdings import Holdings
 from noeta_sandbox.provisioner.policy import Policy
-from noeta_sandbox.records.models import UNTAGGED, Tags
+from noeta_sandbox.records.models import UNTAGGED, Introduction, Tags
 from noeta_sandbox.records.tags import checked_labels, task_of
 from noeta_sandbox.settings.outbound import (
     USUAL,
@@ -64,6 +66,9 @@ class Service:
         task_id = task_of(tags.name) if tags.name else request.task_id
 
         def make() -> str:
+            if isinstance(request, LazyAllocation) and not (checkpoint or tags.name):
+                who = Introduction(**request.committer.model_dump())
+                return self.own.promise(task_id, spec, who, request_id, tags, outbound)
             return self.own.allocate(task_id, spec, checkpoint, request_id, tags, outbound)
 
         if not request_id:
@@ -71,6 +76,11 @@ class Service:
         return self._hand_over(
             self._allocations.once(self.own, request_id, task_id, make, reuse=not checkpoint)
         )
+
+    def promise(self, request: LazyAllocation, request_id: str) -> Promise:
+        grant = self.allocate(request, request_id)
+        is_empty = not request.checkpoint and self.own.starts_empty(grant.sandbox_id)
+        return Promise(**dict(grant), starts_empty=is_empty)
 
     def fork(self, request: Fork, request_id: str) -> Grant:
         source, task_id, checkpoint = request.source, request.task_id, request.checkpoint or ""

@@ -148,6 +148,15 @@ class Tags(Stored):
 UNTAGGED = Tags()
 
 
+class Introduction(Stored):
+    """Who commits in a new sandbox, as its git is told."""
+
+    name: str
+    email: str
+    #: Where it has files of the host's, so that nothing is written there.
+    spared: tuple[str, ...] = ()
+
+
 class KeptSecret(Stored):
     value: str = Field(repr=False)
     hosts: tuple[str, ...]
@@ -180,6 +189,8 @@ class Record(Stored):
     patience: float = 0
     #: It runs, but its maker has yet to say that it is filled and that its id has arrived.
     pending: bool = False
+    #: It was given out before its start. Whoever finishes that owes its daemon this.
+    promise: Introduction | None = None
     #: The id that its maker gave to the allocation, by which that is repeated or undone.
     request: str = ""
     #: Void once `last_used_at` is later.
@@ -240,6 +251,11 @@ class Record(Stored):
         return self.state == "creating" or self.pending
 
     @property
+    def is_promised(self) -> bool:
+        """A task may name it already, although it has yet to start."""
+        return self.state == "creating" and self.promise is not None
+
+    @property
     def owner_mark(self) -> str:
         """A file in each sandbox that somebody was given, which an older ledger may not know.
 
@@ -271,7 +287,9 @@ class Record(Stored):
             case "destroyed":
                 return (self.ended_at or 0) + self.keep_history
         if self.unfinished:
-            return self.created_at + self.patience + _CREATION_SECONDS
+            is_owed = self.is_promised and not self.pending
+            given_up_at = self.created_at + self.patience + _CREATION_SECONDS
+            return max(given_up_at, self.expires_at) if is_owed else given_up_at
         return 0 if self.restoring else self.expires_at
 
     @property

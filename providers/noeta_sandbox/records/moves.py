@@ -62,8 +62,9 @@ def claimed(blueprint: Blueprint, at: float, **owner: Any) -> Move:
     )
 
 
-def handed_over() -> Move:
-    return _move(_STARTED, "handed over", pending=False, last_used_at=time.time())
+def handed_over(*, promised: bool = False) -> Move:
+    states = _LIVING if promised else _STARTED
+    return _move(states, "handed over", pending=False, last_used_at=time.time())
 
 
 def attached() -> Move:

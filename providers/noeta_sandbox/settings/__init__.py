@@ -227,6 +227,7 @@ class Settings(Configuration):
     max_running: Annotated[Count, Field(ge=1)] | None = None
     pool_size: Annotated[Count, Field(ge=0, le=1000)] = 0
     pool_browser: bool = False
+    lazy_start: bool = False
     start_timeout: Period = 60
     reap_interval: Duration = 60
 

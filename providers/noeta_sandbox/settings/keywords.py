@@ -40,6 +40,7 @@ class Keywords(TypedDict, total=False):
     max_running: _Number | None
     pool_size: _Number
     pool_browser: _Flag
+    lazy_start: _Flag
     start_timeout: _Duration
     reap_interval: _Duration
 
@@ -77,6 +78,7 @@ class RemoteKeywords(TypedDict, total=False):
     ca_file: _Path | None
     state_dir: _Path | None
     sync: _Flag | None
+    lazy_start: _Flag | None
     sudo: _Flag | None
     exclude: Sequence[str] | None
     egress: Literal["open", "none"] | Collection[str] | None

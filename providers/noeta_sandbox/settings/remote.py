@@ -47,6 +47,7 @@ class RemoteSettings(Configuration):
     ca_file: HostPath | None = None
     state_dir: HostPath = Field(default_factory=default_state_dir)
     sync: bool = False
+    lazy_start: bool = False
     exclude: Patterns = ()
     #: None leaves it to the operator.
     sudo: bool | None = None

@@ -3,18 +3,29 @@
 import builtins
 import contextlib
 import functools
+import time
 from collections.abc import Callable, Generator, Mapping, Sequence
 from typing import TypeVar
 
 from noeta.sdk import SandboxSpec
 
-from noeta_sandbox.backends.base import Backend, Holder, Keep, Reverted, Step, Way
+from noeta_sandbox.backends.base import (
+    Backend,
+    Holder,
+    Keep,
+    Promised,
+    Reverted,
+    Step,
+    Way,
+    undone_on_failure,
+)
 from noeta_sandbox.backends.local import forks, inspection, readings, releases, reports
 from noeta_sandbox.backends.local.checkpoints import Checkpoints
 from noeta_sandbox.backends.local.links import Links
 from noeta_sandbox.backends.local.names import Names
 from noeta_sandbox.backends.local.outbound import Outbounds
 from noeta_sandbox.backends.local.pool import Pool
+from noeta_sandbox.backends.local.promises import Promises
 from noeta_sandbox.backends.local.reaper import Reaper
 from noeta_sandbox.backends.local.reconcile import Lifecycle
 from noeta_sandbox.backends.local.restores import Restores
@@ -36,7 +47,7 @@ from noeta_sandbox.errors import (
 )
 from noeta_sandbox.ledger.base import Ledger
 from noeta_sandbox.records import moves
-from noeta_sandbox.records.models import UNTAGGED, Blueprint, Record, Tags
+from noeta_sandbox.records.models import UNTAGGED, Blueprint, Introduction, Record, Tags
 from noeta_sandbox.settings import Settings
 from noeta_sandbox.settings.hosts import Egress
 from noeta_sandbox.settings.outbound import USUAL, Outbound, Secret
@@ -75,6 +86,7 @@ class LocalBackend(Backend):
         self._names = Names(self._lifecycle)
         self._outbounds = Outbounds(self._lifecycle, self._links)
         self._pool = Pool(self._lifecycle, self._links)
+        self._promises = Promises(self._lifecycle, self._links)
         self._starts = Starts(
             self._lifecycle,
             self._links,
@@ -82,6 +94,7 @@ class LocalBackend(Backend):
             self._restores,
             self._names,
             self._pool,
+            self._promises,
             destroy=self.destroy,
             after_each=self.reap_in_background,
         )
@@ -116,6 +129,22 @@ class LocalBackend(Backend):
         outbound: Outbound = USUAL,
     ) -> str:
         return self._starts.allocate(task_id, spec, checkpoint_id, request, tags, outbound)
+
+    def promise(
+        self,
+        task_id: str,
+        spec: SandboxSpec,
+        introduction: Introduction,
+        request: str = "",
+        tags: Tags = UNTAGGED,
+        outbound: Outbound = USUAL,
+    ) -> Promised:
+        record = self._starts.promise(task_id, spec, introduction, request, tags, outbound)
+        with undone_on_failure(self.destroy, record.id, "its allocation was given up"):
+            return Promised(record.id, self.engine.starts_empty(record.blueprint))
+
+    def starts_empty(self, sandbox_id: str) -> bool:
+        return self.engine.starts_empty(self._links.record_of(sandbox_id).blueprint)
 
     def fork(
         self,
@@ -163,7 +192,7 @@ class LocalBackend(Backend):
         return bound.get(wire.WORKSPACE)
 
     def release(self, task_id: str, keep: Keep, tenant: str = "") -> None:
-        releases.release(self._lifecycle, self._links, task_id, keep, tenant)
+        releases.release(self._lifecycle, self._links, self._promises, task_id, keep, tenant)
 
     def list(
         self, labels: Mapping[str, str] | None = None, viewer: Viewer = OPERATOR
@@ -201,6 +230,7 @@ class LocalBackend(Backend):
         return [reports.checkpoint(one) for one in self._lifecycle.find(sandbox_id).checkpoints]
 
     def restore(self, sandbox_id: str, checkpoint_id: str) -> Checkpoint:
+        self._promises.keep(sandbox_id)
         return reports.checkpoint(self._restores.restore(sandbox_id, checkpoint_id))
 
     def revert(
@@ -211,6 +241,7 @@ class LocalBackend(Backend):
         mark: str = "",
         spared: Sequence[str] = (),
     ) -> Reverted:
+        self._promises.keep(sandbox_id)
         replaced, left = self._restores.revert(sandbox_id, steps, label, mark, spared)
         # As text that JSON can carry, whatever bytes a name has.
         conflicts = [path.encode(errors="backslashreplace").decode() for path in left]
@@ -242,6 +273,7 @@ class LocalBackend(Backend):
         self._checkpoints.delete_among(sandbox_id, checkpoint_ids)
 
     def close(self) -> None:
+        self._promises.close()
         self._pool.close()
         self._links.drop_members()
         self._reaper.close()
@@ -251,6 +283,7 @@ class LocalBackend(Backend):
         self.ledger.close()
 
     def stop(self, sandbox_id: str) -> None:
+        self._promises.keep(sandbox_id)
         self._links.drop(sandbox_id)
         self._lifecycle.stop(sandbox_id)
 
@@ -264,20 +297,25 @@ class LocalBackend(Backend):
             if sandbox_id not in [info.sandbox_id for info in self.list()]:
                 raise
             self._reaper.strays.remove(sandbox_id, dry_run=False)
+        self._promises.outlast(sandbox_id)
 
     def logs(self, sandbox_id: str, lines: int) -> str:
+        self._promises.keep(sandbox_id)
         return printable(self.engine.logs(self._lifecycle.living(sandbox_id), lines))
 
     def inspect(self, sandbox_id: str) -> Inspection:
         return inspection.inspect(self._lifecycle, self._links, sandbox_id)
 
     def set_egress(self, sandbox_id: str, egress: Egress) -> None:
+        self._promises.keep(sandbox_id)
         self._outbounds.set_egress(sandbox_id, egress)
 
     def set_secret(self, sandbox_id: str, name: str, secret: Secret | None) -> None:
+        self._promises.keep(sandbox_id)
         self._outbounds.set_secret(sandbox_id, name, secret)
 
     def refusals(self, sandbox_id: str) -> builtins.list[Refusal]:
+        self._promises.keep(sandbox_id)
         return self._outbounds.refusals(sandbox_id)
 
     def preview(self, sandbox_id: str, port: int, seconds: float) -> str:
@@ -290,6 +328,9 @@ class LocalBackend(Backend):
         self._reaper.run_in_background()
 
     def _take_up(self, sandbox_id: str) -> Record:
-        if self._lifecycle.usable(sandbox_id).unfinished:
+        record = self._lifecycle.usable(sandbox_id)
+        if record.is_promised and not record.pending:
+            return self._lifecycle.update(sandbox_id, moves.used(time.time()))
+        if record.unfinished:
             raise SandboxGone(sandbox_id, "its creation, or the copy into it, has not finished")
         return self._lifecycle.update(sandbox_id, moves.attached())

@@ -5,7 +5,7 @@ import enum
 import functools
 import secrets
 import time
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from typing import NamedTuple
 
 from noeta_sandbox.backends.local.causes import NamingCause
@@ -13,7 +13,7 @@ from noeta_sandbox.backends.local.reconcile import Lifecycle
 from noeta_sandbox.basics import forking
 from noeta_sandbox.basics.debug import ignored, ignoring
 from noeta_sandbox.basics.waiting import Wait, finished_by
-from noeta_sandbox.calls.replies import call_of
+from noeta_sandbox.calls.replies import ask, call_of
 from noeta_sandbox.errors import (
     Asleep,
     ConfigError,
@@ -21,6 +21,7 @@ from noeta_sandbox.errors import (
     ImageError,
     LedgerError,
     ProtocolError,
+    SandboxError,
     SandboxGone,
     SandboxTimeout,
     StartFailed,
@@ -35,6 +36,7 @@ from noeta_sandbox_tools.wire import routes
 # A daemon that is silent for this long is serving nobody.
 _DRAIN_SECONDS = 10
 _LONGEST_POLL = 0.1
+_MARK_SECONDS = 5
 # The last use is written down this often at most, to keep the disk off the hot path.
 _TOUCH_SECONDS = 3600
 
@@ -56,6 +58,8 @@ class Links:
     def __init__(self, lifecycle: Lifecycle) -> None:
         self._lifecycle = lifecycle
         self._lock = forking.lock()
+        #: Given a promised sandbox, the dial's deadline and whether it wakes. Waits for the start.
+        self.before_first_dial: Callable[[str, float | None, bool], None] = lambda *_: None
         self._become_a_new_host()
         forking.renew_in_child(self._become_a_new_host)
 
@@ -97,6 +101,17 @@ class Links:
             self.of(record).greet(self._lifecycle.settings.start_timeout)
         finally:
             self._creating.discard(record.id)
+
+    @contextlib.contextmanager
+    def apart(self, record: Record) -> Iterator[Link]:
+        """For a promised sandbox's start: no call can take one of this link's connections."""
+        dial = functools.partial(self._lifecycle.connect, record.id)
+        with contextlib.closing(DialTransport(dial, f"sandbox {record.id}")) as transport:
+            yield Link(record.id, record.key, transport, host="")
+
+    def mark_owned(self, record: Record, link: Link | None = None) -> None:
+        with ignoring(SandboxError, OSError):  # only an older ledger would miss it
+            ask(link or self.of(record), routes.write_file(path=record.owner_mark), _MARK_SECONDS)
 
     def drop_member(self, sandbox_id: str) -> None:
         """Spares the link if the member has been claimed here meanwhile."""
@@ -191,7 +206,14 @@ class Links:
     def _link(self, record: Record) -> Link:
         retain = record.retain
         interval = min(_TOUCH_SECONDS, max(1, retain / 10)) if retain else _TOUCH_SECONDS
-        touched_at = time.time()
+        touched_at, is_promised = time.time(), record.is_promised
+
+        def dial(deadline: float | None, wake: bool) -> Stream:
+            nonlocal is_promised
+            if is_promised:
+                self.before_first_dial(record.id, deadline, wake)
+                is_promised = False
+            return self._dial(record.id, deadline, wake)
 
         def write_down(now: float) -> None:
             # The daemon and the engine know the last use too, so a call need not fail, or wait.
@@ -204,6 +226,6 @@ class Links:
                 touched_at = now
                 finished_by(time.monotonic() + LAST_WORD_SECONDS, lambda: write_down(now))
 
-        dialled = DialTransport(functools.partial(self._dial, record.id), f"sandbox {record.id}")
+        dialled = DialTransport(dial, f"sandbox {record.id}")
         transport = NamingCause(dialled, functools.partial(self._lifecycle.causes.of, record.id))
         return Link(record.id, record.key, transport, host="", on_use=touch)

@@ -33,7 +33,15 @@ from noeta_sandbox.errors import (
 )
 from noeta_sandbox.ledger.base import Ledger
 from noeta_sandbox.records import moves
-from noeta_sandbox.records.models import LOST, UNTAGGED, Blueprint, KeptSecret, Record, Tags
+from noeta_sandbox.records.models import (
+    LOST,
+    UNTAGGED,
+    Blueprint,
+    Introduction,
+    KeptSecret,
+    Record,
+    Tags,
+)
 from noeta_sandbox.settings import DEFAULT_RETAIN, Settings
 from noeta_sandbox.settings.outbound import Secret
 from noeta_sandbox.transport.stream import Stream
@@ -84,6 +92,7 @@ class Lifecycle:
         tags: Tags = UNTAGGED,
         source: str = "",
         secrets: Mapping[str, Secret | KeptSecret] = {},
+        promise: Introduction | None = None,
     ) -> Record:
         """Always a new sandbox, whatever an earlier task of this id has left."""
         now, lifetime = time.time(), self.settings.max_lifetime
@@ -100,6 +109,7 @@ class Lifecycle:
             pooled=pooled,
             patience=self.settings.start_timeout,
             pending=bool(request),
+            promise=promise,
             request=request,
             tags=tags,
             source=source,

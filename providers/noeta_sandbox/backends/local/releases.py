@@ -4,9 +4,11 @@ import logging
 
 from noeta_sandbox.backends.base import Keep
 from noeta_sandbox.backends.local.links import Drained, Links
+from noeta_sandbox.backends.local.promises import Promises
 from noeta_sandbox.backends.local.reconcile import RELEASED, Lifecycle, loss_of
 from noeta_sandbox.backends.local.tenancy import Viewer
 from noeta_sandbox.basics.debug import ignoring
+from noeta_sandbox.basics.waiting import surviving
 from noeta_sandbox.errors import SandboxGone, VersionConflict
 from noeta_sandbox.records import moves
 from noeta_sandbox.records.models import Record
@@ -15,7 +17,9 @@ from noeta_sandbox.settings import DEFAULT_RETAIN
 _log = logging.getLogger("noeta_sandbox")
 
 
-def release(lifecycle: Lifecycle, links: Links, task_id: str, keep: Keep, tenant: str) -> None:
+def release(
+    lifecycle: Lifecycle, links: Links, promises: Promises, task_id: str, keep: Keep, tenant: str
+) -> None:
     records = list(filter(Viewer(tenant, keeps_house=False).sees, lifecycle.ledger.live(task_id)))
     copied = [record for record in records if record.was_copied_into]
     # Of several, the caller may have compared only those that its own machine made.
@@ -23,7 +27,12 @@ def release(lifecycle: Lifecycle, links: Links, task_id: str, keep: Keep, tenant
     for record in records:
         # A conflict means that another host has taken the sandbox up since.
         with ignoring(SandboxGone, VersionConflict):
-            _release_one(lifecycle, links, record, keep is Keep.YES or record in unknown)
+            is_kept = keep is Keep.YES or record in unknown
+            if record.is_promised and not record.pending:
+                with surviving(f"Sandbox {record.id} is left to its idle timeout"):
+                    promises.keep(record.id)
+                record = lifecycle.find(record.id)
+            _release_one(lifecycle, links, record, is_kept)
 
 
 def _release_one(lifecycle: Lifecycle, links: Links, record: Record, keep: bool) -> None:

@@ -6,31 +6,27 @@ from collections.abc import Callable, Iterator, Mapping
 
 from noeta.sdk import SandboxSpec
 
-from noeta_sandbox.backends.base import undone_on_failure
+from noeta_sandbox.backends.base import introduce, undone_on_failure
 from noeta_sandbox.backends.local import forks
 from noeta_sandbox.backends.local.blueprint import draw
 from noeta_sandbox.backends.local.checkpoints import Checkpoints, failing
 from noeta_sandbox.backends.local.links import Links
 from noeta_sandbox.backends.local.names import Names
 from noeta_sandbox.backends.local.pool import Pool
+from noeta_sandbox.backends.local.promises import Promises
 from noeta_sandbox.backends.local.reconcile import Lifecycle
 from noeta_sandbox.backends.local.restores import Restores
-from noeta_sandbox.basics.debug import ignoring
 from noeta_sandbox.basics.units import format_duration
 from noeta_sandbox.basics.waiting import Workers
-from noeta_sandbox.calls.replies import ask
-from noeta_sandbox.errors import ConfigError, SandboxError, SandboxTimeout
+from noeta_sandbox.errors import ConfigError, SandboxTimeout
 from noeta_sandbox.records import moves
-from noeta_sandbox.records.models import Blueprint, Record, Tags
+from noeta_sandbox.records.models import Blueprint, Introduction, Record, Tags
 from noeta_sandbox.records.tags import checked_labels
 from noeta_sandbox.settings.outbound import Outbound
 from noeta_sandbox.store.manifest import Manifest
 from noeta_sandbox.store.objects import Objects
 from noeta_sandbox.store.spool import spooling
 from noeta_sandbox_tools import wire
-from noeta_sandbox_tools.wire import routes
-
-_MARK_SECONDS = 5
 
 
 class Starts:
@@ -42,6 +38,7 @@ class Starts:
         restores: Restores,
         names: Names,
         pool: Pool,
+        promises: Promises,
         *,
         destroy: Callable[[str, str], None],
         after_each: Callable[[], None],
@@ -52,6 +49,7 @@ class Starts:
         self._restores = restores
         self._names = names
         self._pool = pool
+        self._promises = promises
         self._destroy = destroy
         self._after_each = after_each
 
@@ -86,6 +84,37 @@ class Starts:
                 with self._store(owner, "Nothing was restored") as objects:
                     self._restores.fill(record.id, objects, self._saved(checkpoint_id, objects))
             return self._complete(record, blueprint)
+
+    def promise(
+        self,
+        task_id: str,
+        spec: SandboxSpec,
+        introduction: Introduction,
+        request: str,
+        tags: Tags,
+        outbound: Outbound,
+    ) -> Record:
+        blueprint = draw(spec, self._lifecycle.settings, outbound)
+        prepared = self._lifecycle.engine.prepare(blueprint)
+        record = self._pool.claim(
+            task_id, prepared, request=request, pending=bool(request), tags=tags.model_dump()
+        ) or self._lifecycle.begin(
+            task_id,
+            prepared,
+            request=request,
+            tags=tags,
+            secrets=outbound.secrets,
+            promise=introduction,
+        )
+        with undone_on_failure(self._destroy, record.id, "it failed to start"):
+            if record.is_promised:
+                note = functools.partial(self._pool.note_cold_start, blueprint, prepared)
+                self._promises.begin(record, then=note)
+                self._after_each()
+            else:  # it came from the pool
+                introduce(self._links.of(record), introduction)
+                self._complete(record, blueprint)
+        return record
 
     def fork(
         self,
@@ -168,6 +197,7 @@ class Starts:
 
     def _give_out(self, record: Record) -> None:
         if record.pending:
-            self._lifecycle.update(record.id, moves.handed_over())
-        with ignoring(SandboxError, OSError):  # only an older ledger would miss it
-            ask(self._links.of(record), routes.write_file(path=record.owner_mark), _MARK_SECONDS)
+            move = moves.handed_over(promised=record.is_promised)
+            record = self._lifecycle.update(record.id, move)
+        if not record.is_promised:  # or else its start does this
+            self._links.mark_owned(record)

@@ -3,26 +3,29 @@
 import builtins
 import contextlib
 import functools
-import os
+import logging
 import secrets
 import time
 from collections.abc import Generator, Iterator, Mapping, Sequence
 from typing import TypeVar
 
 from noeta.sdk import SandboxSpec
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel
 
 from noeta_sandbox.backends.base import (
     Backend,
     Holder,
     Keep,
+    Promised,
     Reverted,
     Step,
     Way,
+    introduce,
     undone_on_failure,
 )
-from noeta_sandbox.backends.remote import protocol
+from noeta_sandbox.backends.remote import bodies, protocol
 from noeta_sandbox.backends.remote.api import Api
+from noeta_sandbox.backends.remote.bodies import checked
 from noeta_sandbox.backends.remote.links import RemoteLinks
 from noeta_sandbox.backends.remote.protocol import Grant
 from noeta_sandbox.backends.remote.transport import Endpoint, NoSuchRoute
@@ -36,8 +39,7 @@ from noeta_sandbox.errors import (
     SandboxError,
     SandboxTimeout,
 )
-from noeta_sandbox.records.models import UNTAGGED, Tags
-from noeta_sandbox.settings import explain
+from noeta_sandbox.records.models import UNTAGGED, Introduction, Tags
 from noeta_sandbox.settings.hosts import Egress, parse_egress
 from noeta_sandbox.settings.narrowing import warn_of_unreachable
 from noeta_sandbox.settings.outbound import USUAL, Outbound, Secret
@@ -54,8 +56,8 @@ from noeta_sandbox.views import (
 )
 
 T = TypeVar("T")
-ModelT = TypeVar("ModelT", bound=BaseModel)
 
+_log = logging.getLogger("noeta_sandbox")
 _OUTBOUND = "secrets and a sandbox's own `egress`"
 # The provisioner finishes the undoing by itself, so Ctrl-C need not wait for all of it.
 _UNDO_SECONDS = 5
@@ -69,6 +71,7 @@ class RemoteBackend(Backend):
         self._resources = {} if settings.sudo is None else {"sudo": settings.sudo}
         #: Made by an older provisioner, which keeps nothing pending.
         self._needs_no_confirming: set[str] = set()
+        self._has_warned = False
 
     def shares_files(self, path: str) -> bool:
         return False
@@ -82,35 +85,38 @@ class RemoteBackend(Backend):
         tags: Tags = UNTAGGED,
         outbound: Outbound = USUAL,
     ) -> str:
-        body = _checked(
-            protocol.Allocation,
-            task_id=task_id,
-            image=spec.image or "",
-            mounts=[
-                {
-                    "source": _label(os.fspath(mount.source)),
-                    "target": os.fspath(mount.target),
-                    "mode": mount.mode,
-                    "kind": mount.kind,
-                }
-                for mount in spec.mounts
-            ],
-            resources={
-                str(name): str(value)
-                for name, value in {**self._resources, **spec.resources}.items()
-            },
-            env={str(name): str(value) for name, value in spec.env.items()},
-            checkpoint=checkpoint_id or None,
-        )
-        tagged = dict(body) | tags.model_dump(include={"name", "labels", "asked"})
-        if outbound != USUAL:
-            written = {name: _written(secret) for name, secret in outbound.secrets.items()}
-            body = _checked(
-                protocol.OutboundAllocation, **tagged, egress=outbound.egress, secrets=written
+        body = bodies.allocation(task_id, spec, self._resources, checkpoint_id, tags, outbound)
+        return self._obtain(request, body).sandbox_id
+
+    def promise(
+        self,
+        task_id: str,
+        spec: SandboxSpec,
+        introduction: Introduction,
+        request: str = "",
+        tags: Tags = UNTAGGED,
+        outbound: Outbound = USUAL,
+    ) -> Promised:
+        body = bodies.allocation(task_id, spec, self._resources, "", tags, outbound)
+        committer = introduction.model_dump(include={"name", "email"})
+        try:
+            lazy = checked(protocol.LazyAllocation, **dict(body), committer=committer)
+            grant = self._obtain(request, lazy)
+        except NoSuchRoute:
+            ignored()
+            grant = self._obtain(request, body)
+        if isinstance(grant, protocol.Promise):
+            return Promised(grant.sandbox_id, grant.starts_empty)
+        if not self._has_warned:
+            self._has_warned = True
+            _log.warning(
+                "The provisioner at %s is too old for `lazy_start`, so `allocate` waits for each "
+                "start. Ask its operator to upgrade it.",
+                self._api.endpoint.url,
             )
-        elif tags != UNTAGGED:
-            body = protocol.TaggedAllocation(**tagged)
-        return self._obtain(request, body)
+        with undone_on_failure(self.destroy, grant.sandbox_id, "its allocation was given up"):
+            introduce(self._links.get(grant.sandbox_id), introduction)
+        return Promised(grant.sandbox_id, starts_empty=False)
 
     def fork(
         self,
@@ -120,22 +126,22 @@ class RemoteBackend(Backend):
         request: str = "",
         labels: Mapping[str, str] | None = None,
     ) -> str:
-        body = _checked(
+        body = checked(
             protocol.Fork,
             task_id=task_id,
             source=protocol.checked_sandbox_id(source_id),
             checkpoint=checkpoint_id or None,
             labels=dict(labels or {}),
         )
-        return self._obtain(request, body)
+        return self._obtain(request, body).sandbox_id
 
-    def _obtain(self, request: str, body: protocol.Allocation | protocol.Fork) -> str:
+    def _obtain(self, request: str, body: protocol.Allocation | protocol.Fork) -> Grant:
         grant = self._request(request or secrets.token_hex(16), body)
         with undone_on_failure(self.destroy, grant.sandbox_id, "its allocation was given up"):
             if not request:
                 self.confirm(grant.sandbox_id)
             self._links.add(grant)
-            return grant.sandbox_id
+            return grant
 
     def holder(self, name: str) -> Holder | None:
         body = protocol.Lookup(name=name)
@@ -168,7 +174,7 @@ class RemoteBackend(Backend):
         return None
 
     def release(self, task_id: str, keep: Keep) -> None:
-        body = _checked(protocol.Release, task_id=task_id, keep=keep.value)
+        body = checked(protocol.Release, task_id=task_id, keep=keep.value)
         self._api.tell("POST", "/release", body)
         self._links.drop_task(task_id)
 
@@ -203,12 +209,12 @@ class RemoteBackend(Backend):
             return self._api.ask(Inspection, "GET", f"{_path(sandbox_id)}/inspection")
 
     def set_egress(self, sandbox_id: str, egress: Egress) -> None:
-        body = _checked(protocol.NewEgress, egress=egress)
+        body = checked(protocol.NewEgress, egress=egress)
         with self._needing(_OUTBOUND):
             self._api.tell("PUT", f"{_path(sandbox_id)}/egress", body)
 
     def set_secret(self, sandbox_id: str, name: str, secret: Secret | None) -> None:
-        body = _checked(protocol.NewSecret, name=name, secret=secret and _written(secret))
+        body = checked(protocol.NewSecret, name=name, secret=secret and bodies.written(secret))
         with self._needing(_OUTBOUND):
             self._api.tell("PUT", f"{_path(sandbox_id)}/secret", body)
         if secret:  # the provisioner's own warning goes to its operator
@@ -221,20 +227,20 @@ class RemoteBackend(Backend):
             return self._api.ask(list[Refusal], "GET", f"{_path(sandbox_id)}/refusals")
 
     def preview(self, sandbox_id: str, port: int, seconds: float) -> str:
-        body = _checked(protocol.NewPreview, port=port, seconds=seconds)
+        body = checked(protocol.NewPreview, port=port, seconds=seconds)
         path = f"{_path(sandbox_id)}/previews"
         with self._needing("previews"):
             return self._api.ask(protocol.Preview, "POST", path, body).url
 
     def revoke_previews(self, sandbox_id: str, port: int | None) -> None:
-        body = _checked(protocol.Revocation, port=port)
+        body = checked(protocol.Revocation, port=port)
         with self._needing("previews"):
             self._api.tell("POST", f"{_path(sandbox_id)}/previews/revoke", body)
 
     def checkpoint(
         self, sandbox_id: str, label: str, *, home: bool = False, mark: str = ""
     ) -> Checkpoint:
-        body = _checked(protocol.NewCheckpoint, label=label, home=home, mark=mark)
+        body = checked(protocol.NewCheckpoint, label=label, home=home, mark=mark)
         return self._api.ask(
             Checkpoint, "POST", self._held(sandbox_id, "checkpoints"), body, once=True
         )
@@ -243,7 +249,7 @@ class RemoteBackend(Backend):
         return self._api.ask(list[Checkpoint], "GET", f"{_path(sandbox_id)}/checkpoints")
 
     def restore(self, sandbox_id: str, checkpoint_id: str) -> Checkpoint:
-        body = _checked(protocol.Restoration, checkpoint=checkpoint_id)
+        body = checked(protocol.Restoration, checkpoint=checkpoint_id)
         return self._api.ask(Checkpoint, "POST", self._held(sandbox_id, "restore"), body, once=True)
 
     def revert(
@@ -254,7 +260,7 @@ class RemoteBackend(Backend):
         mark: str = "",
         spared: Sequence[str] = (),
     ) -> Reverted:
-        body = _checked(protocol.Reversion, steps=steps, label=label, mark=mark, spared=spared)
+        body = checked(protocol.Reversion, steps=steps, label=label, mark=mark, spared=spared)
         return self._api.ask(Reverted, "POST", self._held(sandbox_id, "revert"), body, once=True)
 
     def diff(
@@ -267,7 +273,7 @@ class RemoteBackend(Backend):
         home: bool,
         patch: bool,
     ) -> Diff:
-        body = _checked(
+        body = checked(
             protocol.Comparison,
             old=old_id,
             new=new_id or None,
@@ -305,6 +311,8 @@ class RemoteBackend(Backend):
             if isinstance(body, protocol.Fork):
                 with self._needing("forks"):
                     return self._api.ask(Grant, "PUT", f"{path}/fork", body)
+            if isinstance(body, protocol.LazyAllocation):
+                return self._api.ask(protocol.Promise, "PUT", f"{path}/lazy", body)
             if isinstance(body, protocol.OutboundAllocation):
                 with self._needing(_OUTBOUND):
                     return self._api.ask(Grant, "PUT", f"{path}/outbound", body)
@@ -312,6 +320,8 @@ class RemoteBackend(Backend):
                 return self._ask_of_tags(Grant, "PUT", f"{path}/tagged", body)
             return self._api.ask(Grant, "PUT", path, body)
         except NoSuchRoute:
+            if isinstance(body, protocol.LazyAllocation):
+                raise
             ignored()
             grant = self._api.ask(Grant, "POST", "/sandboxes", body, once=True)
             self._needs_no_confirming.add(grant.sandbox_id)
@@ -345,19 +355,3 @@ class RemoteBackend(Backend):
 
 def _path(sandbox_id: str) -> str:
     return f"/sandboxes/{protocol.checked_sandbox_id(sandbox_id)}"
-
-
-def _written(secret: Secret) -> dict[str, object]:
-    return {"value": secret.value, "hosts": list(secret.hosts)}
-
-
-def _label(path: str) -> str:
-    """A folder's name need not be UTF-8, but JSON must."""
-    return path.encode(errors="backslashreplace").decode()
-
-
-def _checked(model: type[ModelT], **values: object) -> ModelT:
-    try:
-        return model(**values)
-    except ValidationError as error:
-        raise explain(error, "argument", list(model.model_fields)) from error

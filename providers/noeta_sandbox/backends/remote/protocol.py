@@ -69,6 +69,15 @@ class OutboundAllocation(TaggedAllocation):
     secrets: dict[Name, SecretValue] = {}
 
 
+class Committer(_Request):
+    name: Text
+    email: Text
+
+
+class LazyAllocation(OutboundAllocation):
+    committer: Committer = Field(description="Who commits in it, unless git is told otherwise.")
+
+
 class NewEgress(_Request):
     egress: Literal["open", "none"] | list[Name]
 
@@ -164,6 +173,12 @@ class Grant(BaseModel):
     max_archive_size: int
     copied_into: bool | None = Field(
         default=None, description="Whether it has files that the host that made it could pull."
+    )
+
+
+class Promise(Grant):
+    starts_empty: bool = Field(
+        description="Whether `/workspace` is empty where nothing is mounted."
     )
 
 

@@ -14,13 +14,14 @@ from noeta.sdk import BoundPreamble, SandboxHandle
 from noeta_sandbox.api import sdk
 from noeta_sandbox.api.access import Access
 from noeta_sandbox.api.sdk_paths import SdkPath
-from noeta_sandbox.basics.debug import ignored
+from noeta_sandbox.basics.debug import ignored, ignoring
 from noeta_sandbox.basics.system import sandbox_path
 from noeta_sandbox.calls import jobs, runs
 from noeta_sandbox.calls.browser import Browser
 from noeta_sandbox.calls.files import FileInfo, Files
 from noeta_sandbox.calls.replies import ask
 from noeta_sandbox.errors import SandboxError
+from noeta_sandbox.gateway.openings import Unforeseen
 from noeta_sandbox.transport import ticket
 from noeta_sandbox_tools.wire import routes
 
@@ -46,6 +47,18 @@ def _as_os_errors(method: Callable[P, T]) -> Callable[P, T]:
     return translated
 
 
+def _outcome(done: runs.Result, stderr: bytes, seconds: float) -> sdk.RunOutcome:
+    return sdk.RunOutcome(
+        returncode=done.exit_code,
+        duration_ms=int(1000 * seconds),
+        stdout=done.stdout,
+        stderr=stderr,
+        stdout_truncated=done.stdout_truncated,
+        stderr_truncated=done.stderr_truncated,
+        timed_out=done.timed_out,
+    )
+
+
 class NativeExecEnv:
     """For `HostConfig.sandbox_backend_factory`."""
 
@@ -58,13 +71,16 @@ class NativeExecEnv:
 
     def __init__(self, handle: SandboxHandle, preamble: BoundPreamble | None = None) -> None:
         access = Access.of(handle)
-        self._link = access.link
+        self._link, self._forecast = access.link, access.forecast
         self._files = Files(access.link, access.max_archive_size)
         self._preamble = preamble
 
     @_as_os_errors
     def read_bytes(self, path: Path) -> bytes:
         """The whole file."""
+        if forecast := self._forecast():
+            with ignoring(Unforeseen):
+                return forecast.read(sandbox_path(path))
         return self._files.read(path)
 
     @_as_os_errors
@@ -102,6 +118,9 @@ class NativeExecEnv:
 
     def exists(self, path: Path) -> bool:
         """Whether anything is at the path."""
+        if forecast := self._forecast():
+            with ignoring(Unforeseen):
+                return forecast.exists(sandbox_path(path))
         return self._stat(path) is not None
 
     def is_file(self, path: Path) -> bool:
@@ -136,8 +155,7 @@ class NativeExecEnv:
     @_as_os_errors
     def tree_snapshot(self, roots: Sequence[Path], *, content_name: str) -> sdk.TreeSnapshot:
         """Every file below `roots`, with the content of those named `content_name`."""
-        request = routes.snapshot(roots=list(map(sandbox_path, roots)), name=content_name)
-        found = ask(self._link(), request)["files"]
+        found = self._snapshot(list(map(sandbox_path, roots)), content_name)
         contents = {SdkPath(path): data for path, data in found.items() if data is not None}
         return sdk.TreeSnapshot(tuple(sorted(map(SdkPath, found))), contents)
 
@@ -153,6 +171,11 @@ class NativeExecEnv:
         extra_env: Mapping[str, str] | None = None,
     ) -> sdk.RunOutcome:
         """Runs a program to its end or its timeout, at most once."""
+        if (forecast := self._forecast()) and not (extra_env or self._preamble):
+            with ignoring(Unforeseen):
+                said = forecast.output(argv, sandbox_path(cwd)).encode()
+                if len(said) <= output_cap:
+                    return _outcome(runs.Result(0, said, b""), b"", 0)
         began = time.monotonic()
         try:
             run = runs.Run(self._link(), self._spec(argv, extra_env, cwd, timeout_s), output_cap)
@@ -163,15 +186,13 @@ class NativeExecEnv:
         except SandboxError as error:
             # As a failed run, since the SDK takes an OSError here for a missing program.
             done = runs.Result(-1, b"", stderr := str(error).encode())
-        return sdk.RunOutcome(
-            returncode=done.exit_code,
-            duration_ms=int(1000 * (time.monotonic() - began)),
-            stdout=done.stdout,
-            stderr=stderr,
-            stdout_truncated=done.stdout_truncated,
-            stderr_truncated=done.stderr_truncated,
-            timed_out=done.timed_out,
-        )
+        return _outcome(done, stderr, time.monotonic() - began)
+
+    def _snapshot(self, roots: list[str], name: str) -> Mapping[str, bytes | None]:
+        if forecast := self._forecast():
+            with ignoring(Unforeseen):
+                return forecast.snapshot(roots, name)
+        return ask(self._link(), routes.snapshot(roots=roots, name=name))["files"]
 
     @property
     def _jobs(self) -> jobs.Jobs:

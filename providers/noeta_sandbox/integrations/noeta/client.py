@@ -161,7 +161,7 @@ class _SandboxedClient(Client):
                 saved = TurnCheckpoints(self, sandbox)
                 self.__rewinder = Rewinder(self, sandbox, saved, self.__replacer, syncer)
                 self.__branch = functools.partial(branch, self, sandbox, saved)
-                ends, starts = TurnEnds(self, sandbox, saved), TurnStarts(saved)
+                ends, starts = TurnEnds(self, sandbox, saved), TurnStarts(sandbox, saved)
                 hooks = [self.__replacer, ends, syncer, self.__rewinder, starts]
             self.__turns = Turns(self, filter(None, hooks)) if any(hooks) else None
             fence(self, sandbox)

@@ -5,6 +5,7 @@ carry the number of the event that started it. Whoever takes the task over raise
 past that, and the daemon refuses lower numbers.
 """
 
+import functools
 import logging
 from collections.abc import Callable
 
@@ -41,7 +42,11 @@ def fence(client: Client, sandbox: Provider) -> Callable[[], None]:
                 else None
             )
             if sandbox_id and event.type in _TAKING_OVER:
-                _raise_mark(sandbox, sandbox_id, event.task_id)
+                raising = functools.partial(_raise_mark, sandbox, sandbox_id, event.task_id)
+                try:
+                    sandbox._lazy.once_up(sandbox_id, raising)
+                finally:
+                    ticket.current.set(None)
 
     return client.subscribe(observe)
 
@@ -61,5 +66,3 @@ def _raise_mark(provider: Provider, sandbox_id: str, task_id: str) -> None:
     except SandboxError as error:
         # The SDK would swallow it.
         _log.warning("Task %s is not fenced until its next tool call: %s", task_id, error)
-    finally:
-        ticket.current.set(None)

@@ -140,7 +140,8 @@ class TurnEnds(Hook):
 class TurnStarts(Hook):
     """Comes after a push, so that a rewind to this turn keeps what was pushed."""
 
-    def __init__(self, checkpoints: TurnCheckpoints) -> None:
+    def __init__(self, provider: Provider, checkpoints: TurnCheckpoints) -> None:
+        self._lazy = provider._lazy
         self._checkpoints = checkpoints
 
     def before(self, task_id: str, *, is_goal: bool) -> None:
@@ -152,8 +153,15 @@ class TurnStarts(Hook):
         self._take(self._checkpoints.progress.root_of(task_id), Kind.RESUME)
 
     def started(self, task_id: str) -> None:
-        with _warning(f"The first turn of task {task_id} cannot be rewound"):
-            self._checkpoints.take(task_id, Kind.BEFORE, Moment(0, 0))
+        def take() -> None:
+            with _warning(f"The first turn of task {task_id} cannot be rewound"):
+                self._checkpoints.take(task_id, Kind.BEFORE, Moment(0, 0))
+
+        self._lazy.once_up(self._checkpoints.bindings.own(task_id) or "", take)
+
+    def replied(self, task_id: str) -> None:
+        """No tool may come before the first checkpoint, nor a subagent's on another host."""
+        self._lazy.catch_up(task_id)
 
     def _take(self, root: str, kind: Kind) -> None:
         if self._checkpoints.bindings.own(root):

@@ -35,6 +35,9 @@ class Hook:
     def started(self, task_id: str) -> None:
         """Before the first turn of a task that has a sandbox of its own. It must not raise."""
 
+    def replied(self, task_id: str) -> None:
+        """After each reply of the model, before anything is done about it. It must not raise."""
+
     def woken(self, task_id: str) -> None:
         """In place of `before`, when a timer has begun a turn. It must not raise."""
 
@@ -109,6 +112,9 @@ class Turns:
             hook.cut_short(task_id, sandbox_id)
 
     def _observe(self, event: EventEnvelope) -> None:
+        if event.type == "LLMResponseRecorded":
+            for hook in self._hooks:
+                hook.replied(event.task_id)
         if event.type not in _AT_WORK + _CUTTING_SHORT:
             return
         if event.type == "TaskStarted" and self._bindings.own(event.task_id):

@@ -3,13 +3,10 @@
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 
-from noeta_sandbox.backends.base import Way
 from noeta_sandbox.basics.debug import ignoring
 from noeta_sandbox.basics.text import is_unicode
-from noeta_sandbox.calls.replies import ask
-from noeta_sandbox.errors import SandboxError
+from noeta_sandbox.records.models import Introduction
 from noeta_sandbox.workspaces.git.running import GitFailed, git
-from noeta_sandbox_tools.wire import routes
 
 _NEUTRAL = {"name": "Noeta Sandbox", "email": "sandbox@noeta.invalid"}
 _SECONDS = 5
@@ -22,14 +19,9 @@ class Identity:
         self._of_host = thread.submit(_of_host, workspace)
         thread.shutdown(wait=False)
 
-    def introduce(self, way: Way, hosts_paths: Iterable[str]) -> None:
-        """Writes nothing into `hosts_paths`, where the sandbox has files of this machine's."""
+    def introduction(self, hosts_paths: Iterable[str]) -> Introduction:
         who = _NEUTRAL | self._of_host.result()
-        request = routes.git_defaults(
-            name=who["name"], email=who["email"], spared=list(hosts_paths)
-        )
-        with ignoring(SandboxError):  # an image with an older daemon is still of use
-            ask(way.link(), request, _SECONDS)
+        return Introduction(name=who["name"], email=who["email"], spared=tuple(hosts_paths))
 
 
 def _of_host(workspace: str | None) -> dict[str, str]:

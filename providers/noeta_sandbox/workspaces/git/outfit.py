@@ -9,13 +9,13 @@ from pathlib import Path, PurePosixPath
 
 from noeta.sdk import MountSpec, SandboxSpec
 
-from noeta_sandbox.backends.base import Backend
+from noeta_sandbox.backends.base import Backend, introduce
 from noeta_sandbox.backends.local.blueprint import checked_mounts
 from noeta_sandbox.basics.debug import ignoring
 from noeta_sandbox.basics.system import relative
 from noeta_sandbox.calls.files import Files
 from noeta_sandbox.errors import ConfigError
-from noeta_sandbox.records.models import REPOSITORIES
+from noeta_sandbox.records.models import REPOSITORIES, Introduction
 from noeta_sandbox.workspaces.git.checkouts import Checkout, cut_off, named_by, stage
 from noeta_sandbox.workspaces.git.identity import Identity
 from noeta_sandbox.workspaces.git.running import GitFailed, git_program
@@ -51,10 +51,18 @@ class Outfit:
                     self._wanted[f"{target}/.git"] = checkout, None
         self.spec = dataclasses.replace(spec, mounts=(*spec.mounts, *added))
 
+    @property
+    def has_repositories(self) -> bool:
+        """Whether `apply` has files to put in."""
+        return bool(self._wanted)
+
+    def introduction(self) -> Introduction:
+        return self._identity.introduction(self._local)
+
     def apply(self, sandbox_id: str, *, is_fork: bool = False) -> None:
         """Once the copies are in. A fork gets only a repository that its source could not give."""
         way = self._backend.way_to(sandbox_id)
-        self._identity.introduce(way, self._local)
+        introduce(way.link(), self.introduction())
         files = Files(way.link, way.max_archive_size)
         for place, (checkout, borrowed) in self._wanted.items():
             if is_fork and _exists(files, place):

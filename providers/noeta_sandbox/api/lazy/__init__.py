@@ -1,0 +1,1 @@
+"""`lazy_start`: the model writes its first reply while the sandbox starts."""
