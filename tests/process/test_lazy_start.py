@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from unittest import mock
 
 import pytest
-from noeta.sdk import Client, HostConfig
+from noeta.sdk import DEFAULT_PLUGINS, Client, HostConfig
 
 from noeta_sandbox import EngineError, Sandbox, SandboxGone, SandboxTimeout, sandboxed_client
 from tests.support.folders import fill
@@ -19,7 +19,7 @@ from tests.support.sessions import Model, bash, goals, options
 from tests.support.stock import allocate, spec
 
 SKILL = "---\nname: brew\ndescription: Makes tea.\n---\nBoil.\n"
-PROJECT = {"AGENTS.md": "Be brief, é.\n", ".agents/skills/brew/SKILL.md": SKILL, "a": "2\n"}
+PROJECT = {"AGENTS.md": "Be brief, é.\n", ".agents/skills/brew/SKILL.md": SKILL, "a": "22\n"}
 
 
 @pytest.fixture
@@ -34,8 +34,10 @@ def hold(provider, tmp_path):
 
 
 def client_of(kind, provider, model):
-    agent, config = options(permission_mode="default"), {"instructions_enabled": True}
-    agent = agent if kind == "asking" else options()
+    asking = {"permission_mode": "default", "can_use_tool": lambda *_: True}
+    plugins = (*DEFAULT_PLUGINS, "skill_invocation")
+    agent = options(plugins=plugins, **asking if kind == "asking" else {})
+    config = {"instructions_enabled": True}
     if kind in ("plain", "asking"):
         config = HostConfig(sandbox_provider=provider, write_mode="apply", **config)
         return Client(agent, provider=model, workspace_dir=".", host_config=config)
@@ -49,7 +51,7 @@ def client_of(kind, provider, model):
 
 
 def told(request):
-    return repr((request.system, request.messages, request.tools))
+    return repr((request.system, request.messages, request.tools)).replace("\\n", "\n")
 
 
 @pytest.mark.parametrize("kind", ["plain", "asking", "native", "checkpoints"])

@@ -2,7 +2,6 @@
 
 import contextlib
 import os
-import sys
 from pathlib import Path
 from unittest import mock
 
@@ -59,4 +58,4 @@ if __name__ == "__main__":
     from noeta_sandbox.engines.docker.engine import DockerEngine
 
     with Hold(os.environ["HELD_IN"]).on(DockerEngine):
-        sys.exit(main())
+        main(prog_name="noeta-sandbox")
