@@ -7,7 +7,8 @@ from unittest import mock
 
 import pytest
 
-from noeta_sandbox import Sandbox, SandboxGone
+from noeta_sandbox import ImageError, Sandbox, SandboxGone
+from noeta_sandbox.engines.docker.creation import Creation
 from tests.support.held_starts import Freeing, Hold
 from tests.support.provisioners import served
 from tests.support.repositories import as_ada, out
@@ -51,23 +52,24 @@ def test_a_change_of_egress_waits_and_the_first_command_has_its_proxy(held):
     hold.await_start()
     with ThreadPoolExecutor() as threads:
         change = threads.submit(box.set_egress, ["b.example.com"])
-        # The proxy refuses it, so nothing leaves the sandbox.
-        call = threads.submit(out, box, "curl -so /dev/null -w '%{http_code}' http://c.example.com")
+        call = threads.submit(out, box, "ls /sys/class/net; printenv https_proxy")
         hold.let_go()
     change.result()
-    assert out(box, "curl -so /dev/null -w '%{http_code}' http://a.example.com") == "403"
-    assert call.result() == "403"
+    assert "eth0" not in call.result()
+    assert "http://" in call.result()
+    assert list(provider.inspect(box.id).egress) == ["b.example.com"]
 
 
 @pytest.mark.sites("docker", "kubernetes")
 def test_a_half_made_sandbox_is_finished_by_another_host(make_provider, tmp_path, monkeypatch):
     as_ada(monkeypatch, tmp_path)
-    maker = make_provider(lazy_start=True)
+    maker = make_provider(lazy_start=True, user=1234)
     backend = maker._backend
     with mock.patch.object(backend._promises, "begin"), mock.patch.object(maker._lazy, "watch"):
         record = backend.ledger.get(maker.allocate("half", spec()).sandbox_id)
     backend.engine.create(record)
-    backend.engine.start(record)
+    with mock.patch.object(Creation, "_furnish"):  # which gives the user its folders
+        backend.engine.start(record)
     box = Sandbox(make_provider().attach(record.id))
     assert out(box, "touch made ~/made; git config user.email") == "ada@example.test"
 
@@ -83,3 +85,11 @@ def test_a_provisioners_failed_start_gives_its_cause(site, tmp_path):
         with pytest.raises(SandboxGone, match=r"failed to start \(LimitReached: 1 sandboxes"):
             Sandbox(provider.allocate("second", spec())).run("true")
         assert [info.sandbox_id for info in provider.list()] == [first.id]
+
+
+@pytest.mark.sites("kubernetes")
+def test_an_image_that_may_need_a_second_try_is_started_at_once(make_provider):
+    provider = make_provider(lazy_start=True)
+    refusing = mock.patch.object(provider._backend.engine, "create", side_effect=ImageError("No."))
+    with refusing, pytest.raises(ImageError):
+        provider.allocate("own", spec(image="own:1"))

@@ -56,6 +56,17 @@ def test_a_provisioner_without_these_routes_still_allocates(proxy, behind):
     assert behind.attach(allocate(behind).ref)
 
 
+def test_one_without_lazy_starts_says_so_once_and_starts_at_once(
+    provisioner, proxy, remote, caplog
+):
+    proxy.answers = lambda request: no_such_route() if b"/lazy " in request else None
+    with provisioner.provider(url=f"http://{proxy.authority}", lazy_start=True) as provider:
+        boxes = [allocate(provider, task) for task in "ab"]
+        assert [info.state for info in remote.list()] == ["running"] * 2
+        assert "@" in boxes[0].out("git config user.email")
+    assert caplog.text.count("too old for `lazy_start`") == 1
+
+
 def test_a_sandbox_that_an_older_replica_cannot_confirm_is_not_given_out(proxy, behind):
     """The reaper would take it for one that nobody has."""
     proxy.answers = lambda request: no_such_route() if b"/confirm" in request else None
