@@ -13,10 +13,10 @@ rules:
   # The sandboxes' records.
   - apiGroups: [""]
     resources: [secrets]
-    verbs: [get, list, create, update, delete]
+    verbs: [get, list, watch, create, update, delete]
   - apiGroups: [""]
     resources: [pods, persistentvolumeclaims]
-    verbs: [get, list, create, delete]
+    verbs: [get, list, watch, create, delete]
   - apiGroups: [""]
     resources: [pods/log]
     verbs: [get]

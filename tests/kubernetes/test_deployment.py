@@ -25,9 +25,9 @@ pytestmark = pytest.mark.timeout(900)
 
 NAME = "noeta-provisioner"
 ROLE = {
-    "secrets": {"get", "list", "create", "update", "delete"},
-    "persistentvolumeclaims": {"get", "list", "create", "delete"},
-    "pods": {"get", "list", "create", "update", "delete"},
+    "secrets": {"get", "list", "watch", "create", "update", "delete"},
+    "persistentvolumeclaims": {"get", "list", "watch", "create", "delete"},
+    "pods": {"get", "list", "watch", "create", "update", "delete"},
     "pods/log": {"get"},
     "pods/exec": {"get", "create"},
     "events": {"get", "list"},

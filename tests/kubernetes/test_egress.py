@@ -11,7 +11,7 @@ from noeta_sandbox import ConfigError, Secret
 from noeta_sandbox.engines.kubernetes import egress_manifests
 from noeta_sandbox.engines.kubernetes.policies import governs_egress
 from tests.support import witness
-from tests.support.cluster import kubectl, names
+from tests.support.cluster import MARKER, kubectl, names
 from tests.support.providers import eventually, state_of
 from tests.support.stock import allocate
 
@@ -118,7 +118,7 @@ def test_egress_and_secrets_change_while_the_pod_runs(make_provider, namespace, 
         site.files.write("server.pem", pem_file.read_bytes())
         site.jobs.start(["python3", "-c", inspect.getsource(witness), "server.pem"])
         provider = make_provider(secrets_ca_file=ca_file)
-        before = names(namespace, f"{OBJECTS},secrets")
+        before = {*names(namespace, f"{OBJECTS},secrets")} - {MARKER}
         with provider.sandbox(secrets={"TOKEN": token("first-value")}) as box:
             assert witness.fetch(box, server) == "saw FIRST-VALUE"
             assert "first-value" not in repr(listed("pods"))
@@ -142,4 +142,4 @@ def test_egress_and_secrets_change_while_the_pod_runs(make_provider, namespace, 
             provider.stop(box.id)
             assert witness.fetch(box, server) == "saw SECOND-VALUE"
             assert [one.host for one in box.refusals()] == ["other.test"]
-        assert names(namespace, f"{OBJECTS},secrets") == before
+        assert {*names(namespace, f"{OBJECTS},secrets")} - {MARKER} == before

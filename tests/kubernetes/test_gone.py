@@ -3,19 +3,16 @@
 import contextlib
 import json
 import re
-import subprocess
 import time
 import uuid
 
-import pytest
 from noeta.sdk import MountSpec
 
 from noeta_sandbox import SandboxError
 from noeta_sandbox.engines.image_context import default_tag
 from tests.support.cluster import kubectl, names
 from tests.support.providers import eventually, state_of
-from tests.support.provisioners import free_port
-from tests.support.proxies import Proxy, reply
+from tests.support.proxies import reply
 from tests.support.stock import Stock, allocate
 from tests.support.stores import manifests
 
@@ -27,27 +24,6 @@ STRANGERS = [
     reply(200, b"{}"),
     reply(200, b"<html>Log in</html>"),
 ]
-
-
-@pytest.fixture
-def proxy(cluster, tmp_path):
-    """Its `kubeconfig` leads through it to the cluster."""
-    port = free_port()
-    with (
-        subprocess.Popen(["kubectl", "proxy", f"--port={port}"], stdout=subprocess.PIPE) as plain,
-        contextlib.ExitStack() as stack,
-    ):
-        stack.callback(plain.kill)
-        plain.stdout.readline()
-        proxy = stack.enter_context(Proxy(port))
-        proxy.kubeconfig = tmp_path / "kubeconfig"
-        config = {
-            "clusters": [{"name": "c", "cluster": {"server": f"http://{proxy.authority}"}}],
-            "contexts": [{"name": "c", "context": {"cluster": "c"}}],
-            "current-context": "c",
-        }
-        proxy.kubeconfig.write_text(json.dumps(config))
-        yield proxy
 
 
 def test_a_strangers_answer_deletes_nothing(provider, make_provider, proxy, namespace, state_dir):

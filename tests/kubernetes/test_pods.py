@@ -5,7 +5,7 @@ import pytest
 from noeta.sdk import MountSpec
 
 from noeta_sandbox import SandboxGone
-from tests.support.cluster import kubectl, names
+from tests.support.cluster import MARKER, kubectl, names
 from tests.support.providers import eventually
 from tests.support.sessions import Model, bash, stock_client
 from tests.support.stock import RESTARTED, Stock, allocate
@@ -131,7 +131,7 @@ def test_thirty_at_once_leave_no_object_behind(make_provider, namespace):
         boxes = list(pool.map(lambda n: allocate(provider, f"task {n}", env={"N": n}), range(30)))
         assert list(pool.map(lambda box: box.out("echo $N"), boxes)) == list(map(str, range(30)))
         list(pool.map(provider.destroy, [box.id for box in boxes]))
-    assert names(namespace, "pods,pvc,secrets") == ["secret/noeta-ledger"]
+    assert {*names(namespace, "pods,pvc,secrets")} - {MARKER} == {"secret/noeta-ledger"}
     for box in boxes:
         with pytest.raises(SandboxGone, match="destroyed on request"):
             Stock(provider.attach(box.ref))

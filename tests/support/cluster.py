@@ -6,6 +6,9 @@ import uuid
 
 from tests.support.providers import eventually
 
+#: The namespace has it from a reaper's first round on.
+MARKER = "secret/noeta-marker"
+
 
 def kubectl(*arguments, manifest=None):
     done = subprocess.run(

@@ -198,7 +198,10 @@ def test_one_late_policy_does_not_end_the_gate_where_it_has_held(monkeypatch):
     polls = [pod_with(node=None), pod_with(initContainerStatuses=[passed])]
     policy = {"metadata": {"name": "deny"}, "spec": {"policyTypes": ["Egress"]}}
     cluster = SimpleNamespace(
-        is_around_us=False, get=lambda *_: polls.pop(0), list=lambda *_: [policy]
+        is_around_us=False,
+        get=lambda *_: polls.pop(0),
+        list=lambda *_: [policy],
+        may_watch=lambda kind: False,
     )
     ours = engine.KubernetesEngine(KubernetesSettings.load(), cluster, lambda: "ledger")
     monkeypatch.setattr("noeta_sandbox.engines.kubernetes.engine.by_exec", lambda *_: "stream")

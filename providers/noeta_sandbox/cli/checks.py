@@ -1,5 +1,6 @@
 """The doctor's checks. Each returns what it saw, or raises an error that names the remedy."""
 
+import contextlib
 import logging
 import tempfile
 from collections.abc import Callable, Generator, Iterator
@@ -8,7 +9,7 @@ from pathlib import Path
 from typing import Literal
 
 from noeta_sandbox.basics.command_line import on_docker
-from noeta_sandbox.basics.debug import ignoring
+from noeta_sandbox.basics.debug import ignored, ignoring
 from noeta_sandbox.basics.text import printable
 from noeta_sandbox.cli.common import describe, provider_name
 from noeta_sandbox.cli.log import show_log
@@ -22,7 +23,12 @@ from noeta_sandbox.cli.trials.wake import wake
 from noeta_sandbox.egress.proxy import check_length
 from noeta_sandbox.engines.docker import image
 from noeta_sandbox.engines.docker.api import connect, translated
-from noeta_sandbox.errors import ConfigError, EnginePermissionDenied, SandboxError
+from noeta_sandbox.errors import (
+    ConfigError,
+    EnginePermissionDenied,
+    EngineUnavailable,
+    SandboxError,
+)
 from noeta_sandbox.settings import DockerSettings, variables
 from noeta_sandbox.settings.kubernetes import KubernetesSettings
 from noeta_sandbox.settings.remote import RemoteSettings
@@ -69,6 +75,8 @@ def _checks(bench: Bench) -> list[_Check]:
         if provider_name() != "docker":
             engine = [("engine", lambda: _provider(bench), ["settings"])]
             usable = ready = "engine"
+        if provider_name() == "kubernetes":
+            engine.append(("watch", _watch, ["engine"]))
     started = ["round trip"]
     return [
         ("settings", _settings, []),
@@ -133,6 +141,23 @@ def _state_folder() -> str:
 def _provider(bench: Bench) -> str:
     bench.provider.list()
     return "the provisioner answers" if provider_name() == "remote" else "the cluster answers"
+
+
+def _watch() -> str:
+    from noeta_sandbox.transport.cluster import ADD_WATCH, WATCHED, Cluster
+
+    with contextlib.closing(Cluster(KubernetesSettings.load())) as cluster:
+        for kind in WATCHED:
+            fields = "metadata.name=noeta-doctor"
+            version = next(cluster.pages(kind, "", fields))["metadata"]["resourceVersion"]
+            try:
+                cluster.watch(kind, "", fields, version).close()
+            except EnginePermissionDenied:
+                ignored()
+                return f"Warning: this account may not watch {kind}. {ADD_WATCH}"
+            except EngineUnavailable as error:
+                return f"Warning: {error} All works, but polls. Check any proxy on the way."
+    return "the cluster tells of changes"
 
 
 def _engine() -> str:

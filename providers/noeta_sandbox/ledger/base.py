@@ -37,6 +37,12 @@ class Ledger(Protocol):
 
     def note_set_aside(self, kept_until: dict[str, float]) -> None: ...
 
+    def follow(self) -> None:
+        """Says that this process will ask about all records again and again, until `close`.
+
+        That may make answers cheaper. It never makes them older.
+        """
+
     def exclusive(self, name: str) -> AbstractContextManager[object]:
         """A lock among all users of this ledger, which a dead holder gives up."""
 

@@ -2,6 +2,9 @@
 
 A write names the `resourceVersion` that it read, so the API server makes the version check. A
 destroyed sandbox leaves no object of its own: its tombstone joins the latest others in one Secret.
+
+A label selector spares the reply, but the API server still reads every Secret for it. So a process
+that stays finds records in a mirror, which it proves to be current each time.
 """
 
 import base64
@@ -16,7 +19,7 @@ import secrets
 import time
 import zlib
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 from pydantic import ValidationError
 
@@ -27,6 +30,7 @@ from noeta_sandbox.errors import CheckpointError, LedgerError, VersionConflict
 from noeta_sandbox.ledger import folding
 from noeta_sandbox.records.models import Event, Record
 from noeta_sandbox.transport.cluster import LABEL, Cluster, Conflict, Object
+from noeta_sandbox.transport.mirror import Mirror
 
 _log = logging.getLogger("noeta_sandbox")
 
@@ -34,6 +38,10 @@ FORMAT = "1"
 _KIND = "secrets"
 _SHARED = "noeta-ledger"
 _SET_ASIDE = "set-aside"
+# With no state, so that no release takes it for a record.
+_MARKER = {"metadata": {"name": "noeta-marker", "labels": {f"{LABEL}format": FORMAT}}}
+_STATE, _TASK, _DUE = f"{LABEL}state", f"{LABEL}task", f"{LABEL}due"
+_CHECKPOINTS = f"{LABEL}checkpoints"
 _ID = re.compile("sb-[0-9a-f]{1,32}")
 # A Secret holds 1 MiB. Beyond these, the oldest events are folded into one and tombstones dropped.
 MAX_EVENTS = 500
@@ -47,6 +55,12 @@ _LOCK_SECONDS = 60
 _PAUSE = 0.05
 
 
+class _Entry(NamedTuple):
+    labels: dict[str, str]
+    #: Or why it cannot be read.
+    record: Record | str
+
+
 class KubernetesLedger:
     def __init__(self, cluster: Cluster) -> None:
         self._cluster = cluster
@@ -54,6 +68,7 @@ class KubernetesLedger:
         self._seen_lock = forking.lock()
         self._amending = forking.lock()
         self._id = ""
+        self._mirror = Mirror(cluster, _KIND, _entry, fields=f"metadata.name!={_SHARED}")
 
     @property
     def id(self) -> str:
@@ -102,15 +117,25 @@ class KubernetesLedger:
         return [folding.summary(record, "destroyed", record.ended_at or 0)] if record else []
 
     def live(self, task_id: str | None = None) -> list[Record]:
-        of_task = "" if task_id is None else f",{LABEL}task={_digest(task_id)}"
-        return self._select(f"{LABEL}state!=destroyed{of_task}")
+        if task_id is None:
+            return self._select(f"{_STATE}!=destroyed", lambda has: has[_STATE] != "destroyed")
+        task = _digest(task_id)
+        return self._select(
+            f"{_STATE}!=destroyed,{_TASK}={task}",
+            lambda has: has.get(_TASK) == task and has[_STATE] != "destroyed",
+        )
 
     def due(self, now: float) -> list[Record]:
-        selected = self._select(f"{LABEL}due<{int(min(now, 2**53)) + 1}")
+        limit = int(min(now, 2**53)) + 1
+        selected = self._select(
+            f"{_DUE}<{limit}", lambda has: has.get(_DUE, "").isdecimal() and int(has[_DUE]) < limit
+        )
         return [record for record in selected if record.due_at <= now]
 
     def artifacts(self) -> set[str]:
-        records = self._select(f"{LABEL}checkpoints=true", whole=True)
+        records = self._select(
+            f"{_CHECKPOINTS}=true", lambda has: has.get(_CHECKPOINTS) == "true", whole=True
+        )
         named = {artifact.sha256 for record in records for artifact in record.checkpoints}
         return named.union(*(record.needed_to_restore for record in records))
 
@@ -127,6 +152,9 @@ class KubernetesLedger:
 
     def note_set_aside(self, kept_until: dict[str, float]) -> None:
         self._amend(_SET_ASIDE, lambda _: kept_until)
+
+    def follow(self) -> None:
+        self._mirror.follow(f"{LABEL}format")
 
     @contextlib.contextmanager
     def exclusive(self, name: str) -> Iterator[None]:
@@ -155,6 +183,7 @@ class KubernetesLedger:
                 self._delete(ours)
 
     def close(self) -> None:
+        self._mirror.close()
         self._cluster.close()
 
     def _fetch(self, sandbox_id: str) -> Object | None:
@@ -171,16 +200,22 @@ class KubernetesLedger:
             if len(self._seen) > _CACHED:
                 self._seen.popitem(last=False)
 
-    def _select(self, labels: str, *, whole: bool = False) -> list[Record]:
-        """One record that we cannot read must not stop work on all the others."""
+    def _select(
+        self, selector: str, fits: Callable[[dict[str, str]], bool], *, whole: bool = False
+    ) -> list[Record]:
+        """`fits` says of a Secret's labels what `selector` does."""
+        if (entries := self._mirror.now(_MARKER)) is None:
+            entries = list(map(_entry, self._cluster.list(_KIND, f"{_STATE},{selector}")))
         records = []
-        for secret in self._cluster.list(_KIND, f"{LABEL}state,{labels}"):
-            try:
-                records.append(_record(secret))
-            except LedgerError as error:
-                if whole:
-                    raise
-                _log.warning("%s", error)
+        for labels, record in entries:
+            if _STATE not in labels or not fits(labels):
+                continue
+            if not isinstance(record, str):
+                records.append(record)
+            elif whole:
+                raise LedgerError(record)
+            else:  # one record that we cannot read must not stop work on all the others
+                _log.warning("%s", record)
         return sorted(records, key=lambda record: record.created_at)
 
     def _delete(self, secret: Object) -> None:
@@ -258,6 +293,14 @@ def _merged(old: Object, new: Object) -> Object:
 
 def _size(encoded: str) -> int:
     return len(encoded) * 3 // 4
+
+
+def _entry(secret: Object) -> _Entry:
+    labels = secret["metadata"].get("labels", {})
+    try:
+        return _Entry(labels, _record(secret) if _STATE in labels else "")
+    except LedgerError as error:
+        return _Entry(labels, str(error))
 
 
 def _record(secret: Object) -> Record:

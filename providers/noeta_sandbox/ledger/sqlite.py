@@ -142,6 +142,9 @@ class SqliteLedger:
             (new := self._set_aside.with_suffix(".new")).write_bytes(_TIMES.dump_json(kept_until))
             new.replace(self._set_aside)
 
+    def follow(self) -> None:
+        pass  # its indexes serve every question
+
     def exclusive(self, name: str) -> AbstractContextManager[object]:
         return forking.file_lock(self._path.with_name(f"{name}.lock"))
 

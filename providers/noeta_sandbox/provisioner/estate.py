@@ -33,6 +33,7 @@ class Estate:
 
     def start(self) -> None:
         """Fails now if the ledger cannot be read, and not at the first request."""
+        self._backend.ledger.follow()
         self._backend.ledger.live()
         self._backend.reap_in_background()
 

@@ -1,8 +1,10 @@
 """A namespace's objects, as plain JSON, and the one place where refusals become our errors."""
 
 import json
+import logging
 import os
 import ssl
+import time
 from collections.abc import Iterator
 from typing import Any
 from urllib.parse import quote, urlencode
@@ -20,8 +22,11 @@ from noeta_sandbox.errors import (
 from noeta_sandbox.settings.kubernetes import KubernetesSettings
 from noeta_sandbox.settings.variables import variable
 from noeta_sandbox.transport.apiserver.client import Client, NotSent, Reply
+from noeta_sandbox.transport.apiserver.watch import Watch
 
 Object = dict[str, Any]
+
+_log = logging.getLogger("noeta_sandbox")
 
 #: Begins the name of each of our labels and annotations.
 LABEL = "noeta-sandbox/"
@@ -31,7 +36,15 @@ _BUSY_TRIES, _LONGEST_PAUSE = 10, 5
 # Few, so that a cluster that is down is reported in a second or two.
 _FAULT_TRIES = 4
 _PASSING = (500, 502, 503, 504)
-_NOT_FOUND, _CONFLICT, _THROTTLED = 404, 409, 429
+_FORBIDDEN, _NOT_FOUND, _CONFLICT, _THROTTLED = 403, 404, 409, 429
+# A watch that was refused, or got no answer, is not tried again for so long.
+_UNWATCHED_SECONDS = 300
+#: What the Role should let us watch.
+WATCHED = ("secrets", "pods", "persistentvolumeclaims")
+ADD_WATCH = (
+    f"Add the verb `watch` to the Role for {', '.join(WATCHED)}. Without it all works, but polls, "
+    "and the API server's load grows with the number of sandboxes."
+)
 _EXEC_PROTOCOLS = "v5.channel.k8s.io,v4.channel.k8s.io"
 
 
@@ -49,6 +62,8 @@ class Cluster:
         self._kubeconfig = str(settings.kubeconfig or os.environ.get("KUBECONFIG") or "")
         self._lock = forking.lock()
         self._connected: Client | None = None
+        self._unwatched_until: dict[str, float] = {}
+        self._has_advised = False
 
     @property
     def namespace(self) -> str:
@@ -98,20 +113,54 @@ class Cluster:
             raise Conflict(f"{kind}/{manifest['metadata']['name']} was deleted.")
         return self._object(body)
 
+    def overwrite(self, kind: str, manifest: Object) -> None:
+        """Whatever it holds now, and whether or not it exists."""
+        while self.request("PUT", f"{kind}/{manifest['metadata']['name']}", body=manifest) is None:
+            with ignoring(Conflict):
+                self._post(kind, manifest)
+                return
+
     def delete(self, kind: str, name: str, **preconditions: str) -> None:
         """With the object's own grace period. Forcing it could put two pods on one volume."""
         self.request("DELETE", f"{kind}/{name}", body={"preconditions": preconditions})
 
     def list(self, kind: str, labels: str, fields: str = "") -> Iterator[Object]:
+        return (one for page in self.pages(kind, labels, fields) for one in page["items"] or [])
+
+    def pages(self, kind: str, labels: str, fields: str = "") -> Iterator[Object]:
+        """Together they show one moment, whose `resourceVersion` each has."""
         query = {"labelSelector": labels, "fieldSelector": fields, "limit": _PAGE, "continue": ""}
         while True:
             page = self._object(body := self.request("GET", kind, query=query) or b"")
             if "items" not in page:
                 raise self._stranger(body)
-            yield from page["items"] or []
+            yield page
             if not (more := page.get("metadata", {}).get("continue")):
                 return
             query["continue"] = more
+
+    def may_watch(self, kind: str) -> bool:
+        return time.monotonic() >= self._unwatched_until.get(kind, 0)
+
+    def watch(self, kind: str, labels: str, fields: str, version: str) -> Watch:
+        """All changes after `version`. One try, since whoever watches can also list."""
+        query = {"labelSelector": labels, "fieldSelector": fields, "resourceVersion": version}
+        target = self._target(kind, query | {"watch": "true", "allowWatchBookmarks": "true"})
+        try:
+            with timed("Kubernetes WATCH %s", kind):
+                reply = self._client().stream(target)
+        except OSError as error:
+            if isinstance(error, TimeoutError):  # each call would wait for it in vain
+                self._unwatched_until[kind] = time.monotonic() + _UNWATCHED_SECONDS
+            raise EngineUnavailable(f"No watch at {self.server} ({error}).") from error
+        if reply.socket:
+            return Watch(reply.socket, version)
+        if reply.status == _FORBIDDEN:
+            self._unwatched_until[kind] = time.monotonic() + _UNWATCHED_SECONDS
+            if not self._has_advised:
+                self._has_advised = True
+                _log.warning("This account may not watch %s. %s", kind, ADD_WATCH)
+        raise refusal(reply.status, reply.body, f"a watch of {kind} in {self.namespace}")
 
     def request(
         self, method: str, path: str, *, body: Object | None = None, query: Object | None = None

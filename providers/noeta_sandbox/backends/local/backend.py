@@ -34,6 +34,7 @@ from noeta_sandbox.backends.local.tenancy import OPERATOR, Viewer
 from noeta_sandbox.basics.debug import ignoring
 from noeta_sandbox.basics.text import printable
 from noeta_sandbox.engines.base import Engine
+from noeta_sandbox.engines.lookout import Lookout
 from noeta_sandbox.errors import (
     ClaimUnbound,
     ConfigError,
@@ -73,11 +74,13 @@ _NO_PREVIEWS = (
 
 
 class LocalBackend(Backend):
-    def __init__(self, settings: Settings, ledger: Ledger, engine: Engine) -> None:
+    def __init__(
+        self, settings: Settings, ledger: Ledger, engine: Engine, lookout: Lookout | None = None
+    ) -> None:
         self.settings = settings
         self.ledger = ledger
         self.engine = engine
-        self._lifecycle = Lifecycle(settings, ledger, engine)
+        self._lifecycle = Lifecycle(settings, ledger, engine, lookout or Lookout(engine))
         self._links = Links(self._lifecycle)
         artifacts = Artifacts(lambda: settings.state_dir / "checkpoints" / ledger.id)
         self._checkpoints = Checkpoints(self._lifecycle, self._links, artifacts)
@@ -294,7 +297,7 @@ class LocalBackend(Backend):
         try:
             self._lifecycle.destroy_on_request(sandbox_id, reason)
         except SandboxGone:
-            if sandbox_id not in [info.sandbox_id for info in self.list()]:
+            if not self._reaper.strays.include(sandbox_id):
                 raise
             self._reaper.strays.remove(sandbox_id, dry_run=False)
         self._promises.outlast(sandbox_id)

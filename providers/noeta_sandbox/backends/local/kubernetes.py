@@ -6,6 +6,7 @@ from noeta_sandbox.backends.base import Promised, introduce, undone_on_failure
 from noeta_sandbox.backends.local.backend import LocalBackend
 from noeta_sandbox.engines.kubernetes.diagnosis import DaemonImageMissing
 from noeta_sandbox.engines.kubernetes.engine import KubernetesEngine
+from noeta_sandbox.engines.kubernetes.lookout import KubernetesLookout
 from noeta_sandbox.errors import StartFailed
 from noeta_sandbox.ledger.kubernetes import KubernetesLedger
 from noeta_sandbox.records.models import UNTAGGED, Introduction, Tags
@@ -21,7 +22,7 @@ class KubernetesBackend(LocalBackend):
         engine = KubernetesEngine(settings, cluster, lambda: ledger.id)
         self._images = engine.images
         self._has_daemon_image = bool(settings.daemon_image)
-        super().__init__(settings, ledger, engine)
+        super().__init__(settings, ledger, engine, KubernetesLookout(engine, cluster))
 
     def allocate(
         self,

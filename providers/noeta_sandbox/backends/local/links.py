@@ -12,7 +12,7 @@ from noeta_sandbox.backends.local.causes import NamingCause
 from noeta_sandbox.backends.local.reconcile import Lifecycle
 from noeta_sandbox.basics import forking
 from noeta_sandbox.basics.debug import ignored, ignoring
-from noeta_sandbox.basics.waiting import Wait, finished_by
+from noeta_sandbox.basics.waiting import finished_by
 from noeta_sandbox.calls.replies import ask, call_of
 from noeta_sandbox.errors import (
     Asleep,
@@ -35,7 +35,6 @@ from noeta_sandbox_tools.wire import routes
 
 # A daemon that is silent for this long is serving nobody.
 _DRAIN_SECONDS = 10
-_LONGEST_POLL = 0.1
 _MARK_SECONDS = 5
 # The last use is written down this often at most, to keep the disk off the hot path.
 _TOUCH_SECONDS = 3600
@@ -166,13 +165,12 @@ class Links:
         if is_kept and record.blueprint.uses_proxy:
             self._lifecycle.enforcement.save_refusals(record)
         force_at = time.monotonic() + (_DRAIN_SECONDS if answer is Drained.AGREED else 0)
-        wait = Wait(f"stop {record.id}", None, longest=_LONGEST_POLL)
-        while (status := engine.status(record)).phase == "running":
-            if status.run != before.run or before.phase != "running":  # woken by another host
-                return Drained.IN_USE
-            if time.monotonic() >= force_at:
-                engine.stop(record.id)
-            wait.again("it still runs")
+        with contextlib.closing(self._lifecycle.lookout.statuses(record)) as statuses:
+            while (status := next(statuses)).phase == "running":
+                if status.run != before.run or before.phase != "running":  # woken by another host
+                    return Drained.IN_USE
+                if time.monotonic() >= force_at:
+                    engine.stop(record.id)
         return answer
 
     def _ask(self, record: Record, call: Call) -> Drained:

@@ -123,6 +123,7 @@ class Pool:
             self._changed.clear()
             pause = min(2 * pause, _LONGEST_PAUSE)
             with surviving("The warm pool will try again"):
+                self._lifecycle.ledger.follow()
                 self._tend(stop)
                 pause = interval
             if self._changed.wait(pause):
@@ -201,7 +202,7 @@ class Pool:
     def _room(self) -> int:
         if (cap := self._settings.max_running) is None:
             return self._settings.pool_size
-        return cap - list(self._lifecycle.engine.inventory().values()).count("running")
+        return cap - len(self._lifecycle.lookout.running())
 
     def _discard_made(self, reason: str, but: set[str] | None = None) -> None:
         doubted = dict(self._doubted)

@@ -63,13 +63,18 @@ class Reaper:
         self.witness: Callable[[Record, Reaped], None] = lambda record, reaped: None
 
     def reap(self, *, dry_run: bool, viewer: Viewer = OPERATOR) -> list[Reaped]:
-        return self._round(dry_run, viewer, lambda record, reaped: None)
+        phases = self._lifecycle.engine.inventory()
+        return self._round(phases, dry_run, viewer, lambda record, reaped: None)
 
     def _round(
-        self, dry_run: bool, viewer: Viewer, witness: Callable[[Record, Reaped], None]
+        self,
+        phases: dict[str, Phase],
+        dry_run: bool,
+        viewer: Viewer,
+        witness: Callable[[Record, Reaped], None],
     ) -> list[Reaped]:
+        """`phases` may be out of date. It only says which sandboxes to ask the engine about."""
         ledger, partial = self._lifecycle.ledger, functools.partial
-        phases = self._lifecycle.engine.inventory()
         live = {record.id: record for record in ledger.live()}
         due = {record.id: record for record in ledger.due(time.time())}
         changed = {
@@ -118,7 +123,9 @@ class Reaper:
         while not stop.wait(pause):
             pause = interval
             with surviving("The reaper will try again"):
-                for reaped in self._round(False, OPERATOR, self.witness):
+                self._lifecycle.ledger.follow()
+                phases = self._lifecycle.lookout.overview()
+                for reaped in self._round(phases, False, OPERATOR, self.witness):
                     level = logging.WARNING if reaped.action in _NOTEWORTHY else logging.INFO
                     _log.log(
                         level, "Reaper: %s %s: %s", reaped.subject, reaped.action, reaped.reason

@@ -18,6 +18,7 @@ from noeta_sandbox.basics.text import printable
 from noeta_sandbox.basics.waiting import Wait
 from noeta_sandbox.egress.secrets import new_authority
 from noeta_sandbox.engines.base import Engine, Status
+from noeta_sandbox.engines.lookout import Lookout
 from noeta_sandbox.errors import (
     Asleep,
     EngineError,
@@ -67,10 +68,13 @@ _STARTS = 2
 
 
 class Lifecycle:
-    def __init__(self, settings: Settings, ledger: Ledger, engine: Engine) -> None:
+    def __init__(
+        self, settings: Settings, ledger: Ledger, engine: Engine, lookout: Lookout
+    ) -> None:
         self.settings = settings
         self.ledger = ledger
         self.engine = engine
+        self.lookout = lookout
         self.causes = Causes()
         self.enforcement = Enforcement(ledger, engine, self.living)
         #: Entered with the tenant, around each write that gives one a sandbox. It may refuse.
@@ -328,8 +332,7 @@ class Lifecycle:
             yield
             return
         with self.ledger.exclusive("capacity"):
-            others = self.engine.inventory() | {record.id: "stopped"}
-            running = {name for name, phase in others.items() if phase == "running"}
+            running = self.lookout.running() - {record.id}
             if len(running) >= cap and (record.pooled or not self._evict_pooled(running)):
                 raise LimitReached(
                     f"{cap} sandboxes are running, which is the limit. Release one, wait for one "

@@ -12,7 +12,7 @@ from noeta_sandbox.backends.local.reconcile import Lifecycle
 from noeta_sandbox.basics.debug import ignoring
 from noeta_sandbox.basics.units import format_duration
 from noeta_sandbox.engines.base import Phase
-from noeta_sandbox.errors import LedgerError
+from noeta_sandbox.errors import EngineError, LedgerError
 from noeta_sandbox.records.models import moment
 from noeta_sandbox.views import UNNAMED, Reaped, SandboxInfo
 
@@ -31,6 +31,15 @@ class Strays:
                     strays.append(sandbox_id)
         return strays
 
+    def include(self, sandbox_id: str) -> bool:
+        try:
+            is_held = self._lifecycle.lookout.phase_of(sandbox_id) != "missing"
+        except EngineError:
+            if self._ledger.live():
+                raise
+            return False  # with an empty ledger, there may never have been an engine
+        return is_held and bool(self.among([sandbox_id]))
+
     def describe(self, sandbox_id: str, phase: Phase) -> SandboxInfo:
         until, retain = self._kept_until(sandbox_id, phase, self._ledger.set_aside())
         since = moment(until - retain)
@@ -39,6 +48,9 @@ class Strays:
     def tend(self, sandbox_id: str, phase: Phase, *, dry_run: bool) -> Reaped | None:
         noted = self._ledger.set_aside()
         until, retain = self._kept_until(sandbox_id, phase, noted)
+        if until <= time.time():  # `phase` may be old, and one that runs is kept longer
+            phase = self._lifecycle.lookout.phase_of(sandbox_id)
+            until, retain = self._kept_until(sandbox_id, phase, noted)
         if until <= time.time():
             return self.remove(sandbox_id, dry_run=dry_run)
         must_stop = phase == "running" and not self._engine.traces(sandbox_id).ephemeral

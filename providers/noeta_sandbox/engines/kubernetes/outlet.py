@@ -10,7 +10,6 @@ import time
 from collections.abc import Callable
 
 from noeta_sandbox.basics.debug import ignoring
-from noeta_sandbox.basics.waiting import Wait
 from noeta_sandbox.egress.proxy import PORT
 from noeta_sandbox.engines import vaults
 from noeta_sandbox.engines.asking import tell_way
@@ -22,6 +21,7 @@ from noeta_sandbox.engines.kubernetes.egress import Confinement
 from noeta_sandbox.engines.kubernetes.egress_manifests import CONFINED, REVISION, ROLE
 from noeta_sandbox.engines.kubernetes.images import Images
 from noeta_sandbox.engines.kubernetes.names import object_name
+from noeta_sandbox.engines.kubernetes.sighting import Sighting
 from noeta_sandbox.engines.kubernetes.starts import Start
 from noeta_sandbox.errors import ConfigError, EngineError, SandboxError
 from noeta_sandbox.records.models import Blueprint, Record
@@ -182,13 +182,14 @@ class KubernetesOutlet:
 
     def _await_proxy(self, record: Record, pod: Object) -> None:
         began, start = time.monotonic(), Start(self._cluster, self._settings.schedule_timeout)
-        wait = Wait(f"start the proxy of {record.id}", self._settings.start_timeout, longest=0.3)
-        while proxy := self._confinement.proxy(record, pod):
-            if "running" in container_state(proxy, egress_manifests.PROXY):
-                return
-            start.is_overlooked(proxy, None, time.monotonic() - began)
-            if not wait.again("it is starting"):
-                break
+        with Sighting(self._cluster, _PODS, egress_manifests.proxy_pod_name(record, pod)) as seen:
+            while (proxy := seen.found) and proxy["status"]["phase"] != "Failed":
+                if "running" in container_state(proxy, egress_manifests.PROXY):
+                    return
+                start.is_overlooked(proxy, None, waited := time.monotonic() - began)
+                if waited >= self._settings.start_timeout:
+                    break
+                seen.wait(1)
         raise EngineError(f"The proxy of sandbox {record.id} did not start. Check its pod.")
 
     def _prove(self, record: Record, address: str) -> str:

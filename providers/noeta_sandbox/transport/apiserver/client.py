@@ -1,5 +1,6 @@
-"""Single requests and WebSockets, each shown again with new credentials if those are refused."""
+"""Requests, streams and WebSockets, each shown again with new credentials if those are refused."""
 
+import contextlib
 import socket
 import ssl
 import time
@@ -10,15 +11,16 @@ import httpcore
 import websocket
 
 from noeta_sandbox.basics import forking
-from noeta_sandbox.basics.debug import ignored
+from noeta_sandbox.basics.debug import ignored, ignoring
 from noeta_sandbox.transport.apiserver import kubeconfig
 from noeta_sandbox.transport.apiserver.credentials import Credential, Credentials
+from noeta_sandbox.transport.apiserver.lines import Lines
 from noeta_sandbox.transport.apiserver.route import Route
 from noeta_sandbox.transport.stream import HTTP_FAULTS, ORIGIN, Stream
 
 _CONNECT_SECONDS, _REPLY_SECONDS = 5, 30
 _MAX_IDLE = 64
-_SWITCHED, _UNAUTHORIZED = 101, 401
+_SWITCHED, _OK, _UNAUTHORIZED = 101, 200, 401
 _AGENT = "noeta-sandbox"
 
 
@@ -27,7 +29,7 @@ class Reply(NamedTuple):
     body: bytes
     #: The seconds that `Retry-After` asks for.
     pause: int = 0
-    #: Only with the status 101.
+    #: A WebSocket with the status 101, or the `Lines` of a stream.
     socket: Any = None
 
 
@@ -76,6 +78,25 @@ class Client:
             self._give_back(connection, credential.tls)
             pause = next((v for name, v in reply.headers if name.lower() == b"retry-after"), b"")
             return Reply(reply.status, reply.content, int(pause) if pause.isdigit() else 0)
+
+        return self._authenticated(attempt)
+
+    def stream(self, path: str) -> Reply:
+        """A GET whose reply goes on. Of a refusal, the body is its first line."""
+        server = self.route.server
+        headers = {"Host": server.netloc, "User-Agent": _AGENT, "Accept": "application/json"}
+
+        def attempt(credential: Credential) -> Reply:
+            lines, body = Lines(self._connect(credential.tls, _CONNECT_SECONDS)), b""
+            with contextlib.ExitStack() as unless_accepted:
+                unless_accepted.callback(lines.close)
+                sent = (headers | credential.headers).items()
+                if (status := lines.ask(server.path + path, sent, _CONNECT_SECONDS)) == _OK:
+                    unless_accepted.pop_all()
+                    return Reply(status, b"", socket=lines)
+                with ignoring(OSError):
+                    body = lines.next(_CONNECT_SECONDS) or b""
+                return Reply(status, body)
 
         return self._authenticated(attempt)
 
