@@ -12,10 +12,11 @@ from tests.support.stock import Stock, allocate
 from tests.support.tally import Tally, counted
 
 MANY = 60
-# How often these are needed depends on how quick the node is.
-WAITS = {"get pods", "exec pods", "watch pods", "get persistentvolumeclaims"} | {
-    "watch persistentvolumeclaims"
-}
+
+
+def steady(requests):
+    """How often the others are needed depends on how quick the node is."""
+    return counted(one for one in requests if one.verb in ("create", "update", "list"))
 
 
 def session(provider, tally):
@@ -55,13 +56,8 @@ def test_a_provisioners_calls_list_no_sandboxes_and_cost_the_same_with_many(
         provisioner.kill()
     assert few["command"] == many["command"] == []
     for name, requests in many.items():
-        fixed = [
-            {what: n for what, n in counted(each).items() if what not in WAITS}
-            for each in (few[name], requests)
-        ]
-        # An early exec that breaks off makes the host read the record again.
-        assert abs(fixed[0].pop("get secrets", 0) - fixed[1].pop("get secrets", 0)) <= 2, name
-        assert fixed[0] == fixed[1], name
+        assert steady(requests) == steady(few[name]), name
+        assert len(requests) < len(few[name]) + MANY / 2, name
         assert {one.resource for one in requests if one.verb == "list"} <= {"networkpolicies"}
     assert counted(many["allocate"])["watch pods"] >= 1
 

@@ -24,7 +24,7 @@ def reaching(namespace, **settings):
 
 
 def seed(namespace, like, count):
-    """Copies of the record of the real sandbox `like`. They go with the namespace. No reaper may run."""
+    """Copies of the real sandbox `like`, which go with the namespace. No reaper may be at work."""
 
     def add(_):
         sandbox_id, now = f"sb-{secrets.token_hex(6)}", time.time()

@@ -140,3 +140,17 @@ def test_checkpoints_are_kept_for_as_long_as_their_sandbox(world, tmp_path):
         assert reap_after(hasty, world, 0) == ["set aside"] * 2
         assert reap_after(hasty, world, 29 * 24 * HOUR) == []
         assert reap_after(hasty, world, 24 * HOUR) == ["destroyed", "swept"]
+
+
+def test_old_news_of_a_stop_removes_no_sandbox_that_runs(world, tmp_path):
+    """The background reaper's overview of a cluster comes from a watch, which may lag."""
+    with world.provider(tmp_path, retain=HOUR) as provider:
+        older = backup(tmp_path)
+        box = provider.allocate("task", spec()).sandbox_id
+    put_back(tmp_path, older)
+    with world.provider(tmp_path, retain=HOUR) as provider:
+        assert reap_after(provider, world, 0) == ["set aside"]
+        world.now += 2 * HOUR
+        world.containers[box].running = True
+        reaped = provider._backend._reaper.strays.tend(box, "stopped", dry_run=False)
+    assert (reaped.action, box in world.containers) == ("set aside", True)
