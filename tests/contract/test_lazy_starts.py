@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from unittest import mock
 
 import pytest
+from noeta.sdk import MountSpec
 
 from noeta_sandbox import ImageError, Sandbox, SandboxGone
 from noeta_sandbox.engines.docker.creation import Creation
@@ -61,17 +62,22 @@ def test_a_change_of_egress_waits_and_the_first_command_has_its_proxy(held):
 
 
 @pytest.mark.sites("docker", "kubernetes")
-def test_a_half_made_sandbox_is_finished_by_another_host(make_provider, tmp_path, monkeypatch):
+def test_a_half_made_sandbox_is_finished_by_another_host(
+    site, make_provider, tmp_path, monkeypatch
+):
     as_ada(monkeypatch, tmp_path)
-    maker = make_provider(lazy_start=True, user=1234)
+    maker = make_provider(lazy_start=True)
     backend = maker._backend
+    mounts = [MountSpec(str(tmp_path), "/workspace/deep/in", "ro")] * (
+        site.kind == "DockerProvider"
+    )
     with mock.patch.object(backend._promises, "begin"), mock.patch.object(maker._lazy, "watch"):
-        record = backend.ledger.get(maker.allocate("half", spec()).sandbox_id)
+        record = backend.ledger.get(maker.allocate("half", spec(mounts=mounts)).sandbox_id)
     backend.engine.create(record)
     with mock.patch.object(Creation, "_furnish"):  # which gives the user its folders
         backend.engine.start(record)
     box = Sandbox(make_provider().attach(record.id))
-    assert out(box, "touch made ~/made; git config user.email") == "ada@example.test"
+    assert out(box, "mkdir -p deep/made && git config user.email") == "ada@example.test"
 
 
 @pytest.mark.sites("remote")

@@ -15,7 +15,7 @@ from tests.support.held_starts import Freeing, Hold
 from tests.support.process_engine import is_running
 from tests.support.providers import eventually, state_of
 from tests.support.repositories import as_ada, git, out, repository
-from tests.support.sessions import Model, bash, goals, options
+from tests.support.sessions import Model, bash, goals, native_client, options
 from tests.support.stock import allocate, spec
 
 SKILL = "---\nname: brew\ndescription: Makes tea.\n---\nBoil.\n"
@@ -202,6 +202,29 @@ def test_another_host_finishes_the_start(
     assert out(box, "git config user.email; cat mine") == "ada@example.test\nwhole"
     assert not other.pull(box.id).applied
     assert (state_of(other, box.id), list(state_dir.glob("start-*"))) == ("running", [])
+
+
+TALKER = """
+import os, pathlib, sys, time
+from tests.support.process_engine import ProcessProvider
+from tests.support.sessions import Model, native_client
+state_dir, store, folder = sys.argv[1:]
+provider = ProcessProvider(state_dir=state_dir, lazy_start=True)
+provider._backend.engine.start = lambda _: time.sleep(600)
+client = native_client(provider, Model(), pathlib.Path(store))
+print(client.start(goal="hello", workspace_dir=folder).task_id, flush=True)
+os.kill(os.getpid(), 9)
+"""
+
+
+@pytest.mark.slow
+def test_a_conversation_whose_sandbox_never_started_goes_on(make_provider, state_dir, tmp_path):
+    folder = fill(tmp_path / "project", {"mine": "whole"})
+    arguments = [sys.executable, "-c", TALKER, state_dir, tmp_path, folder]
+    task_id = subprocess.run(arguments, capture_output=True, text=True, timeout=60).stdout.strip()
+    with native_client(make_provider(), model := Model(bash("cat mine")), tmp_path) as client:
+        client.send_goal(task_id, goal="go on")
+    assert model.texts == ["whole"]
 
 
 def test_one_that_nobody_finishes_expires_as_any_other(provider, make_provider):
