@@ -17,11 +17,14 @@ class CommandLine:
 
     def __call__(self, *arguments: str) -> str:
         """In backticks, to follow the word "run"."""
+        lacks = " with NOETA_SANDBOX_TOKEN set" * bool(self._variables().get("NOETA_SANDBOX_URL"))
+        return f"`{self.bare(*arguments)}`{lacks}"
+
+    def bare(self, *arguments: str, program: str = "") -> str:
+        """To be run as it is. `program` is another one that reads our variables."""
         variables = {name: str(value) for name, value in self._variables().items() if value}
         spell = _for_powershell if sys.platform == "win32" else _for_sh
-        command = spell(variables, [*_program(), *arguments])
-        lacks = " with NOETA_SANDBOX_TOKEN set" * ("NOETA_SANDBOX_URL" in variables)
-        return f"`{command}`{lacks}"
+        return spell(variables, [*([program] if program else _program()), *arguments])
 
 
 def docker_variables() -> dict[str, str]:

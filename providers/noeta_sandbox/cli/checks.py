@@ -11,7 +11,7 @@ from typing import Literal
 from noeta_sandbox.basics.command_line import on_docker
 from noeta_sandbox.basics.debug import ignored, ignoring
 from noeta_sandbox.basics.text import printable
-from noeta_sandbox.cli.common import describe, provider_name
+from noeta_sandbox.cli.common import describe
 from noeta_sandbox.cli.log import show_log
 from noeta_sandbox.cli.prune import describe_set_aside
 from noeta_sandbox.cli.trials.basics import browser, round_trip
@@ -32,6 +32,7 @@ from noeta_sandbox.errors import (
 from noeta_sandbox.settings import DockerSettings, variables
 from noeta_sandbox.settings.kubernetes import KubernetesSettings
 from noeta_sandbox.settings.remote import RemoteSettings
+from noeta_sandbox.settings.variables import provider_name
 
 _SETTINGS: dict[str, type[DockerSettings | KubernetesSettings | RemoteSettings]] = {
     "docker": DockerSettings,

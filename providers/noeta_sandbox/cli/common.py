@@ -23,19 +23,9 @@ if TYPE_CHECKING:
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 
 
-def provider_name(default: str | None = None) -> str:
-    """What NOETA_SANDBOX_PROVIDER names. Else `default`, or a provisioner if its URL is set."""
-    given = {name: text.strip() for name, text in variables.read().items()}
-    default = default or ("remote" if given.get("url") else "docker")
-    name = (given.get("provider") or default).lower()
-    if name not in ("docker", "kubernetes", "k8s", "remote"):
-        raise ConfigError("NOETA_SANDBOX_PROVIDER must be docker, kubernetes or remote, unquoted.")
-    return "kubernetes" if name == "k8s" else name
-
-
 def open_provider(name: str | None = None, /, **settings: Any) -> "Provider":
     show_log()
-    name = name or provider_name()
+    name = name or variables.provider_name()
     if name == "remote":
         own = {key: settings[key] for key in ("state_dir", "sync", "egress") if key in settings}
         return noeta_sandbox.RemoteProvider(**own)

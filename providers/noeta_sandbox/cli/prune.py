@@ -7,9 +7,10 @@ import click
 from noeta_sandbox.basics.debug import ignored
 from noeta_sandbox.basics.units import parse_duration
 from noeta_sandbox.cli import options
-from noeta_sandbox.cli.common import json_option, open_provider, provider_name, say
+from noeta_sandbox.cli.common import json_option, open_provider, say
 from noeta_sandbox.cli.gc import report
 from noeta_sandbox.errors import ConfigError, SandboxError
+from noeta_sandbox.settings.variables import provider_name
 from noeta_sandbox.views import UNNAMED, Reaped
 
 if TYPE_CHECKING:

@@ -7,8 +7,9 @@ import click
 
 from noeta_sandbox.basics.system import require_unix
 from noeta_sandbox.cli import options, signals
-from noeta_sandbox.cli.common import open_provider, provider_name
+from noeta_sandbox.cli.common import open_provider
 from noeta_sandbox.errors import ConfigError
+from noeta_sandbox.settings.variables import provider_name
 
 
 @click.command()

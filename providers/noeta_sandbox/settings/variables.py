@@ -36,6 +36,16 @@ def read() -> dict[str, str]:
     }
 
 
+def provider_name(default: str | None = None) -> str:
+    """What NOETA_SANDBOX_PROVIDER names. Else `default`, or a provisioner if its URL is set."""
+    given = {name: text.strip() for name, text in read().items()}
+    default = default or ("remote" if given.get("url") else "docker")
+    name = (given.get("provider") or default).lower()
+    if name not in ("docker", "kubernetes", "k8s", "remote"):
+        raise ConfigError("NOETA_SANDBOX_PROVIDER must be docker, kubernetes or remote, unquoted.")
+    return "kubernetes" if name == "k8s" else name
+
+
 def nearest(name: str, known: Collection[str]) -> str:
     return max(sorted(known), key=lambda other: _likeness(name, other))
 

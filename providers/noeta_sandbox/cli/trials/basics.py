@@ -7,9 +7,9 @@ import time
 import httpx
 
 from noeta_sandbox.basics.command_line import on_docker
-from noeta_sandbox.cli.common import provider_name
 from noeta_sandbox.cli.trials.bench import SECONDS, Bench, output
 from noeta_sandbox.errors import SandboxError
+from noeta_sandbox.settings.variables import provider_name
 from noeta_sandbox_tools.wire import ADDED_BROWSER, routes
 
 # Debian dates a package's files by its release. The daemon prefers the first folder.

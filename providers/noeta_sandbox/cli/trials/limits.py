@@ -5,10 +5,10 @@ import re
 
 from noeta_sandbox.api.sandbox import Sandbox
 from noeta_sandbox.basics.debug import ignored
-from noeta_sandbox.cli.common import provider_name
 from noeta_sandbox.cli.trials.bench import SECONDS, Bench, NotTried, complaint, limits_of, python
 from noeta_sandbox.errors import OutcomeUnknown, SandboxError, SandboxGone
 from noeta_sandbox.settings import DockerSettings
+from noeta_sandbox.settings.variables import provider_name
 
 _MIB = 1024**2
 # Room for gVisor's own kernel beside the daemon.

@@ -7,9 +7,9 @@ import secrets
 from noeta_sandbox.api.sandbox import Sandbox
 from noeta_sandbox.basics.debug import ignoring
 from noeta_sandbox.basics.waiting import Wait
-from noeta_sandbox.cli.common import provider_name
 from noeta_sandbox.cli.trials.bench import SECONDS, Bench, NotTried, output, python
 from noeta_sandbox.errors import SandboxError
+from noeta_sandbox.settings.variables import provider_name
 
 _REMEDIES = {
     "docker": "Let the engine manage the firewall (do not turn its iptables option off), run "

@@ -1,9 +1,9 @@
 """A stop keeps /workspace, $HOME and the daemon's journal."""
 
 from noeta_sandbox.calls import runs
-from noeta_sandbox.cli.common import provider_name
 from noeta_sandbox.cli.trials.bench import SECONDS, Bench, NotTried, output
 from noeta_sandbox.errors import SandboxError, SandboxGone
+from noeta_sandbox.settings.variables import provider_name
 
 # A cluster may have to move the volume to another node.
 _WAKE_SECONDS = 600

@@ -50,7 +50,7 @@ class NoetaConfig(BaseModel):
 def load(given: BaseModel | str | None) -> NoetaConfig:
     """With the defaults of Inspect's own Docker sandboxes: root is at hand, and no network."""
     config, is_set = _read(given), variables.read()
-    provider = config.provider or _usual_provider()
+    provider = config.provider or variables.provider_name()
     defaults: dict[str, object] = {"provider": provider}
     if config.egress is None and "egress" not in is_set:
         defaults["egress"] = "none"
@@ -66,15 +66,6 @@ def open_provider(config: NoetaConfig, **settings: Any) -> "Provider":
         settings["user"] = config.user
     provider: Provider = getattr(noeta_sandbox, _PROVIDERS[str(config.provider)])(**settings)
     return provider
-
-
-def _usual_provider() -> str:
-    """The one that the `noeta-sandbox` command would use."""
-    given = {name: text.strip().lower() for name, text in variables.read().items()}
-    name = given.get("provider") or ("remote" if given.get("url") else "docker")
-    if (name := "kubernetes" if name == "k8s" else name) not in _PROVIDERS:
-        raise ConfigError("NOETA_SANDBOX_PROVIDER must be docker, kubernetes or remote, unquoted.")
-    return name
 
 
 def _read(given: BaseModel | str | None) -> NoetaConfig:

@@ -73,8 +73,7 @@ class Fleet:
                 labels=_MARK | {"task": task, "sample": sample},
                 egress=config.egress,
             )
-            # Without the backticks that it has for a message.
-            shell = provider._command("shell", handle.sandbox_id).rpartition("`")[0][1:]
+            shell = provider._command.bare("shell", handle.sandbox_id)
             made.append(environment := NoetaEnvironment(AsyncSandbox(handle), shell))
             purpose = f"{task}, sample {sample}"
             self._members[handle.sandbox_id] = _Member(environment, provider, config, purpose)
@@ -150,11 +149,11 @@ class Fleet:
 
 
 def _kept(sandbox_id: str, member: _Member) -> str:
-    where = f"NOETA_SANDBOX_PROVIDER={member.config.provider}"
+    words = "sandbox", "cleanup", "noeta", sandbox_id
     return printable(
         f"Sandbox {sandbox_id} is kept ({member.purpose}).\n"
         f"  To look:   {member.environment._shell_command}\n"
-        f"  To remove: {where} inspect sandbox cleanup noeta {sandbox_id}"
+        f"  To remove: {member.provider._command.bare(*words, program='inspect')}"
     )
 
 
