@@ -49,10 +49,12 @@ def build(api, base, tag, *steps):
     return [event["aux"]["ID"] for event in events if "aux" in event][-1]
 
 
-def release(api, tag, base=SMALL):
-    """It begins and ends as our Dockerfile does. Releases share 1 MB, and have 1 MB each."""
-    last = f"RUN {MEGABYTE}/{os.urandom(4).hex()} && test -d /opt/noeta-sandbox/runtime/site"
-    return build(api, base, tag, "USER root", f"RUN {MEGABYTE}/shared", last, "USER 1000:1000")
+def release(api, tag, base=SMALL, *, sized=False):
+    """It begins and ends as our Dockerfile does. Sized ones share 1 MB, and have 1 MB each."""
+    own = f"{os.urandom(4).hex()} && : '&& mkdir /opt/noeta-sandbox/runtime/site '"
+    # A LABEL starts no container.
+    steps = [f"RUN {MEGABYTE}/shared", f"RUN {MEGABYTE}/{own}"] if sized else [f'LABEL a="{own}"']
+    return build(api, base, tag, "USER root", *steps, "USER 1000:1000")
 
 
 def tags(api):
@@ -82,11 +84,11 @@ def prune(*options):
 
 
 def test_old_releases_go_with_all_that_was_derived_from_them_and_the_size_is_told(api):
-    runtime_volume(api, release(api, image.default_tag()))
+    runtime_volume(api, release(api, image.default_tag(), sized=True))
     before = everything(api)
-    runtime_volume(api, release(api, OLD))
-    release(api, OLDER)
-    release(api, OLDER)  # as `build --refresh` does, which leaves the first without a name
+    runtime_volume(api, release(api, OLD, sized=True))
+    for _ in range(2):  # as `build --refresh` does, which leaves the first without a name
+        release(api, OLDER, sized=True)
     seal = "RUN : /opt/noeta-sandbox/lib/noeta_sandbox_tools/image/seal.sh"
     build(api, OLD, f"{OLD}-{'a' * 12}", "USER 0", seal, "ARG OWN_USER", "USER 1000:1000")
     pack = f"RUN mkdir {BROWSER} && {MEGABYTE}{BROWSER}/x && : -m noeta_sandbox_tools.image."
@@ -116,7 +118,7 @@ def test_what_is_the_users_or_in_use_stays(api, monkeypatch):
         release(api, tag)
     api.tag(again, "mine", "1")
     build(api, built_on, None, "ENV mine=1")
-    held = runtime_volume(api, "a" * 64)
+    held = runtime_volume(api, release(api, OLD))  # as by another ledger's sandbox
     api.create_container(stopped, "true", host_config=api.create_host_config(binds=[f"{held}:/r"]))
     monkeypatch.setenv("NOETA_SANDBOX_IMAGE", in_settings)
     build(api, SMALL, lookalike, "ENV mine=2")

@@ -48,7 +48,8 @@ class Pruning:
 
     def _images(self) -> Iterator[Reaped]:
         """From the leaves down, since an image stays while another is built on it."""
-        images = self._api.images(all=True)
+        # The engine's order varies, and ours decides for which image a shared step is counted.
+        images = sorted(self._api.images(all=True), key=lambda image: image["Id"])
         self._parents = {image["Id"]: image.get("ParentId") or "" for image in images}
         self._children = Counter(self._parents.values())
         self._leaves = [
@@ -71,6 +72,9 @@ class Pruning:
         sizes = [step["Size"] for step in history[: own_steps(history, named=bool(names))]]
         # Asked anew for each image, since a sandbox may have been made meanwhile.
         if not (sizes and all(map(is_outdated, names))) or image_id in (needed := self._needed()):
+            return None
+        # A sandbox of any ledger that has this image's daemon runs its proxy from the image too.
+        if injection.volume_of(image_id) in self._mounted():
             return None
         tags = [name for name in names if "@" not in name]
         subject = ", ".join(tags) or image_id.removeprefix("sha256:")[:12]
@@ -106,11 +110,7 @@ class Pruning:
         wanted = self._needed() | {
             image["Id"] for image in current if not all(map(is_outdated, names_of(image)))
         }
-        spared = set(map(injection.volume_of, wanted)) | {
-            mount.get("Name")
-            for container in self._api.containers(all=True)
-            for mount in container.get("Mounts") or ()
-        }
+        spared = set(map(injection.volume_of, wanted)) | self._mounted()
         sizes = None
         for volume in volumes:
             if (name := volume["Name"]) in spared or not injection.is_volume(name):
@@ -139,6 +139,10 @@ class Pruning:
         for blueprint in self._blueprints():
             needed |= {blueprint.image_id, blueprint.daemon_image, blueprint.proxy_image}
         return set(filter(None, needed))
+
+    def _mounted(self) -> set[str]:
+        containers = self._api.containers(all=True)
+        return {mount.get("Name") for each in containers for mount in each.get("Mounts") or ()}
 
     def _is_young(self, *moments: str | None) -> bool:
         latest = max(datetime.fromisoformat(moment) for moment in moments if moment)

@@ -21,7 +21,10 @@ _NAMES = re.compile(
 )
 
 # Each matches the steps of one build, a line for each, from the last back to the first.
-_DEFAULT = r".*USER 1000:1000\n.*/opt/noeta-sandbox/runtime/site\n(?:.*\n)*?.*USER root\n"
+# No build on top of ours can make that folder, since it is there.
+_DEFAULT = (
+    r".*USER 1000:1000\n.*&& mkdir /opt/noeta-sandbox/runtime/site .*\n(?:.*\n)*?.*USER root\n"
+)
 _PACKING = r".*-m noeta_sandbox_tools\.image\.browser_bundle\n.*USER root\n"
 _PACKAGES = r".*USER .*\n.*ARG OWN_USER.*\n.*_tools/image/seal\.sh\n(?:.*\n)*?.*USER 0\n"
 _BROWSER = r".*COPY .* in /opt/noeta-sandbox/browser\n"
