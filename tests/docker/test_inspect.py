@@ -36,14 +36,13 @@ class TestWithNoConfig:
         assert asyncio.run(environment.read_file("/etc/shadow", user="root")).startswith("root:")
 
 
-def test_a_config_shapes_the_sandbox(provider, state_dir, monkeypatch):
+def test_a_config_shapes_the_sandbox(provider, state_dir, tmp_path, monkeypatch):
     from inspect_ai.util import SandboxUserUnsupportedError
 
-    from noeta_sandbox.inspect_ai import NoetaConfig
-
     monkeypatch.setenv("NOETA_SANDBOX_STATE_DIR", str(state_dir))
-    config = NoetaConfig(user=1234, sudo=False, memory="256m", cpus=0.5, egress=["example.com"])
-    with evals.environment(config) as environment:
+    text = "{user: 1234, sudo: false, memory: 256m, cpus: 0.5, egress: [example.com]}"
+    (config := tmp_path / "noeta.yaml").write_text(text)
+    with evals.environment(str(config)) as environment:
         assert shell(environment, "id -u") == "1234\n"
         with pytest.raises(SandboxUserUnsupportedError, match="sudo=True"):
             shell(environment, "id", user="root")

@@ -158,6 +158,38 @@ def test_a_config_that_cannot_be_used_is_refused(provider, tmp_path, name, text,
     assert provider.list() == []
 
 
+def test_the_values_in_a_file_stay_as_written(tmp_path):
+    from noeta_sandbox.integrations.inspect_ai.config import load
+
+    (file := tmp_path / "noeta.yaml").write_text("user: 501:20\nsudo: no\nenv: {A: 3.10, B: true}")
+    config = load(str(file))
+    assert (config.user, config.sudo, config.env) == ("501:20", False, {"A": "3.10", "B": "true"})
+
+
+def test_a_config_that_was_refused_is_read_again(provider, tmp_path):
+    (file := tmp_path / "noeta.yaml").write_text("user: guest")
+    with pytest.raises(ConfigError, match="not a user"), evals.environment(str(file)):
+        pass
+    file.write_text("env: {MENDED: yes}")
+    with evals.environment(str(file)) as environment:
+        assert asyncio.run(environment.exec(["printenv", "MENDED"])).stdout == "yes\n"
+
+
+def test_cleanup_leaves_a_running_eval_and_other_peoples(provider, state_dir, capsys):
+    from noeta.sdk import SandboxSpec
+
+    labels = {"made-by": "inspect", "run": "0" * 16}
+    theirs = provider.allocate("theirs", SandboxSpec(""), labels=labels).sandbox_id
+    with evals.environment() as environment:
+        asyncio.run(environment.cli_cleanup(None))
+        said = capsys.readouterr().out
+        assert f"Left {environment.box.id}, whose eval still runs" in said
+        assert f"Left {theirs}, whose eval was begun elsewhere" in said
+        assert len(provider.list()) == 2
+    asyncio.run(environment.cli_cleanup(theirs))
+    assert provider.list() == [*state_dir.glob("inspect-runs/*")] == []
+
+
 def test_a_task_for_docker_does_not_run_without_its_compose_file(tmp_path, monkeypatch):
     from inspect_ai import Task
     from inspect_ai._eval.loader import resolve_task_sandbox
@@ -220,7 +252,9 @@ def test_an_eval_keeps_its_sandboxes_and_cleanup_takes_only_those(provider, tmp_
     assert [score["answer"] for score in scores] == ["101\n", "102\n", "103\n"]
     kept = {i.labels["sample"]: i.sandbox_id for i in provider.list(labels={"task": "sums"})}
     assert Sandbox(provider.attach(kept["2"])).files.read("answer") == b"102\n"
-    assert f"inspect sandbox cleanup noeta {kept['2']}" in done.stderr
+    [removal] = [line for line in done.stderr.splitlines() if f"noeta {kept['2']}" in line]
+    assert removal.endswith(f"inspect sandbox cleanup noeta {kept['2']}")
+    assert f"NOETA_SANDBOX_STATE_DIR={os.environ['NOETA_SANDBOX_STATE_DIR']}" in removal
 
     def left_after(*arguments):
         result = CliRunner().invoke(sandbox_cleanup, ["noeta", *arguments])

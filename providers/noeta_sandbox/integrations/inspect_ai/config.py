@@ -84,7 +84,8 @@ def _read(given: BaseModel | str | None) -> NoetaConfig:
             "path of a YAML file."
         )
     try:
-        fields = yaml.safe_load(Path(given).read_bytes())
+        # Each value stays text. YAML would make 30080 of the user 501:20, and 3.1 of 3.10.
+        fields = yaml.load(Path(given).read_bytes(), yaml.BaseLoader)
     except (OSError, yaml.YAMLError) as error:
         raise ConfigError(
             f"The noeta sandbox cannot read its config {os.path.abspath(given)}: {error}. Give the "

@@ -18,6 +18,7 @@ from noeta_sandbox.basics import bridge
 from noeta_sandbox.basics.text import printable, well_formed
 from noeta_sandbox.basics.waiting import Workers, aside
 from noeta_sandbox.errors import ConfigError, SandboxError
+from noeta_sandbox.integrations.inspect_ai import runs
 from noeta_sandbox.integrations.inspect_ai.config import NoetaConfig, load, open_provider
 from noeta_sandbox.integrations.inspect_ai.environment import NoetaEnvironment
 
@@ -42,6 +43,7 @@ class Fleet:
 
     def __init__(self) -> None:
         self._begun = 0
+        self._run: runs.Run | None = None
         self._configs: dict[BaseModel | str | None, NoetaConfig] = {}
         #: Shared, since each sample may have a config of its own.
         self._providers: dict[tuple[object, ...], Provider] = {}
@@ -54,8 +56,8 @@ class Fleet:
             raise ConfigError(
                 "The noeta sandbox needs asyncio. Unset INSPECT_ASYNC_BACKEND."
             ) from None
-        self._configs[given] = self._config(given)
-        self._provider(self._configs[given])
+        self._provider(config := self._config(given))
+        self._configs[given] = config  # only now: Inspect ends nothing that failed to begin
         self._begun += 1
 
     async def start(
@@ -63,6 +65,7 @@ class Fleet:
     ) -> NoetaEnvironment:
         config = self._config(given)
         provider, made = self._provider(config), list[NoetaEnvironment]()
+        self._run = run = self._run or runs.Run()
         task, sample = (well_formed(text)[:_LONGEST_LABEL] for text in (task, sample))
         resources = config.model_dump(include=_RESOURCES, exclude_none=True)
 
@@ -70,7 +73,7 @@ class Fleet:
             handle = provider.allocate(
                 f"inspect-{token_hex(6)}",
                 SandboxSpec(config.image, (), resources, config.env),
-                labels=_MARK | {"task": task, "sample": sample},
+                labels=_MARK | {"run": run.id, "task": task, "sample": sample},
                 egress=config.egress,
             )
             shell = provider._command.bare("shell", handle.sandbox_id)
@@ -102,6 +105,9 @@ class Fleet:
             await self.destroy([member.environment for member in self._members.values()])
         members, self._members = self._members, {}
         providers, self._providers, self._configs = self._providers, {}, {}
+        run, self._run = self._run, None
+        if run:
+            run.end(leaves_sandboxes=bool(members))
         for sandbox_id, member in members.items():
             # On stderr, since Inspect's stdout may be JSON.
             print(_kept(sandbox_id, member), file=sys.stderr)
@@ -110,20 +116,30 @@ class Fleet:
             provider.close()
 
     def clear(self, sandbox_id: str | None) -> None:
-        """`inspect sandbox cleanup`, which knows no task and so no config."""
+        """`inspect sandbox cleanup`, which knows no task and so no config.
+
+        Without an id, it takes only the sandboxes of this user's evals that are over.
+        """
         config = load(None)
         # Or the reaper would begin on other sandboxes, and the pool would start new ones.
         still = {} if config.provider == "remote" else {"reap_interval": 0, "pool_size": 0}
         with open_provider(config, **still) as provider:
-            found = [info.sandbox_id for info in provider.list(labels=_MARK)]
+            found = {
+                info.sandbox_id: info.labels.get("run", "") for info in provider.list(labels=_MARK)
+            }
             if sandbox_id is not None and sandbox_id not in found:
                 raise ConfigError(
                     f"The {config.provider} provider has no sandbox {sandbox_id!r} that Inspect "
                     f"made. To list its sandboxes, run {provider._command('ls')}."
                 )
+            are_over = runs.are_over()
             for one in found if sandbox_id is None else [sandbox_id]:
-                provider.destroy(one)
-                print(f"Destroyed {one}.")
+                if sandbox_id is not None or are_over.get(found[one]):
+                    provider.destroy(one)
+                    print(f"Destroyed {one}.")
+                else:
+                    why = "still runs" if found[one] in are_over else "was begun elsewhere"
+                    print(f"Left {one}, whose eval {why}. To remove it anyway, give its id.")
         if not found:
             print(f"The {config.provider} provider has no sandbox that Inspect made.")
 
