@@ -7,6 +7,7 @@ from click.testing import CliRunner
 from noeta.sdk import LLMRequest, Message, ToolResultBlock
 
 from noeta_sandbox.cli import main
+from noeta_sandbox.cli.common import open_provider
 from noeta_sandbox.demo.model import ScriptedModel
 from noeta_sandbox.demo.script import sign_the_guest_book
 
@@ -53,3 +54,13 @@ def test_the_demo_stops_at_a_failed_or_wrong_result(success, failure):
         messages.append(Message("tool", [result]))
     assert model.answer is None
     assert failure in str(model.failure)
+
+
+@pytest.mark.parametrize("name", ["docker", "remote"])
+def test_no_command_starts_lazily(name, monkeypatch):
+    """`doctor` would call a start good that has yet to fail."""
+    monkeypatch.setenv("NOETA_SANDBOX_LAZY_START", "1")
+    monkeypatch.setenv("NOETA_SANDBOX_URL", "http://127.0.0.1:9")
+    monkeypatch.setenv("NOETA_SANDBOX_TOKEN", "a" * 32)
+    with open_provider(name) as provider:
+        assert provider._allocator._lazy is None

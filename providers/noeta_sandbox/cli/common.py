@@ -26,9 +26,11 @@ json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON."
 def open_provider(name: str | None = None, /, **settings: Any) -> "Provider":
     show_log()
     name = name or variables.provider_name()
+    # No command has a model to ask meanwhile, and each should report a failed start as such.
+    settings["lazy_start"] = False
     if name == "remote":
-        own = {key: settings[key] for key in ("state_dir", "sync", "egress") if key in settings}
-        return noeta_sandbox.RemoteProvider(**own)
+        own = ("state_dir", "sync", "egress", "lazy_start")
+        return noeta_sandbox.RemoteProvider(**{k: settings[k] for k in own if k in settings})
     kind = noeta_sandbox.DockerProvider if name == "docker" else noeta_sandbox.KubernetesProvider
     if "reap_interval" not in settings:  # only `serve`, which names one, outlives a sandbox
         # A pool ends with its process, so it would only start sandboxes that nobody gets.
