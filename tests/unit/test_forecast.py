@@ -1,14 +1,17 @@
 """A forecast says what the sandbox would, or nothing. An agent may have written its folder."""
 
+import hashlib
 import os
 
 import pytest
 
+from noeta_sandbox.api.lazy import git_facts
 from noeta_sandbox.api.lazy.forecast import Forecast
 from noeta_sandbox.gateway.openings import Unforeseen
 from noeta_sandbox.records.models import Mount
+from noeta_sandbox.workspaces.git import running
 from tests.support.folders import fill
-from tests.support.repositories import as_ada, git, repository
+from tests.support.repositories import as_ada, commit, git, repository
 
 STATUS = ["git", "status", "--short"], "/workspace"
 BRANCH = ["git", "rev-parse", "--abbrev-ref", "HEAD"], "/workspace"
@@ -85,7 +88,8 @@ def test_nor_one_that_a_repository_within_it_names(project, tmp_path):
     git(project, "add", "inner")
     fill(inner, {".gitattributes": "* filter=own\n", "a": "2\n"})
     git(inner, "config", "filter.own.clean", f"touch {tmp_path}/ran; cat")
-    assert of(mount(project)).output(*STATUS) == "A  inner\n"
+    with pytest.raises(Unforeseen):  # nor is it called clean
+        of(mount(project)).output(*STATUS)
     assert not (tmp_path / "ran").exists()
 
 
@@ -97,3 +101,77 @@ def test_git_answers_without_this_machines_config_and_writes_nothing(project, tm
     index, forecast = (project / ".git/index").stat(), of(mount(project))
     assert (forecast.output(*BRANCH), forecast.output(*STATUS)) == ("fix/it\n", " M a\n?? new\n")
     assert (project / ".git/index").stat().st_mtime_ns == index.st_mtime_ns
+
+
+def rewrite_index(project, change):
+    """Git's commands refuse to write such an index, but they read it."""
+    index = project / ".git/index"
+    body = change(index.read_bytes()[:-20])
+    index.write_bytes(body + hashlib.sha1(body).digest())
+
+
+def test_an_index_cannot_ask_after_a_file_outside(project, tmp_path):
+    git(fill(project, {"--/private": "guess"}), "add", ".")
+    fill(tmp_path, {"private": "guess"})
+    rewrite_index(project, lambda body: body.replace(b"--/private", b"../private"))
+    with pytest.raises(Unforeseen):
+        of(mount(project)).output(*STATUS)
+
+
+def test_nor_can_its_cache_of_untracked_files_have_a_folder_outside_listed(project, tmp_path):
+    commit(project, "second", {"./--/kept": ""})
+    git(project, "update-index", "--untracked-cache")
+    for folder in (project, project / "--"):
+        os.utime(folder, (1, 1))  # git distrusts what is as new as the index
+    git(project, "status")
+
+    def lead_outside(body):
+        entries, name, cache = body.partition(b"UNTR")
+        assert b"--\0" in cache
+        return entries + name + cache.replace(b"--\0", b"..\0")
+
+    rewrite_index(project, lead_outside)
+    assert of(mount(project)).output(*STATUS) == ""
+
+
+def test_a_pointer_cannot_ask_after_a_repository_outside(project, tmp_path):
+    fill(project, {"new/in/.git": f"gitdir: {repository(tmp_path / 'private')}/.git\n"})
+    with pytest.raises(Unforeseen):
+        of(mount(project)).output(*STATUS)
+
+
+def test_names_that_git_saw_through_a_passing_link_are_not_told(project, monkeypatch):
+    """A sandbox that runs in the folder can swap a link in and out while git walks it."""
+
+    def racing(*arguments, **rest):
+        return "?? in/private" if "status" in arguments else running.git(*arguments, **rest)
+
+    monkeypatch.setattr(git_facts, "git", racing)
+    with pytest.raises(Unforeseen):
+        of(mount(fill(project, {"in/a": ""}))).output(*STATUS)
+
+
+def test_names_that_git_quotes_are_told(project):
+    fill(project, {"é b": "", 'c"/d': ""})
+    assert of(mount(project)).output(*STATUS) == '?? "c\\"/"\n?? "\\303\\251 b"\n'
+
+
+def test_git_does_not_load_a_huge_file(project, monkeypatch):
+    monkeypatch.setattr(git_facts, "_SECONDS", 60)
+    with open(project / ".gitignore", "wb") as file:
+        file.truncate(80 * 1024**2)
+    with pytest.raises(Unforeseen):
+        of(mount(project)).output(*STATUS)
+
+
+def test_a_deep_tree_is_not_walked(tmp_path):
+    """Each level costs a descriptor, and a step for every entry below it."""
+    (tmp_path / ".agents/skills" / ("a/" * 100)).mkdir(parents=True)
+    with pytest.raises(Unforeseen):
+        of(mount(tmp_path)).snapshot(*SKILLS)
+
+
+def test_a_pipe_among_the_objects_is_kept_from_git(project):
+    os.mkfifo(project / ".git/objects/info/pipe")
+    with pytest.raises(Unforeseen):
+        of(mount(project)).output(*STATUS)

@@ -13,6 +13,9 @@ from noeta_sandbox.gateway.openings import Unforeseen
 from noeta_sandbox.workspaces.host import OPEN_FILE
 from noeta_sandbox_tools.wire.system import fs
 
+# Each level of a path costs a descriptor, and a step for every folder below it.
+_DEEPEST = 16
+
 
 class Folder:
     """Raises `Unforeseen` for a link, which the sandbox would resolve its own way, or any fault."""
@@ -51,19 +54,21 @@ class Folder:
                 with os.scandir(descriptor) as entries:
                     for entry in entries:
                         is_over = len(files) + len(folders) > limit
-                        if is_over or entry.is_symlink() or not is_unicode(entry.name):
+                        is_plain = not entry.is_symlink() and (entry.is_dir() or entry.is_file())
+                        if is_over or not is_plain or not is_unicode(entry.name):
                             raise Unforeseen
-                        if entry.is_dir() or entry.is_file():
-                            (folders if entry.is_dir() else files).append(below / entry.name)
+                        (folders if entry.is_dir() else files).append(below / entry.name)
         return files
 
     @contextlib.contextmanager
     def _opened(self, path: str | PurePosixPath) -> Iterator[int | None]:
+        if len(steps := PurePosixPath(path).parts) > _DEEPEST:
+            raise Unforeseen
         try:
             with contextlib.ExitStack() as stack:
                 descriptor: int | None = None
                 try:
-                    for step in (self.root, *PurePosixPath(path).parts):
+                    for step in (self.root, *steps):
                         descriptor = fs.open(step, OPEN_FILE, dir_fd=descriptor)
                         stack.callback(os.close, descriptor)
                 except FileNotFoundError:
