@@ -32,7 +32,7 @@ from tests.support.tally import Tally, counted
 
 FEW = 10
 VERBS = ("allocate", "attach", "command")
-REAP_SECONDS, IDLE_ROUNDS = 10, 2
+REAP_SECONDS = 10
 COMMANDS = 200
 
 
@@ -51,9 +51,8 @@ def main(many=5000, rounds=8):
             for what in (f"{verb}, {who}" for who in ("host", "provisioner") for verb in VERBS)
         ]
         print(table(rows), flush=True)
-        costs = [site.session() for site in sites]
-        for site, cost, idle in zip(sites, costs, idle_minutes(sites), strict=True):
-            report(site, cost | {"an idle minute": idle})
+        for site in sites:
+            report(site, site.session() | {"a reaper's round": site.idle_round()})
 
 
 class Site:
@@ -126,6 +125,18 @@ class Site:
         # The reaper's rounds fall into some, and add to them.
         return {name: min(runs, key=lambda run: len(run[0])) for name, runs in costs.items()}
 
+    def idle_round(self):
+        """All that an idle provisioner does from the end of one round to the end of the next."""
+
+        def end_of_round():
+            seen = len(self.tally.all())
+            eventually(lambda: time.sleep(0.5) or len(self.tally.all()) > seen, 6 * REAP_SECONDS)
+            time.sleep(REAP_SECONDS / 4)
+            return len(self.tally.all()), self.metric("process_cpu_seconds_total")
+
+        (seen, before), (_, after) = end_of_round(), end_of_round()
+        return self.tally.all()[seen:], after - before, 1
+
     def admission_seconds(self):
         """How long one allocation keeps all others waiting, in every replica."""
         self.ledger.follow()
@@ -151,16 +162,6 @@ class Site:
     def _await_removal(self):
         if namespace := getattr(self, "namespace", None):
             kubectl("delete", "namespace", namespace, "--ignore-not-found", "--timeout=600s")
-
-
-def idle_minutes(sites):
-    """Scaled to the default `reap_interval`, which gives one round a minute."""
-    before = [(len(site.tally.all()), site.metric("process_cpu_seconds_total")) for site in sites]
-    time.sleep(IDLE_ROUNDS * REAP_SECONDS)
-    return [
-        (site.tally.all()[seen:], site.metric("process_cpu_seconds_total") - used, IDLE_ROUNDS)
-        for site, (seen, used) in zip(sites, before, strict=True)
-    ]
 
 
 def report(site, costs):

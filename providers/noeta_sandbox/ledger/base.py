@@ -1,9 +1,15 @@
 """What a ledger must do."""
 
+from collections import Counter
 from contextlib import AbstractContextManager
 from typing import Protocol
 
 from noeta_sandbox.records.models import Event, Record
+
+
+def keeper(record: Record) -> str | None:
+    """The tenant against whose quota the sandbox counts, if it counts."""
+    return None if record.ended or record.pooled else record.tags.tenant
 
 
 class Ledger(Protocol):
@@ -23,6 +29,9 @@ class Ledger(Protocol):
 
     def live(self, task_id: str | None = None) -> list[Record]:
         """Records that are not destroyed, oldest first."""
+
+    def kept(self) -> Counter[str]:
+        """How many sandboxes have each `keeper`."""
 
     def due(self, now: float) -> list[Record]: ...
 

@@ -28,6 +28,7 @@ from noeta_sandbox.basics.debug import ignoring
 from noeta_sandbox.basics.waiting import Wait
 from noeta_sandbox.errors import CheckpointError, LedgerError, VersionConflict
 from noeta_sandbox.ledger import folding
+from noeta_sandbox.ledger.base import keeper
 from noeta_sandbox.records.models import Event, Record
 from noeta_sandbox.transport.cluster import LABEL, Cluster, Conflict, Object
 from noeta_sandbox.transport.mirror import Mirror
@@ -59,6 +60,8 @@ class _Entry(NamedTuple):
     labels: dict[str, str]
     #: Or why it cannot be read.
     record: Record | str
+    #: Worked out ahead, since a quota is counted under a lock.
+    keeper: str | None = None
 
 
 class KubernetesLedger:
@@ -124,6 +127,10 @@ class KubernetesLedger:
             f"{_STATE}!=destroyed,{_TASK}={task}",
             lambda has: has.get(_TASK) == task and has[_STATE] != "destroyed",
         )
+
+    def kept(self) -> collections.Counter[str]:
+        entries = self._entries(f"{_STATE}!=destroyed")
+        return collections.Counter(one.keeper for one in entries if one.keeper is not None)
 
     def due(self, now: float) -> list[Record]:
         limit = int(min(now, 2**53)) + 1
@@ -204,10 +211,8 @@ class KubernetesLedger:
         self, selector: str, fits: Callable[[dict[str, str]], bool], *, whole: bool = False
     ) -> list[Record]:
         """`fits` says of a Secret's labels what `selector` does."""
-        if (entries := self._mirror.now(_MARKER)) is None:
-            entries = list(map(_entry, self._cluster.list(_KIND, f"{_STATE},{selector}")))
         records = []
-        for labels, record in entries:
+        for labels, record, _ in self._entries(selector):
             if _STATE not in labels or not fits(labels):
                 continue
             if not isinstance(record, str):
@@ -217,6 +222,12 @@ class KubernetesLedger:
             else:  # one record that we cannot read must not stop work on all the others
                 _log.warning("%s", record)
         return sorted(records, key=lambda record: record.created_at)
+
+    def _entries(self, selector: str) -> list[_Entry]:
+        """Those that `selector` picks, and from the mirror all others too."""
+        if (mirrored := self._mirror.now(_MARKER)) is not None:
+            return mirrored
+        return list(map(_entry, self._cluster.list(_KIND, f"{_STATE},{selector}")))
 
     def _delete(self, secret: Object) -> None:
         metadata = secret["metadata"]
@@ -297,10 +308,13 @@ def _size(encoded: str) -> int:
 
 def _entry(secret: Object) -> _Entry:
     labels = secret["metadata"].get("labels", {})
+    if _STATE not in labels:
+        return _Entry(labels, "it is no record")
     try:
-        return _Entry(labels, _record(secret) if _STATE in labels else "")
+        record = _record(secret)
     except LedgerError as error:
         return _Entry(labels, str(error))
+    return _Entry(labels, record, keeper(record))
 
 
 def _record(secret: Object) -> Record:

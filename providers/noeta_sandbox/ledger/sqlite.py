@@ -3,6 +3,7 @@
 import sqlite3
 import threading
 import weakref
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, ExitStack, closing, contextmanager
 from pathlib import Path
@@ -13,6 +14,7 @@ from noeta_sandbox.basics import forking
 from noeta_sandbox.basics.debug import ignoring
 from noeta_sandbox.errors import LedgerError, VersionConflict
 from noeta_sandbox.ledger import folding
+from noeta_sandbox.ledger.base import keeper
 from noeta_sandbox.records.models import Event, Record
 
 _APPLICATION_ID = int.from_bytes(b"NoSb")
@@ -114,6 +116,9 @@ class SqliteLedger:
             if task_id is None:
                 return _select(database, "state != 'destroyed'")
             return _select(database, "state != 'destroyed' AND task_id = ?", task_id)
+
+    def kept(self) -> Counter[str]:
+        return Counter(tenant for tenant in map(keeper, self.live()) if tenant is not None)
 
     def due(self, now: float) -> list[Record]:
         with self._database() as database:

@@ -24,24 +24,25 @@ class Allocations:
     ) -> str:
         """The sandbox's id. `reuse` is for one that is whole as soon as it runs."""
         with self._turn(own, request):
-            for record in _made_by(own, request, task_id):
+            for record in (earlier := _made_by(own, request, task_id)):
                 if not record.pending or (reuse and record.state != "creating"):
                     return record.id
-            _remove_pending(own, request, task_id, "its allocation was repeated")
+            _remove_pending(own, earlier, "its allocation was repeated")
             return make()
 
     def undo(self, own: Holdings, request: str, task_id: str) -> list[str]:
         """The ids of what it destroyed."""
         with self._turn(own, request):
-            return _remove_pending(own, request, task_id, "its allocation was given up")
+            made = _made_by(own, request, task_id)
+            return _remove_pending(own, made, "its allocation was given up")
 
     def _turn(self, own: Holdings, request: str) -> threading.Lock:
         with self._lock:
             return self._turns.setdefault((own.tenant, request), threading.Lock())
 
 
-def _remove_pending(own: Holdings, request: str, task_id: str, reason: str) -> list[str]:
-    pending = [record.id for record in _made_by(own, request, task_id) if record.pending]
+def _remove_pending(own: Holdings, made: list[Record], reason: str) -> list[str]:
+    pending = [record.id for record in made if record.pending]
     for sandbox_id in pending:
         with ignoring(SandboxGone):
             own.destroy(sandbox_id, reason)

@@ -22,13 +22,13 @@ class Quota:
     def room(self, tenant: str) -> Iterator[None]:
         """Around the one write that gives the tenant a sandbox, and nothing slower."""
         with self._turns[tenant], self._lock, self._ledger.exclusive("quota"):
-            kept = [one.tags.tenant for one in self._ledger.live() if not (one.ended or one.pooled)]
-            if (limit := self._limit_of(tenant)) is not None and kept.count(tenant) >= limit:
+            kept = self._ledger.kept()
+            if (limit := self._limit_of(tenant)) is not None and kept[tenant] >= limit:
                 raise QuotaExceeded(
                     f"The tenant {tenant!r} may keep at most {limit} sandboxes, running or "
                     "stopped. Destroy one, or ask the operator to raise its `max_sandboxes`."
                 )
-            if len(kept) >= self._total:
+            if kept.total() >= self._total:
                 raise QuotaExceeded(
                     f"The provisioner keeps at most {self._total} sandboxes, running or stopped. "
                     "Destroy one, or ask its operator to raise NOETA_SANDBOX_MAX_SANDBOXES."
