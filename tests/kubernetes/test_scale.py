@@ -1,6 +1,7 @@
 """What is asked of the API server does not depend on how many sandboxes it holds."""
 
 import queue
+import threading
 import time
 
 from noeta_sandbox import KubernetesProvider
@@ -66,7 +67,7 @@ def test_a_reapers_round_costs_the_same_with_many_and_still_sees_a_change(
     namespace, state_dir, tmp_path, monkeypatch
 ):
     tally, turns, rounds = Tally(tmp_path / "tally"), queue.Queue(), queue.Queue()
-    one_round, is_held = Reaper._round, True
+    one_round, is_held, earlier = Reaper._round, True, {*threading.enumerate()}
 
     def held_round(*arguments):
         if is_held:
@@ -98,3 +99,5 @@ def test_a_reapers_round_costs_the_same_with_many_and_still_sees_a_change(
             provider._backend.engine.stop(box.id)  # as its idle timeout would
             eventually(lambda: provider.history(box.id)[-1].kind == "stopped")
         assert [one for one in requests if one.verb == "list"] == []
+        ours = [one for one in {*threading.enumerate()} - earlier if "noeta-watch" in one.name]
+    assert [one.is_alive() for one in ours] == [False] * 3
