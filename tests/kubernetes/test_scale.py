@@ -20,7 +20,7 @@ def steady(requests):
     return counted(one for one in requests if one.verb in ("create", "update", "list"))
 
 
-def session(provider, tally):
+def session(provider, tally, folder):
     """The requests of each operation."""
     asked = {}
 
@@ -32,7 +32,7 @@ def session(provider, tally):
         assert counted(asked[name])["get pods"] <= 10 + (time.monotonic() - began), name
         return result
 
-    box = step("allocate", lambda: allocate(provider))
+    box = step("allocate", lambda: allocate(provider, workspace=folder))
     step("command", lambda: box.out("true"))
     step("attach", lambda: Stock(provider.attach(box.id)))
     step("release", lambda: provider.release("task"))
@@ -44,14 +44,15 @@ def test_a_provisioners_calls_list_no_sandboxes_and_cost_the_same_with_many(
     namespace, state_dir, tmp_path
 ):
     tally = Tally(tmp_path / "tally")
+    (folder := tmp_path / "copied").mkdir()
     settings = {"provider": "kubernetes", "namespace": namespace, "state_dir": state_dir}
     (provisioner := Provisioner(tmp_path, tally.serve, reap_interval=0, **settings)).start()
     try:
         with provisioner.provider() as provider:
             first = allocate(provider, "first")
-            few = session(provider, tally)
+            few = session(provider, tally, folder)
             seed(namespace, first.id, MANY)
-            many = session(provider, tally)
+            many = session(provider, tally, folder)
             assert len(provider.list()) == MANY + 1
     finally:
         provisioner.kill()

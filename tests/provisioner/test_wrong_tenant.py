@@ -69,7 +69,7 @@ CASES = {
     "POST /v1/names/lookup": [Case(200, {"name": "{name}"})],
     "POST /v1/names/renew": [Case(204, {"name": "{name}", "request_id": "{request_id}"})],
     "POST /v1/release": [Case(204, {"task_id": "{task_id}"})],
-    "GET /v1/sandboxes": [Case(200)],
+    "GET /v1/sandboxes": [Case(200), Case(200, query=f"?only={THEIRS}")],
     "POST /v1/search": [Case(200, {"labels": {"of": "{label}"}})],
     "POST /v1/reap": [Case(200), Case(200, query="?dry_run=true")],
     "POST /v1/prune": [Case(200), Case(200, query="?dry_run=true")],

@@ -153,6 +153,9 @@ class Backend(Protocol):
 
     def list(self, labels: Mapping[str, str] | None = None) -> builtins.list[SandboxInfo]: ...
 
+    def info(self, sandbox_id: str) -> SandboxInfo | None:
+        """Its entry in `list`, at a cost that the others do not add to. None if it is set aside."""
+
     def reap(self, *, dry_run: bool) -> builtins.list[Reaped]: ...
 
     def prune(self, *, dry_run: bool) -> builtins.list[Reaped]: ...

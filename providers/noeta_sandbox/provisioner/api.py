@@ -150,8 +150,10 @@ def _routes() -> APIRouter:
         await call.run(call.own.confirm, name)
 
     @router.get("/sandboxes")
-    async def list_sandboxes(call: Caller) -> list[SandboxInfo]:
-        """Every sandbox that is not destroyed, oldest first."""
+    async def list_sandboxes(call: Caller, only: str = "") -> list[SandboxInfo]:
+        """Every sandbox that is not destroyed, oldest first, or `only` the one with this id."""
+        if only:
+            return [found] if (found := await call.run(call.own.info, only)) else []
         return await call.run(call.own.list)
 
     @router.post("/search", openapi_extra=UNAUDITED)

@@ -119,6 +119,9 @@ class Holdings:
     def list(self, labels: Mapping[str, str] | None = None) -> builtins.list[SandboxInfo]:
         return self._backend.list(labels, self._viewer)
 
+    def info(self, sandbox_id: str) -> SandboxInfo | None:
+        return self._backend.info(sandbox_id, self._viewer)
+
     def reap(self, *, dry_run: bool) -> builtins.list[Reaped]:
         return self._backend.reap(dry_run=dry_run, viewer=self._viewer)
 

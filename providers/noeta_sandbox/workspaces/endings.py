@@ -104,13 +104,14 @@ class Endings:
         return _Settled(what, keep=True, pulled=pulled)
 
     def _release_copied(self, task_id: str, unpulled: Mapping[str, str]) -> None:
-        living: dict[str, SandboxInfo] = {}
+        living: dict[str, SandboxInfo | None] = {}
         try:
             self._backend.release(task_id, Keep.YES if unpulled else Keep.NO)
             with ignoring(SandboxError):
-                living = {info.sandbox_id: info for info in self._backend.list()}
-                for sandbox_id in set(self._copies.store.of_task(task_id)) - living.keys():
-                    self._copies.forget_if_destroyed(sandbox_id)
+                for sandbox_id in {*self._copies.store.of_task(task_id), *unpulled}:
+                    living[sandbox_id] = self._backend.info(sandbox_id)
+                    if not living[sandbox_id]:
+                        self._copies.forget_if_destroyed(sandbox_id)
         finally:
             for sandbox_id, what in unpulled.items():
                 self._warn_of_kept(sandbox_id, what, living.get(sandbox_id))

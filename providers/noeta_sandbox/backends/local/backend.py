@@ -214,6 +214,12 @@ class LocalBackend(Backend):
         found = set_aside + [reports.info(one, phases.get(one.id, "missing")) for one in records]
         return [info for info in found if (labels or {}).items() <= info.labels.items()]
 
+    def info(self, sandbox_id: str, viewer: Viewer = OPERATOR) -> SandboxInfo | None:
+        record = self.ledger.get(sandbox_id)
+        if record is None or record.ended or not viewer.sees(record):
+            return None
+        return reports.info(record, self.engine.status(record).phase)
+
     def reap(self, *, dry_run: bool, viewer: Viewer = OPERATOR) -> builtins.list[Reaped]:
         return self._reaper.reap(dry_run=dry_run, viewer=viewer)
 

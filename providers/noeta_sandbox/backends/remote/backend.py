@@ -188,6 +188,11 @@ class RemoteBackend(Backend):
             return self._ask_of_tags(list[SandboxInfo], "POST", "/search", body)
         return self._api.ask(list[SandboxInfo], "GET", "/sandboxes")
 
+    def info(self, sandbox_id: str) -> SandboxInfo | None:
+        found = self._api.ask(list[SandboxInfo], "GET", "/sandboxes", only=sandbox_id)
+        # An older provisioner gives them all.
+        return next((one for one in found if one.sandbox_id == sandbox_id), None)
+
     def stop(self, sandbox_id: str) -> None:
         self._api.tell("POST", f"{_path(sandbox_id)}/stop")
 

@@ -89,7 +89,7 @@ class Cleanup:
         self._provider.release(sandbox.task_id)
 
     def _find(self, sandbox_id: str) -> SandboxInfo | None:
-        return next((info for info in self._provider.list() if info.sandbox_id == sandbox_id), None)
+        return self._provider._backend.info(sandbox_id)
 
 
 def _kept(task_id: str) -> str:

@@ -176,7 +176,7 @@ class Rewinder(Hook):
     def _is_all_ours(self, task_id: str) -> bool:
         """Whether the sandbox has no folder of the user's, and serves no other conversation."""
         sandbox_id = self._sandbox_of(task_id)
-        info = next((one for one in self._provider.list() if one.sandbox_id == sandbox_id), None)
+        info = self._provider._backend.info(sandbox_id)
         if not info or not info.self_contained or info.task_id != task_id:
             return False
         return timeline.tasks_in(self._provider.checkpoints(sandbox_id)) <= {task_id}
