@@ -11,7 +11,10 @@ from benchmarks import chart
 from benchmarks.report import DOWNLOADS, ROOT, Ratio, Unmeasured, table
 
 #: Together they make one table. Each has `rows()`, and a docstring that gives its method.
-TARGETS = ["starts", "lazy", "calls", "at_once", "transfer", "idle", "imports", "scale", "soak"]
+TARGETS = [
+    *("starts", "wake", "crowd", "peers", "lazy", "calls", "at_once"),
+    *("transfer", "idle", "imports", "scale", "soak"),
+]
 #: Each has `main()`, and prints for itself.
 OTHERS = ["own_images", "checkpoints", "lifecycle", "cluster_scale", "browser_speed", "miniwob"]
 _PUBLISHED_CHART = ROOT / "docs" / "performance.svg"

@@ -8,6 +8,7 @@ SDK's own tools, on a file of 100 lines.
 import itertools
 import subprocess
 import time
+from contextlib import ExitStack
 from functools import partial
 
 from noeta.builtins.fs.impl.edit import ReplaceTextTool
@@ -19,8 +20,10 @@ from noeta.storage.memory import InMemoryContentStore
 
 from benchmarks.engines import docker_provider
 from benchmarks.floors import bare_container, docker_exec
+from benchmarks.peers.llm_sandbox import LlmSandbox
+from benchmarks.peers.openai_agents import OpenAiAgents
+from benchmarks.peers.swe_rex import SweRex
 from benchmarks.report import Ratio, expect, interleaved
-from benchmarks.swe_rex import SweRex
 from noeta_sandbox import NativeExecEnv, Sandbox
 from noeta_sandbox.engines.docker.api import connect
 from tests.support.stock import WORKSPACE, allocate
@@ -32,11 +35,11 @@ FILLER = "".join(f"line_{n} = 'some forty characters of code'\n" for n in range(
 
 
 def rows():
-    peer = SweRex()
+    peers = [SweRex(), LlmSandbox(), OpenAiAgents()]
     with docker_provider() as (provider, _):
         stock = allocate(provider)
         box = Sandbox(stock.handle)
-        took = commands(box, stock, peer)
+        took = commands(box, stock, peers)
         took |= interleaved(
             ROUNDS,
             file_tools("native", NativeExecEnv(stock.handle), box),
@@ -44,8 +47,8 @@ def rows():
         )
     native = partial(Ratio, "`bash -c true`, native", took["native"])
     return [
-        native("a local subprocess", took["local"], 2),
-        native(f"{peer.name}'s `execute`", took["swe_rex"], 0.6),
+        native("a local subprocess", took["local"], 1.5),
+        *(native(peer.name, took[peer.name], 0.6) for peer in peers),
         native("`docker exec`", took["exec"], 0.1),
         Ratio("`bash -c true`, stock", took["stock"], "`docker exec`", took["exec"], 0.25),
         *(
@@ -55,20 +58,24 @@ def rows():
     ]
 
 
-def commands(box, stock, peer):
+def commands(box, stock, peers):
     def turn(name, run):
         time.sleep(QUIET_SECONDS)
         results = [run("true") for _ in range(TURN)]
         expect([code for code, _ in results], [0] * TURN)
         return {name: [seconds for _, seconds in results]}
 
-    with connect() as api, bare_container(api) as (container, _), peer.started() as execute:
+    def on(peer):
+        execute = stack.enter_context(peer.started())
+        return lambda script: execute(bash(script))[::2]
+
+    with connect() as api, bare_container(api) as (container, _), ExitStack() as stack:
         contenders = {
             "native": clocked(lambda script: box.run(script).exit_code),
             "stock": clocked(lambda script: stock.run(script).returncode),
             "local": clocked(lambda script: subprocess.run(bash(script)).returncode),
             "exec": clocked(lambda script: docker_exec(api, container, bash(script))[0]),
-            "swe_rex": lambda script: execute(bash(script))[::2],
+            **{peer.name: on(peer) for peer in peers},
         }
         for run in contenders.values():
             expect(run("exit $((6 * 7))")[0], 42)  # each does reach a bash

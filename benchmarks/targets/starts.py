@@ -11,8 +11,8 @@ from functools import partial
 
 from benchmarks.engines import NO_CLUSTER, docker_provider, kubernetes_provider, use_test_cluster
 from benchmarks.floors import bare_container, bare_pod_seconds
+from benchmarks.peers.swe_rex import SweRex
 from benchmarks.report import Ratio, Unmeasured, expect, interleaved
-from benchmarks.swe_rex import SweRex
 from noeta_sandbox.engines.docker.api import connect
 from noeta_sandbox.engines.docker.image import resolve
 from noeta_sandbox.engines.image_context import default_tag
@@ -20,7 +20,7 @@ from noeta_sandbox.settings import DockerSettings
 from tests.support.cluster import load_into_cluster
 from tests.support.providers import eventually
 
-DOCKER_ROUNDS, KUBERNETES_ROUNDS = 12, 9
+DOCKER_ROUNDS, KUBERNETES_ROUNDS = 20, 9
 POOL_SIZE = 2
 QUIET_SECONDS = 0.3
 FIRST_COMMAND, ANSWER = ["bash", "-c", "echo ready"], (0, b"ready\n")
@@ -49,8 +49,8 @@ def on_docker():
             took = compare(DOCKER_ROUNDS, cold, pooled, jitter=0, bare=bare, swe_rex=swe_rex)
     measure = "Docker, cold start"
     return [
-        Ratio(measure, took["cold"], "a bare `docker run -d`", took["bare"], 1.6),
-        Ratio(measure, took["cold"], f"{peer.name}'s start", took["swe_rex"], 0.4),
+        Ratio(measure, took["cold"], "a bare `docker run -d`", took["bare"], 1.4),
+        Ratio(measure, took["cold"], f"{peer.name}'s start", took["swe_rex"], 0.6),
         Ratio("Docker, claim from the pool", took["claim"], "our cold start", took["cold"], 0.1),
     ]
 
