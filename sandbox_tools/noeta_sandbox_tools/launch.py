@@ -3,11 +3,10 @@
 Those flags keep the agent's packages and variables out, so the import path is set here.
 """
 
-import gc
 import sys
 
 _PROGRAMS = {
-    "daemon": "noeta_sandbox_tools.server.main",
+    "daemon": "noeta_sandbox_tools.server.start",
     "relay": "noeta_sandbox_tools.relay",
     "gate": "noeta_sandbox_tools.gate",
     "interceptor": "noeta_sandbox_tools.interceptor",
@@ -17,10 +16,6 @@ _PROGRAMS = {
 if __name__ == "__main__":
     if len(sys.argv) < 2 or sys.argv[1] not in _PROGRAMS:
         sys.exit(f"Expected one of {', '.join(_PROGRAMS)}. For another program, use --entrypoint.")
-    if sys.argv[1] == "daemon":
-        gc.disable()  # until it has loaded
-        # asyncio loads TLS if it can, which costs a tenth of the start and of the idle memory.
-        sys.modules["ssl"] = None  # type: ignore[assignment]
     import runpy
 
     sys.path.append(__file__.rsplit("/", 2)[0])

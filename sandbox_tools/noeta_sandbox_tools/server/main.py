@@ -20,6 +20,7 @@ from noeta_sandbox_tools.relay import SOCKET_NAME
 from noeta_sandbox_tools.server import environment, outbound
 from noeta_sandbox_tools.server.app import App
 from noeta_sandbox_tools.server.http import Peer
+from noeta_sandbox_tools.server.listener import BACKLOG
 from noeta_sandbox_tools.wire import drafts
 
 _PR_SET_DUMPABLE = 4
@@ -28,21 +29,22 @@ _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 # Above a file's chunk. Below the journal's index, whose old copies would stay on the heap.
 _LARGEST_ON_HEAP = 1088 * 1024
 _STOP_SIGNALS = {signal.SIGTERM, signal.SIGINT}
-# Where hosts written for the AIO Sandbox image expect the port and the key.
-_STANDALONE_PORT = 8080
+# Where hosts written for the AIO Sandbox image expect the key.
 _STANDALONE_KEY = "SANDBOX_API_KEY"
 # Set in the sandbox's `env`. The browser inherits and obeys it too.
 _DEBUG = "NOETA_DEBUG_LOG"
 _TERMINATE_GRACE = 1.0
 # Each running command and each kept output holds a descriptor or two.
 _MIN_OPEN_FILES = 16384
-# Within two minutes, notice a host whose machine vanished without closing its connections.
-_KEEPALIVE = {socket.TCP_KEEPIDLE: 60, socket.TCP_KEEPINTVL: 10, socket.TCP_KEEPCNT: 6}
 # The event loop holds its tasks only weakly.
 _tasks: set[asyncio.Task[None]] = set()
 
 
-async def serve() -> None:
+def run(listener: socket.socket) -> None:
+    asyncio.run(_serve(listener))
+
+
+async def _serve(listener: socket.socket) -> None:
     env = environment.original()
     if env.get(_DEBUG):
         logging.basicConfig()
@@ -77,12 +79,12 @@ async def serve() -> None:
         loop.call_later(float(deadline) - time.time(), core.presence.stop, "maximum lifetime")
     # A key that a person chose could be guessed offline from a proof.
     app = App(core, key_hash, proves_identity=wire.ENV_KEY_HASH in config)
-    port = int(config.get(wire.ENV_PORT, _STANDALONE_PORT))
-    await loop.create_unix_server(lambda: Peer(app.serve), SOCKET_NAME, backlog=512)
-    await loop.create_server(lambda: Peer(app.serve), sock=_listener(port), backlog=512)
+    await loop.create_unix_server(lambda: Peer(app.serve), SOCKET_NAME, backlog=BACKLOG)
+    await loop.create_server(lambda: Peer(app.serve), sock=listener, backlog=BACKLOG)
+    ctypes.CDLL(None).malloc_trim(0)  # the packed bytecode has left holes in the heap
     gc.freeze()
     gc.enable()
-    print(f"listening on port {port}", flush=True)
+    print(f"listening on port {listener.getsockname()[1]}", flush=True)
 
     print(f"stopping: {await core.presence.stopping}", flush=True)
     with surviving("closing the browser"):
@@ -94,17 +96,6 @@ async def serve() -> None:
         drafts.sweep(core.scratch)
     unlocking.lock_again()
     os._exit(0)
-
-
-def _listener(port: int) -> socket.socket:
-    """Connections inherit its options. asyncio turns off their delay only if it names TCP."""
-    listener = socket.socket(socket.AF_INET, socket.SOCK_STREAM, socket.IPPROTO_TCP)
-    listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
-    listener.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
-    for option, value in _KEEPALIVE.items():
-        listener.setsockopt(socket.IPPROTO_TCP, option, value)
-    listener.bind(("0.0.0.0", port))
-    return listener
 
 
 def _harden() -> None:
@@ -133,10 +124,7 @@ def _keep_buffers() -> None:
 
 def _obey_engine(loop: asyncio.AbstractEventLoop, core: Core) -> None:
     """A signal from outside the container has sender 0; under `--init` it comes from PID 1."""
+    signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGCHLD})  # each would wake this thread
     while signal.sigwaitinfo(_STOP_SIGNALS).si_pid not in (0, os.getppid()):
         pass
     loop.call_soon_threadsafe(core.presence.stop, "asked by the engine")
-
-
-if __name__ == "__main__":
-    asyncio.run(serve())

@@ -22,7 +22,8 @@ _CONNECT_SECONDS = 1.0
 _KNOCK_SECONDS = 2.0
 # An address that fails while an exec works is behind a firewall, which may yet be changed.
 _AVOID_SECONDS = 600
-_KNOCK_INTERVAL = 0.004
+# Less than the time from a daemon's listening to its first answer.
+_LONGEST_KNOCK_PAUSE = 0.03
 
 
 class Dialer:
@@ -82,7 +83,7 @@ def _local_address(container: dict[str, Any]) -> str | None:
 
 def _knock(address: str, record: Record, deadline: float) -> Stream:
     seconds = min(deadline - time.monotonic(), _KNOCK_SECONDS)
-    wait = Wait(f"knock at {address}", seconds, first=_KNOCK_INTERVAL, longest=_KNOCK_INTERVAL)
+    wait = Wait(f"knock at {address}", seconds, longest=_LONGEST_KNOCK_PAUSE)
     while True:
         try:
             return by_address(address, record, deadline, _CONNECT_SECONDS)
