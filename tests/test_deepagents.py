@@ -137,7 +137,7 @@ async def test_cancelling_kills_the_command(box):
 def test_a_models_mistake_is_an_answer_and_spares_the_rest_of_a_batch(box):
     backend = NoetaSandbox(box)
     assert "NUL" in backend.execute("echo \0").output
-    assert "surrogates" in backend.execute("echo \ud83d").output
+    assert "half of a character" in backend.execute("echo \ud83d").output
     assert backend.upload_files([("/tmp/\ud83d", b"")])[0].error == "invalid_path"
     paths = ["/tmp/a\0", "/tmp", "/usr/bin/new", "/tmp/good"]
     answers = backend.upload_files([(path, b"x") for path in paths])

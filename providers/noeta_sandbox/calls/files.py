@@ -16,6 +16,7 @@ from typing import IO
 from noeta_sandbox.basics import bridge
 from noeta_sandbox.basics.arguments import checked_methods
 from noeta_sandbox.basics.system import sandbox_path
+from noeta_sandbox.basics.text import unfit_for_linux
 from noeta_sandbox.basics.twins import Twin, awaited, iterated
 from noeta_sandbox.basics.waiting import aside
 from noeta_sandbox.calls import replies
@@ -216,8 +217,8 @@ class AsyncFiles(Twin[Files]):
 
 
 def _text(path: StrPath) -> str:
-    if "\0" in (text := sandbox_path(path)):
-        raise ConfigError(f"The path {text!r} holds a NUL, which no file's can.")
+    if unfit := unfit_for_linux(text := sandbox_path(path)):
+        raise ConfigError(f"The path {text!r} holds {unfit}, which no file's can.")
     return text
 
 

@@ -15,6 +15,7 @@ import httpx
 from noeta_sandbox.basics import bridge
 from noeta_sandbox.basics.debug import ignoring
 from noeta_sandbox.basics.system import sandbox_path
+from noeta_sandbox.basics.text import unfit_for_linux
 from noeta_sandbox.basics.waiting import Wait
 from noeta_sandbox.calls import replies
 from noeta_sandbox.calls.pipes import Pipe
@@ -73,8 +74,10 @@ def describe(
     variables = {name: str(value) for name, value in (env or {}).items()}
     if not argv:
         raise ConfigError("The command is an empty list. Give a program and its arguments.")
-    if any("\0" in text for text in (*argv, *variables, *variables.values())):
-        raise ConfigError("A command and its variables cannot hold a NUL. Pass it through stdin.")
+    if unfit := unfit_for_linux("".join((*argv, *variables, *variables.values()))):
+        raise ConfigError(
+            f"A command and its variables cannot hold {unfit}. Pass the bytes through stdin."
+        )
     if timeout is not None and not 0 < timeout < math.inf:
         raise ConfigError(f"The timeout is {timeout}. Give seconds above 0, or None for no limit.")
     timeout = timeout and min(timeout, _LONGEST_TIMEOUT)

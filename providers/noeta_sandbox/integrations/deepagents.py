@@ -49,7 +49,7 @@ class NoetaSandbox(BaseSandbox):
         seconds = self._timeout if timeout is None else timeout
         try:
             # One pipe keeps the streams in order, and one line keeps bash's line numbers.
-            done = self._box.run(f"exec 2>&1; {_whole(command)}", timeout=seconds or None)
+            done = self._box.run(f"exec 2>&1; {command}", timeout=seconds or None)
         except (OSError, ValueError) as error:
             _raise_unless_the_models(error)
             return ExecuteResponse(f"The command could not be started: {error}", _CANNOT_RUN)
@@ -92,13 +92,7 @@ class NoetaSandbox(BaseSandbox):
 def _absolute(path: str) -> str:
     if not path.startswith("/"):
         raise ValueError("Deep Agents takes only absolute paths.")
-    return _whole(path)
-
-
-def _whole(text: str) -> str:
-    """A model can write half of a character. The daemon's refusal of that would end the agent."""
-    text.encode(errors="surrogateescape")
-    return text
+    return path
 
 
 def _fault(error: OSError | ValueError) -> str:
