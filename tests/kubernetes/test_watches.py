@@ -4,7 +4,10 @@ import contextlib
 import json
 import os
 import threading
+import time
+import types
 from concurrent.futures import ThreadPoolExecutor
+from unittest import mock
 
 import pytest
 
@@ -14,6 +17,7 @@ from noeta_sandbox.engines.kubernetes import sighting
 from noeta_sandbox.provisioner.quota import Quota
 from noeta_sandbox.records.models import Event
 from noeta_sandbox.transport import mirror
+from noeta_sandbox.transport.apiserver.route import Route
 from tests.support.apiservers import write_kubeconfig
 from tests.support.cluster import kubectl
 from tests.support.providers import eventually, state_of
@@ -151,6 +155,83 @@ def test_a_watch_that_has_stalled_gives_no_old_answer(make_ledger, proxy, tally,
     eventually(lambda: answers_without_a_list(ledger, tally))
     over.set()
     assert ids(ledger.live()) == {"sb-1"}
+
+
+@pytest.mark.parametrize("fault", ["hangs", "ends at once"])
+def test_a_copy_that_hears_nothing_for_long_is_listed_again(namespace, proxy, monkeypatch, fault):
+    """The copies of claims and pods have no marker to show it."""
+    monkeypatch.setattr(mirror, "_FIRST_PAUSE", 0.05)
+    monkeypatch.setattr(mirror, "_SILENT_SECONDS", 0.5)
+    monkeypatch.setattr(mirror, "_STEADY_SECONDS", 0.1)
+    over = threading.Event()
+    with reaching(namespace, kubeconfig=proxy.kubeconfig) as (cluster, _):
+        copy = mirror.Mirror(cluster, "secrets", lambda found: found["metadata"]["name"])
+        with contextlib.closing(copy):
+            if fault == "ends at once":
+                proxy.answers = lambda request: stream() if is_watch(request) else None
+            copy.follow("")
+            if fault == "hangs":
+                proxy.loses_reply = lambda request: is_watch(request) and over.wait(60)
+            cluster.create("secrets", {"metadata": {"name": "one"}})
+            eventually(lambda: copy.lately() in (None, ["one"]))
+            proxy.behave()
+            eventually(lambda: copy.lately() == ["one"])
+    over.set()
+
+
+def test_a_host_that_has_slept_does_not_go_on_where_it_was(make_ledger, tally, monkeypatch):
+    """A backup may have been put back meanwhile, and its versions used a second time."""
+    ledger = make_ledger()
+    ledger.follow()
+    later = types.SimpleNamespace(monotonic=time.monotonic, time=lambda: time.time() + 3600)
+    monkeypatch.setattr(mirror, "time", later)
+    assert not answers_without_a_list(ledger, tally)
+    eventually(lambda: answers_without_a_list(ledger, tally))
+
+
+def test_a_connection_that_times_out_is_no_reason_to_stop_watching(make_ledger, tally, monkeypatch):
+    ledger, connect, faults = make_ledger(), Route.connect, [TimeoutError("timed out")]
+
+    def connect_but_once(*arguments):
+        if faults:
+            raise faults.pop()
+        return connect(*arguments)
+
+    ledger.live()  # so that only the watch needs a new connection
+    monkeypatch.setattr(Route, "connect", connect_but_once)
+    ledger.follow()
+    assert not faults
+    eventually(lambda: answers_without_a_list(ledger, tally))
+
+
+def test_a_quota_that_refuses_the_marker_is_named_once(make_ledger, namespace, tally, caplog):
+    ledger = make_ledger()
+    ledger.commit("sb-1", 0, created())
+    kubectl("create", "quota", "full", "--hard=secrets=1", "-n", namespace)
+    used = ["get", "quota", "full", "-n", namespace, "-ojsonpath={.status.used.secrets}"]
+    eventually(lambda: kubectl(*used) == "1", 30)
+    ledger.follow()
+    assert ids(ledger.live()) == ids(ledger.live()) == {"sb-1"}
+    [warning] = caplog.messages
+    assert "noeta-marker" in warning and "exceeded quota" in warning
+    kubectl("delete", "quota", "full", "-n", namespace)
+    eventually(lambda: answers_without_a_list(ledger, tally))
+
+
+def test_a_stop_is_not_forced_on_the_word_of_a_stalled_watch(make_provider, proxy):
+    """By then, the pod of that name may be one that another host has woken."""
+    over, box = threading.Event(), allocate(other := make_provider())
+    backend = make_provider(kubeconfig=proxy.kubeconfig)._backend
+    statuses = backend._lifecycle.lookout.statuses(backend.ledger.get(box.id))
+    with contextlib.closing(statuses):
+        assert next(statuses).phase == next(statuses).phase == "running"
+        proxy.loses_reply = lambda request: is_watch(request) and over.wait(60)
+        other.stop(box.id)
+        try:
+            with mock.patch.object(sighting, "_QUIET_SECONDS", 60):
+                assert next(statuses).phase == "stopped"
+        finally:
+            over.set()
 
 
 def test_a_wait_whose_watch_has_stalled_still_ends(namespace, proxy, monkeypatch):

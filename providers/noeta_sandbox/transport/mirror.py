@@ -1,6 +1,7 @@
 """A copy of some of a namespace's objects, listed once and then kept up by a watch."""
 
 import contextlib
+import logging
 import random
 import secrets
 import threading
@@ -12,18 +13,22 @@ from typing import Generic, TypeVar
 from noeta_sandbox.basics import bridge, forking
 from noeta_sandbox.basics.debug import ignoring
 from noeta_sandbox.basics.waiting import Loop, surviving
-from noeta_sandbox.errors import SandboxError
+from noeta_sandbox.errors import ConfigError, EnginePermissionDenied, QuotaExceeded, SandboxError
 from noeta_sandbox.transport.apiserver.watch import Change, Watch
 from noeta_sandbox.transport.cluster import LABEL, Cluster, Object
 
 T = TypeVar("T")
 
+_log = logging.getLogger("noeta_sandbox")
 _MARK = f"{LABEL}mark"
 # A watch that is further behind than this has died without a word.
 _MARK_SECONDS = 5
 _FIRST_PAUSE, _LONGEST_PAUSE = 1.0, 300.0
 # A watch that lasts this long is a healthy one.
 _STEADY_SECONDS = 60
+# A bookmark comes each minute. After so long without one, the watch may hang, or we may have slept
+# while a backup was put back.
+_SILENT_SECONDS = 180
 
 
 class Mirror(Generic[T]):
@@ -38,6 +43,9 @@ class Mirror(Generic[T]):
         self._fields = fields
         self._lock = forking.lock()
         self._background = Loop(f"noeta-watch-{kind}")
+        #: By the calendar, since the monotonic clock stands still while the machine sleeps.
+        self._heard_at = 0.0
+        self._has_advised = False
         self._begin_empty()
         forking.renew_in_child(self._begin_empty)
 
@@ -66,8 +74,7 @@ class Mirror(Generic[T]):
             self._awaited[mark] = heard
         try:
             with ignoring(SandboxError):
-                metadata = marker["metadata"] | {"annotations": {_MARK: mark}}
-                self._cluster.overwrite(self._kind, marker | {"metadata": metadata})
+                self._write(marker, mark)
                 in_time = bridge.finished(heard, _MARK_SECONDS)
                 with self._lock:
                     if self._held is held and in_time:
@@ -91,6 +98,17 @@ class Mirror(Generic[T]):
         self._tried = threading.Event()
         self._pause = _FIRST_PAUSE
 
+    def _write(self, marker: Object, mark: str) -> None:
+        metadata = marker["metadata"] | {"annotations": {_MARK: mark}}
+        try:
+            self._cluster.overwrite(self._kind, marker | {"metadata": metadata})
+        except (ConfigError, EnginePermissionDenied, QuotaExceeded) as error:
+            if not self._has_advised:
+                self._has_advised = True
+                advice = "Until %s/%s can be written, all works, but each look-up lists. %s"
+                _log.warning(advice, self._kind, metadata["name"], error)
+            raise
+
     def _loop(self, labels: str, stop: threading.Event) -> None:
         while True:
             with surviving("The watch will begin again"), ignoring(SandboxError):
@@ -112,7 +130,7 @@ class Mirror(Generic[T]):
             version = page["metadata"]["resourceVersion"]
             if stop.is_set():
                 return
-        expected = None
+        expected, self._heard_at = None, time.time()
         while True:
             began = time.monotonic()
             watch = self._cluster.watch(self._kind, labels, self._fields, version)
@@ -124,14 +142,22 @@ class Mirror(Generic[T]):
                 self._tried.set()
                 self._read(watch, held, began)
             version = watch.version
-            if self._held is not held or stop.wait(began + _FIRST_PAUSE - time.monotonic()):
+            if stop.wait(began + _FIRST_PAUSE - time.monotonic()) or not self._goes_on(held):
                 return
+
+    def _goes_on(self, held: dict[str, T]) -> bool:
+        return self._held is held and time.time() - self._heard_at < _SILENT_SECONDS
 
     def _read(self, watch: Watch, held: dict[str, T], began: float) -> None:
         try:
             with ignoring(OSError):
                 while self._held is held:
-                    if change := watch.next(_STEADY_SECONDS):
+                    earlier, change = watch.heard, watch.next(_STEADY_SECONDS)
+                    if not self._goes_on(held):
+                        return
+                    if watch.heard != earlier:
+                        self._heard_at = time.time()
+                    if change:
                         self._apply(change, held)
                     if time.monotonic() - began >= _STEADY_SECONDS:
                         self._pause = _FIRST_PAUSE

@@ -3,6 +3,7 @@
 from collections.abc import Generator
 
 from noeta_sandbox.engines.base import Phase, Status
+from noeta_sandbox.engines.kubernetes.diagnosis import has_ended
 from noeta_sandbox.engines.kubernetes.engine import KubernetesEngine
 from noeta_sandbox.engines.kubernetes.inventory import PODS
 from noeta_sandbox.engines.kubernetes.names import object_name
@@ -30,6 +31,10 @@ class KubernetesLookout(Lookout):
 
     def statuses(self, record: Record) -> Generator[Status, None, None]:
         with Sighting(self._cluster, PODS, object_name(record)) as pod:
+            found = pod.found
             while True:
-                yield self._engine.status_with(record, pod.found)
+                yield self._engine.status_with(record, found)
                 pod.wait(1)
+                # The caller may force a stop, and by now the name may be a newer pod's.
+                if (found := pod.found) and not has_ended(found):
+                    found = self._cluster.get(PODS, object_name(record))

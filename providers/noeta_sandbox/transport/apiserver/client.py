@@ -87,7 +87,10 @@ class Client:
         headers = {"Host": server.netloc, "User-Agent": _AGENT, "Accept": "application/json"}
 
         def attempt(credential: Credential) -> Reply:
-            lines, body = Lines(self._connect(credential.tls, _CONNECT_SECONDS)), b""
+            try:
+                lines, body = Lines(self._connect(credential.tls, _CONNECT_SECONDS)), b""
+            except TimeoutError as error:  # an outage, and no sign that streams are held back
+                raise NotSent(error) from error
             with contextlib.ExitStack() as unless_accepted:
                 unless_accepted.callback(lines.close)
                 sent = (headers | credential.headers).items()

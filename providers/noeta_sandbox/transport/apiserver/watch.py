@@ -17,6 +17,8 @@ class Watch:
         self._lines = lines
         #: Where another watch goes on from this one.
         self.version = version
+        #: How many changes and bookmarks have come.
+        self.heard = 0
 
     def next(self, seconds: float) -> Change | None:
         """None if there is no news yet.
@@ -34,6 +36,7 @@ class Watch:
             self.version = found["metadata"]["resourceVersion"]
         except (ValueError, KeyError, TypeError) as error:  # without the line, which may hold keys
             raise EngineUnavailable("Something other than the API server answered.") from error
+        self.heard += 1
         return None if kind == "BOOKMARK" else Change(found, kind == "DELETED")
 
     def interrupt(self) -> None:
