@@ -179,6 +179,23 @@ def test_a_copy_that_hears_nothing_for_long_is_listed_again(namespace, proxy, mo
     over.set()
 
 
+def test_a_bookmark_each_minute_spares_the_list(make_ledger, proxy, tally, monkeypatch):
+    watches = []
+
+    def answer(request):
+        if not is_watch(request):
+            return None
+        watches.append(request)
+        return stream({"type": "BOOKMARK", "object": {"metadata": {"resourceVersion": "7"}}})
+
+    clock = types.SimpleNamespace(monotonic=time.monotonic, time=lambda: 60 * len(watches))
+    monkeypatch.setattr(mirror, "time", clock)
+    proxy.answers = answer
+    make_ledger(kubeconfig=proxy.kubeconfig).follow()
+    eventually(lambda: len(watches) > 6)
+    assert counted(tally.all())["list secrets"] == 1
+
+
 def test_a_host_that_has_slept_does_not_go_on_where_it_was(make_ledger, tally, monkeypatch):
     """A backup may have been put back meanwhile, and its versions used a second time."""
     ledger = make_ledger()
