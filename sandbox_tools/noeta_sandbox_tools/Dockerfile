@@ -53,8 +53,5 @@ COPY lib /opt/noeta-sandbox/lib
 RUN /usr/bin/python3 -I -m compileall -q /opt/noeta-sandbox/lib/noeta_sandbox_* \
  && mkdir /opt/noeta-sandbox/runtime/site \
  && cp -a /opt/noeta-sandbox/lib/h11 /opt/noeta-sandbox/lib/noeta_sandbox_tools \
-        /opt/noeta-sandbox/runtime/site \
- && /usr/bin/python3 -I -S /opt/noeta-sandbox/lib/noeta_sandbox_tools/launch.py daemon --pack \
- && /opt/noeta-sandbox/runtime/python/start -I -S -X utf8 \
-        /opt/noeta-sandbox/runtime/site/noeta_sandbox_tools/launch.py daemon --pack
+        /opt/noeta-sandbox/runtime/site
 USER 1000:1000

@@ -81,7 +81,6 @@ async def _serve(listener: socket.socket) -> None:
     app = App(core, key_hash, proves_identity=wire.ENV_KEY_HASH in config)
     await loop.create_unix_server(lambda: Peer(app.serve), SOCKET_NAME, backlog=BACKLOG)
     await loop.create_server(lambda: Peer(app.serve), sock=listener, backlog=BACKLOG)
-    ctypes.CDLL(None).malloc_trim(0)  # the packed bytecode has left holes in the heap
     gc.freeze()
     gc.enable()
     print(f"listening on port {listener.getsockname()[1]}", flush=True)
