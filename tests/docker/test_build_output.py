@@ -31,7 +31,7 @@ def recipe(docker_engine, monkeypatch):
 def test_a_failure_has_the_last_lines_and_names_a_log_with_all(
     docker_engine, recipe, state_dir, capsys
 ):
-    recipe("seq -f line-%g 500; exit 3")
+    recipe("printf li; sleep 0.2; echo ne-1; seq -f line-%g 2 500; exit 3")
     with pytest.raises(ImageError, match=r"(?s)\| line-499\n  \| line-500\n") as caught:
         image.resolve(docker_engine, "", DockerSettings.load(state_dir=state_dir))
     assert "line-1\n" not in str(caught.value)

@@ -1,7 +1,9 @@
 """Running the engine's builder."""
 
 import io
+import re
 import tarfile
+from collections.abc import Iterable, Iterator
 
 import docker
 import docker.errors
@@ -43,7 +45,7 @@ def run_build(
         translated(f"build {tag}"),
     ):
         try:
-            for event in api.build(
+            events = api.build(
                 fileobj=io.BytesIO(archive),
                 custom_context=True,
                 tag=tag,
@@ -54,15 +56,13 @@ def run_build(
                 rm=True,
                 forcerm=True,
                 decode=True,
-            ):
-                if "error" in event:
-                    raise _failure(event["error"], log, settings.platform)
-                for line in _lines(event):
-                    log.add(line)
-                    progress.update(line)
+            )
+            for line in _lines(events):
+                log.add(line)
+                progress.update(line)
         except docker.errors.APIError as error:
             raise _failure(error.explanation, log, settings.platform) from error
-        except docker.errors.DockerException as error:  # the library's own check of the tag
+        except docker.errors.DockerException as error:  # a step, or the library's check of the tag
             raise _failure(error, log, settings.platform) from error
         image_id = id_of(api, tag)
     say(f"built in {meter.elapsed}." + (f" Log: {log.path}" if log.path else ""))
@@ -98,7 +98,16 @@ def as_base(api: docker.APIClient, image_id: str, settings: DockerSettings) -> s
     return run_build(api, archive, tag, {}, settings, offline=True)
 
 
-def _lines(event: dict[str, str]) -> list[str]:
-    # The builder colours what a step writes to stderr.
-    text = event.get("stream", "").replace("\x1b[91m", "").replace("\x1b[0m", "")
-    return [printable(line) for line in text.splitlines() if line.strip()]
+def _lines(events: Iterable[dict[str, str]]) -> Iterator[str]:
+    """An event may end in the middle of a line. Raises for one that tells of a failed step."""
+    begun, error = "", None
+    for event in events:
+        if error := event.get("error"):
+            break
+        # The builder colours what a step writes to stderr.
+        text = event.get("stream", "").replace("\x1b[91m", "").replace("\x1b[0m", "")
+        *whole, begun = re.split("[\r\n]", begun + text)
+        yield from map(printable, filter(str.strip, whole))
+    yield from map(printable, filter(str.strip, [begun]))
+    if error:
+        raise docker.errors.DockerException(error)
