@@ -1,4 +1,4 @@
-"""The table's ratios as one SVG: a bar for each, and a tick at its target."""
+"""The ratios that have a target, as one SVG: a bar for each, and a tick at its target."""
 
 import math
 import statistics

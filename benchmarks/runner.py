@@ -56,7 +56,7 @@ def _report_targets(suites):
         print(f"\n## targets\n\n{text}")
         name = "targets" if suites == TARGETS else "-".join(suites)
         _save(DOWNLOADS / f"{name}.md", text)
-        if ratios := [row for row in rows if isinstance(row, Ratio)]:
+        if ratios := [row for row in rows if isinstance(row, Ratio) and row.target]:
             # Only a whole table may replace the published chart.
             whole = suites == TARGETS and not any(isinstance(row, Unmeasured) for row in rows)
             _save(_PUBLISHED_CHART if whole else DOWNLOADS / f"{name}.svg", chart.draw(ratios))
