@@ -4,6 +4,7 @@ One command in ten takes the stock path. Growth is counted from when the daemon'
 wrapped, long after its kept results have reached their bound, and the targets are the tolerances.
 The ledger keeps history for 30 days by design, so this sets `keep_history=0` and reaps before each
 reading. Disk is the container's layer or `state_dir`, and unlinked files that are still open.
+The command log is left out of that, and held to its own limit.
 """
 
 import gc
@@ -17,7 +18,9 @@ from benchmarks.usage import NO_PROC, Process, daemon_of
 from noeta_sandbox import Sandbox
 from noeta_sandbox.engines.docker.api import connect
 from noeta_sandbox.engines.docker.containers import LEDGER_LABEL, container_name
+from noeta_sandbox_tools import wire
 from noeta_sandbox_tools.core.journal import SLOTS
+from noeta_sandbox_tools.core.log_files import FILE_SIZE
 from tests.support.stock import allocate
 
 CYCLES, COMMANDS_PER_CYCLE, STOCK_EVERY = 200, 250, 10
@@ -58,7 +61,7 @@ def rows():
         command(0)  # the daemon drops results only when it records another
         provider.reap()
         gc.collect()
-        return holdings(api, box.id, state)
+        return holdings(api, box.id, state, log_size(box))
 
     with (
         connect() as api,
@@ -70,6 +73,7 @@ def rows():
         first = api.inspect_container(container_name(box.id))
         early = soak(range(WARM_UP_CYCLES))
         late = soak(range(WARM_UP_CYCLES, CYCLES))
+        logged = log_size(box) / MIB
         # A daemon that had restarted would look flat.
         expect(api.inspect_container(first["Id"])["State"]["Pid"], first["State"]["Pid"])
         ledger = f"{LEDGER_LABEL}={first['Config']['Labels'][LEDGER_LABEL]}"
@@ -78,16 +82,21 @@ def rows():
     growths = [growth(*key, early[key], late[key]) for key in late]
     return [
         Amount("Soak, failures", len(failures) + left, "", 0, done),
+        Amount("Soak, the command log", logged, "MiB", 2 * FILE_SIZE / MIB),
         *(growths or [Unmeasured("Soak, growth", NO_PROC)]),
     ]
 
 
-def holdings(api, sandbox_id, state):
+def log_size(box):
+    return int(box.run(f"cat {wire.STATE_DIR}/commands* | wc -c").stdout)
+
+
+def holdings(api, sandbox_id, state, logged):
     if not (daemon := daemon_of(api, sandbox_id)):
         return {}
     (container,) = api.containers(size=True, filters={"name": container_name(sandbox_id)})
     stored = sum(path.stat().st_size for path in state.rglob("*"))
-    sides = {"daemon": (daemon, container["SizeRw"]), "host": (Process(), stored)}
+    sides = {"daemon": (daemon, container["SizeRw"] - logged), "host": (Process(), stored)}
     found = {}
     for side, (process, files) in sides.items():
         found[side, "memory"] = process.memory()
