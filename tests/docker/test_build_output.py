@@ -8,6 +8,7 @@ from click.testing import CliRunner
 from noeta_sandbox import ImageError
 from noeta_sandbox.cli import main
 from noeta_sandbox.engines.docker import image
+from noeta_sandbox.engines.docker.api import connect
 from noeta_sandbox.engines.docker.image import building
 from noeta_sandbox.settings import DockerSettings
 from noeta_sandbox_tools.wire.packing import small_tar
@@ -49,3 +50,15 @@ def test_the_debug_log_has_all_even_where_no_file_can_be_written(recipe, tmp_pat
     assert done.exit_code == 0, done.output
     assert "Log:" not in done.stderr
     assert len(re.findall(r"build: line-\d+$", caplog.text, re.M)) == 500
+
+
+def test_a_failed_build_leaves_no_connection_open(recipe, state_dir):
+    def sockets():
+        return {one.stat().st_ino for one in Path("/proc/self/fd").iterdir() if one.is_socket()}
+
+    recipe("exit 3")
+    before = sockets()
+    with connect() as api, pytest.raises(ImageError) as caught:
+        image.resolve(api, "", DockerSettings.load(state_dir=state_dir))
+    assert "non-zero code: 3" in str(caught.value)
+    assert sockets() <= before

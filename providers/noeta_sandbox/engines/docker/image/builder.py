@@ -101,9 +101,8 @@ def as_base(api: docker.APIClient, image_id: str, settings: DockerSettings) -> s
 def _lines(events: Iterable[dict[str, str]]) -> Iterator[str]:
     """An event may end in the middle of a line. Raises for one that tells of a failed step."""
     begun, error = "", None
-    for event in events:
-        if error := event.get("error"):
-            break
+    for event in events:  # to the end, or the connection would stay open
+        error = error or event.get("error")
         # The builder colours what a step writes to stderr.
         text = event.get("stream", "").replace("\x1b[91m", "").replace("\x1b[0m", "")
         *whole, begun = re.split("[\r\n]", begun + text)
