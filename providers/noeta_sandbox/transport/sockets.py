@@ -1,11 +1,19 @@
 """A socket that blocks in a thread, and lets other tasks run on an event loop."""
 
+import socket
 import ssl
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from noeta_sandbox.basics import bridge
+
+
+def set_tcp_options(connection: socket.socket, options: Mapping[str, int]) -> None:
+    """By name, since each system lacks some."""
+    for name, value in options.items():
+        if hasattr(socket, name):
+            connection.setsockopt(socket.IPPROTO_TCP, getattr(socket, name), value)
 
 
 class Socket:

@@ -13,7 +13,7 @@ from noeta_sandbox.basics import forking, polling
 from noeta_sandbox.basics.command_line import on_docker
 from noeta_sandbox.errors import IncompatibleSandbox
 from noeta_sandbox.records.models import Record
-from noeta_sandbox.transport.sockets import Socket
+from noeta_sandbox.transport.sockets import Socket, set_tcp_options
 from noeta_sandbox_tools import wire
 
 ORIGIN = httpcore.Origin(b"http", b"sandbox", 80)
@@ -107,9 +107,7 @@ def by_address(address: str, record: Record, deadline: float, seconds: float) ->
     connection = socket.create_connection((address, wire.MANAGED_PORT), seconds)
     connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     connection.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
-    for name, value in _KEEPALIVE.items():
-        if hasattr(socket, name):
-            connection.setsockopt(socket.IPPROTO_TCP, getattr(socket, name), value)
+    set_tcp_options(connection, _KEEPALIVE)
     stream = verified(connection, record, deadline, address)
     stream.redial = lambda by: by_address(address, record, by, seconds)
     return stream

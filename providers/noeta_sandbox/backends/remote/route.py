@@ -14,7 +14,7 @@ from noeta_sandbox.backends.remote.proxy import Proxy
 from noeta_sandbox.backends.remote.throttling import Throttled
 from noeta_sandbox.errors import ConfigError
 from noeta_sandbox.transport.proxying import ask_for_tunnel
-from noeta_sandbox.transport.sockets import Socket
+from noeta_sandbox.transport.sockets import Socket, set_tcp_options
 from noeta_sandbox.transport.stream import Channel, Stream
 
 # Short enough that a link counts an address which never answers as failing, and gives up.
@@ -69,9 +69,7 @@ class Route:
         connection = undo.enter_context(socket.create_connection(first, seconds))
         connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         connection.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
-        for name, value in _KEEPALIVE.items():
-            if hasattr(socket, name):
-                connection.setsockopt(socket.IPPROTO_TCP, getattr(socket, name), value)
+        set_tcp_options(connection, _KEEPALIVE)
         if self._proxy_tls:
             connection = self._proxy_tls.wrap_socket(connection, server_hostname=first[0])
             undo.enter_context(connection)

@@ -9,7 +9,7 @@ import h11
 
 from noeta_sandbox.basics import forking
 from noeta_sandbox.basics.debug import ignoring
-from noeta_sandbox.transport.sockets import Socket
+from noeta_sandbox.transport.sockets import Socket, set_tcp_options
 
 _PIECE = 256 * 1024
 # Balancers forget a quiet connection after four minutes, and tell neither end.
@@ -28,9 +28,7 @@ class Lines:
 
     def ask(self, target: str, headers: Iterable[tuple[str, str]], seconds: float) -> int:
         """The reply's status."""
-        for name, value in _KEEPALIVE.items():
-            if hasattr(socket, name):
-                self._raw.setsockopt(socket.IPPROTO_TCP, getattr(socket, name), value)
+        set_tcp_options(self._raw, _KEEPALIVE)
         head = self._http.send(h11.Request(method="GET", target=target, headers=[*headers]))
         self._socket.settimeout(seconds)
         self._socket.sendall(head or b"")
