@@ -17,7 +17,6 @@ from noeta_sandbox.backends.local.links import Links
 from noeta_sandbox.backends.local.reconcile import Lifecycle, retrying
 from noeta_sandbox.basics import bridge, forking
 from noeta_sandbox.basics.debug import ignoring
-from noeta_sandbox.basics.units import format_duration
 from noeta_sandbox.basics.waiting import Workers
 from noeta_sandbox.errors import Asleep, SandboxError, SandboxTimeout
 from noeta_sandbox.records import moves
@@ -132,11 +131,8 @@ class Promises:
             return lifecycle.commit(latest, moves.started()) if latest.is_promised else latest
 
         with self._links.apart(record) as link:
-            try:
+            with lifecycle.first_answer(record):
                 link.greet(seconds)
-            except SandboxTimeout as error:
-                what = f"was silent for {format_duration(seconds)}"
-                raise lifecycle.start_failure(record, what) from error
             assert record.promise
             introduce(link, record.promise)
             if not retrying(note).pending:

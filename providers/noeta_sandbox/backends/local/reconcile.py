@@ -15,6 +15,7 @@ from noeta_sandbox.backends.local.causes import Causes
 from noeta_sandbox.backends.local.enforcement import Enforcement, kept
 from noeta_sandbox.basics.debug import ignoring, timed
 from noeta_sandbox.basics.text import printable
+from noeta_sandbox.basics.units import format_duration
 from noeta_sandbox.basics.waiting import Wait
 from noeta_sandbox.egress.secrets import new_authority
 from noeta_sandbox.engines.base import Engine, Status
@@ -297,6 +298,15 @@ class Lifecycle:
                 raise SandboxTimeout(
                     f"Sandbox {sandbox_id} did not answer: {fault}. Try again, or allow more time."
                 ) from fault
+
+    @contextlib.contextmanager
+    def first_answer(self, record: Record) -> Iterator[None]:
+        """Around the wait for a new sandbox's daemon, whose silence is a failed start."""
+        try:
+            yield
+        except SandboxTimeout as error:
+            waited = format_duration(self.settings.start_timeout)
+            raise self.start_failure(record, f"was silent for {waited}") from error
 
     def start_failure(self, record: Record, what: str) -> StartFailed:
         log = self._log_of(record)

@@ -16,9 +16,8 @@ from noeta_sandbox.backends.local.pool import Pool
 from noeta_sandbox.backends.local.promises import Promises
 from noeta_sandbox.backends.local.reconcile import Lifecycle
 from noeta_sandbox.backends.local.restores import Restores
-from noeta_sandbox.basics.units import format_duration
 from noeta_sandbox.basics.waiting import Workers
-from noeta_sandbox.errors import ConfigError, SandboxTimeout
+from noeta_sandbox.errors import ConfigError
 from noeta_sandbox.records import moves
 from noeta_sandbox.records.models import Blueprint, Introduction, Record, Tags
 from noeta_sandbox.records.tags import checked_labels
@@ -189,11 +188,8 @@ class Starts:
     def _await_daemon(self, record: Record) -> None:
         if record.state != "creating":
             return  # it came from the pool
-        try:
+        with self._lifecycle.first_answer(record):
             self._links.await_first_start(record)
-        except SandboxTimeout as error:
-            waited = format_duration(self._lifecycle.settings.start_timeout)
-            raise self._lifecycle.start_failure(record, f"was silent for {waited}") from error
 
     def _give_out(self, record: Record) -> None:
         if record.pending:
